@@ -1,0 +1,58 @@
+use crate::{Result, TokenId, TokenMask};
+
+/// Where a sequence stands with a [`Constraint`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConstraintStatus {
+    /// Not met yet, but it still can be.
+    Unmet,
+    /// Met: the sequence may end here. It may also be able to go on.
+    Met,
+    /// It can no longer be met.
+    DeadEnd,
+}
+
+/// Limits the generated tokens to a language: a grammar, a set of labels.
+///
+/// A constraint knows nothing of end tokens. Strategies allow them exactly when it is [met](ConstraintStatus::Met)
+/// (see [`Stopper::allowed`](crate::Stopper::allowed)), and never pass one to [`advance`](Self::advance).
+pub trait Constraint: Send {
+    /// Allows the tokens that may come next. `mask` arrives as wide as the model's rows, and allowing none.
+    fn allowed(&mut self, mask: &mut TokenMask) -> Result<()>;
+
+    /// Appends the tokens that must come next, as far as they are known. Speculation uses them as a draft.
+    fn forced(&mut self, out: &mut Vec<TokenId>) -> Result<()> {
+        let _ = out;
+        Ok(())
+    }
+
+    /// Moves past `token`. A token that was not allowed leads to a dead end, not to an error.
+    fn advance(&mut self, token: TokenId) -> Result<()>;
+
+    /// Where the tokens so far stand.
+    fn status(&mut self) -> Result<ConstraintStatus>;
+
+    /// An independent copy in the same state.
+    fn fork(&mut self) -> Result<Box<dyn Constraint>>;
+}
+
+impl<C: Constraint + ?Sized> Constraint for Box<C> {
+    fn allowed(&mut self, mask: &mut TokenMask) -> Result<()> {
+        (**self).allowed(mask)
+    }
+
+    fn forced(&mut self, out: &mut Vec<TokenId>) -> Result<()> {
+        (**self).forced(out)
+    }
+
+    fn advance(&mut self, token: TokenId) -> Result<()> {
+        (**self).advance(token)
+    }
+
+    fn status(&mut self) -> Result<ConstraintStatus> {
+        (**self).status()
+    }
+
+    fn fork(&mut self) -> Result<Box<dyn Constraint>> {
+        (**self).fork()
+    }
+}

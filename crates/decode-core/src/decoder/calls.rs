@@ -1,0 +1,70 @@
+//! Fits one step's nodes to the model's limits on a call.
+
+use std::ops::Range;
+
+use crate::{Error, Limits, Model, Node, Result, RowBuffer, Rows};
+
+/// Evaluates `nodes` in as few calls as the limits allow. Returns their rows and the number of calls.
+pub(super) fn evaluate<'a>(
+    model: &'a mut dyn Model,
+    mut nodes: &[Node],
+    gathered: &'a mut RowBuffer,
+) -> Result<(&'a mut dyn Rows, usize)> {
+    let limits = model.limits();
+    if first_call(nodes, limits) == nodes.len() {
+        return Ok((call(model, nodes)?, 1));
+    }
+    // A call's rows last only until the next call, so they are copied.
+    gathered.reset(row_count(nodes), limits.vocab_size);
+    let (mut calls, mut filled) = (0, 0);
+    while !nodes.is_empty() {
+        let (now, later) = nodes.split_at(first_call(nodes, limits));
+        let rows = call(model, now)?;
+        for index in 0..rows.count() {
+            gathered.set(filled + index, rows.row(index)?)?;
+        }
+        (nodes, calls, filled) = (later, calls + 1, filled + rows.count());
+    }
+    Ok((gathered, calls))
+}
+
+pub(super) fn row_count(nodes: &[Node]) -> usize {
+    nodes.iter().filter(|node| node.wants_row()).count()
+}
+
+/// How many of `nodes` go into the next call: at least one, so that a limit of zero ends in the model's own error.
+fn first_call(nodes: &[Node], limits: Limits) -> usize {
+    let mut rows = 0;
+    let fits = |node: &&Node| {
+        rows += usize::from(node.wants_row());
+        rows <= limits.rows_per_call
+    };
+    nodes.iter().take(limits.nodes_per_call).take_while(fits).count().max(1)
+}
+
+fn call<'a>(model: &'a mut dyn Model, nodes: &[Node]) -> Result<&'a mut dyn Rows> {
+    let rows = model.extend(nodes)?;
+    match (row_count(nodes), rows.count()) {
+        (expected, actual) if expected != actual => Err(Error::RowCount { expected, actual }),
+        _ => Ok(rows),
+    }
+}
+
+/// One request's part of a step's rows.
+pub(super) struct Share<'a> {
+    pub(super) rows: &'a mut dyn Rows,
+    pub(super) range: Range<usize>,
+}
+
+impl Rows for Share<'_> {
+    fn count(&self) -> usize {
+        self.range.len()
+    }
+
+    fn row(&mut self, index: usize) -> Result<&[f32]> {
+        match self.range.clone().nth(index) {
+            Some(index) => self.rows.row(index),
+            None => Err(Error::RowCount { expected: index.saturating_add(1), actual: self.count() }),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use super::{Batch, RequestId};
+use crate::{Error, Model, Output, Result, Strategy, TokenId};
+
+/// One running request, as an iterator over its text. Each item is one pass through the model, and may be empty.
+///
+/// A strategy that commits nothing on the way, such as beam search, gives its best text with the last item.
+#[derive(Debug)]
+pub struct Stream<'d, M: Model, S: Strategy> {
+    batch: Batch<'d, M, S>,
+    id: RequestId,
+    /// Bytes of text given out.
+    sent: usize,
+    outcome: Option<Result<Output>>,
+}
+
+impl<'d, M: Model, S: Strategy> Stream<'d, M, S> {
+    pub(super) fn new(mut batch: Batch<'d, M, S>, prompt: &[TokenId], strategy: S) -> Result<Self> {
+        let id = batch.submit(prompt, strategy)?;
+        Ok(Self { batch, id, sent: 0, outcome: None })
+    }
+
+    /// The strategy, while the request runs.
+    pub fn strategy(&self) -> Option<&S> {
+        self.batch.strategy(self.id)
+    }
+
+    /// Runs what is left of the request and returns its whole answer.
+    pub fn finish(mut self) -> Result<Output> {
+        while self.next().is_some() {}
+        self.outcome.take().unwrap_or(Err(Error::Finished))
+    }
+}
+
+impl<M: Model, S: Strategy> Iterator for Stream<'_, M, S> {
+    type Item = Result<String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.outcome.is_some() {
+            return None;
+        }
+        self.outcome = self.batch.step().pop().map(|(_, outcome)| outcome);
+        let sequence = match &self.outcome {
+            Some(Err(error)) => return Some(Err(error.clone())),
+            Some(Ok(output)) => output.sequences.first(),
+            None => self.batch.strategy(self.id).and_then(S::committed),
+        };
+        let new = sequence.and_then(|sequence| sequence.text.get(self.sent..)).unwrap_or_default().to_owned();
+        self.sent += new.len();
+        Some(Ok(new))
+    }
+}

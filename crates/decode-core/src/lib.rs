@@ -1,0 +1,45 @@
+#![doc = include_str!("../README.md")]
+
+mod constraint;
+mod decoder;
+mod draft;
+mod error;
+mod history;
+mod mask;
+mod model;
+mod output;
+mod plain;
+mod rng;
+pub mod row;
+mod sampler;
+mod simd;
+mod stop;
+mod strategy;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod text;
+mod tree;
+mod vocabulary;
+
+pub use constraint::{Constraint, ConstraintStatus};
+pub use decoder::{Batch, Decoder, RequestId, Stream};
+pub use draft::{Draft, DraftLimits, DraftStats, Drafter, Verified};
+pub use error::{Error, Result};
+pub use history::History;
+pub use mask::TokenMask;
+pub use model::{
+    FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Rollback, RowBuffer, Rows, Span,
+};
+pub use output::{FinishReason, Output, Sequence, Stats};
+pub use plain::Plain;
+pub use rng::Rng;
+pub use sampler::{Greedy, Logits, Processor, Sampler};
+pub use simd::SimdLevel;
+pub use stop::Stopper;
+pub use strategy::{Start, Step, Strategy};
+pub use text::TextStream;
+pub use tree::TokenTree;
+pub use vocabulary::{TokenTable, Vocabulary};
+
+/// A token's index in the vocabulary, and in a row of logits.
+pub type TokenId = u32;

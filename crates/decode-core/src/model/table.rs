@@ -1,0 +1,213 @@
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use crate::{Error, Limits, Node, NodeId, Result, TokenId};
+
+/// The bookkeeping behind a [`Model`](crate::Model): it checks each call against the limits and gives every held
+/// node a *slot*, a small number to index a cache with. The lowest free slot is used first.
+///
+/// Methods that take a slot panic if it was never given out.
+#[derive(Clone, Debug)]
+pub struct NodeTable {
+    limits: Limits,
+    slots: HashMap<NodeId, usize>,
+    entries: Vec<Entry>,
+    free: BinaryHeap<Reverse<usize>>,
+    leaves: Vec<usize>,
+    /// The slots that the last call added or freed.
+    changed: Vec<usize>,
+    kept: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    id: NodeId,
+    token: TokenId,
+    parent: Option<usize>,
+    position: usize,
+    children: usize,
+}
+
+impl NodeTable {
+    /// A table that holds nothing.
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            slots: HashMap::new(),
+            entries: Vec::new(),
+            free: BinaryHeap::new(),
+            leaves: Vec::new(),
+            changed: Vec::new(),
+            kept: Vec::new(),
+        }
+    }
+
+    /// The limits that it enforces.
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// Adds `nodes` and returns their slots. After an error it is unchanged.
+    pub fn extend(&mut self, nodes: &[Node]) -> Result<&[usize]> {
+        self.check_size(nodes)?;
+        self.changed.clear();
+        let mut outcome = nodes.iter().try_for_each(|node| self.add(node));
+        if outcome.is_ok() && self.leaves.len() > self.limits.tips {
+            outcome = Err(Error::TooManyTips { needed: self.leaves.len(), limit: self.limits.tips });
+        }
+        if outcome.is_err() {
+            self.undo(&nodes[..self.changed.len()]);
+        }
+        outcome.map(|()| &self.changed[..])
+    }
+
+    /// Takes back the `nodes` that were added last, when evaluating them has failed.
+    pub fn undo(&mut self, nodes: &[Node]) {
+        for node in nodes.iter().rev() {
+            let slot = self.slots.get(&node.id());
+            if let Some(leaf) = self.leaves.iter().rposition(|leaf| Some(leaf) == slot) {
+                self.remove_leaf(leaf);
+            }
+        }
+    }
+
+    /// Drops all that is not on a path to a tip, and returns the freed slots, children before parents. The time it
+    /// takes depends on the branches and on what is freed, not on the length of what is kept.
+    pub fn retain(&mut self, tips: &[NodeId]) -> Result<&[usize]> {
+        self.kept.clear();
+        for &tip in tips {
+            self.kept.push(self.slot(tip)?);
+        }
+        self.kept.sort_unstable();
+        self.changed.clear();
+        let mut leaf = 0;
+        while let Some(&slot) = self.leaves.get(leaf) {
+            if self.kept.binary_search(&slot).is_ok() {
+                leaf += 1;
+            } else {
+                self.changed.push(slot);
+                self.remove_leaf(leaf);
+            }
+        }
+        Ok(&self.changed)
+    }
+
+    /// The number of nodes held.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether no node is held.
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// The slot of a held node.
+    pub fn slot(&self, node: NodeId) -> Result<usize> {
+        self.slots.get(&node).copied().ok_or_else(|| Error::StaleNode { node })
+    }
+
+    /// The slots of the nodes without children.
+    pub fn leaves(&self) -> &[usize] {
+        &self.leaves
+    }
+
+    /// The id of the node in `slot`.
+    pub fn id(&self, slot: usize) -> NodeId {
+        self.entries[slot].id
+    }
+
+    /// The token of the node in `slot`.
+    pub fn token(&self, slot: usize) -> TokenId {
+        self.entries[slot].token
+    }
+
+    /// The slot of its parent.
+    pub fn parent(&self, slot: usize) -> Option<usize> {
+        self.entries[slot].parent
+    }
+
+    /// Its position in its sequence, from 0.
+    pub fn position(&self, slot: usize) -> usize {
+        self.entries[slot].position
+    }
+
+    /// `slot`, its parent's slot, and so on up to the start of the sequence.
+    pub fn ancestry(&self, slot: usize) -> impl Iterator<Item = usize> + '_ {
+        std::iter::successors(Some(slot), |&slot| self.entries[slot].parent)
+    }
+
+    /// Replaces `out` with the tokens from the start of the sequence down to `slot`.
+    pub fn path(&self, slot: usize, out: &mut Vec<TokenId>) {
+        out.clear();
+        out.extend(self.ancestry(slot).map(|slot| self.token(slot)));
+        out.reverse();
+    }
+
+    /// The last node of the longest held path that `tokens` starts with, and that path's length.
+    pub fn longest_prefix(&self, tokens: &[TokenId]) -> Option<(NodeId, usize)> {
+        let matching_part = |&leaf: &usize| {
+            let mut last_match = None;
+            for slot in self.ancestry(leaf) {
+                let matches = tokens.get(self.position(slot)) == Some(&self.token(slot));
+                last_match = if matches { last_match.or(Some(slot)) } else { None };
+            }
+            last_match.map(|slot| (self.id(slot), self.position(slot) + 1))
+        };
+        self.leaves.iter().filter_map(matching_part).max_by_key(|&(_, len)| len)
+    }
+
+    fn check_size(&self, nodes: &[Node]) -> Result<()> {
+        let rows = nodes.iter().filter(|node| node.wants_row()).count();
+        let Limits { nodes_per_call, rows_per_call, capacity, .. } = self.limits;
+        for (what, count, limit) in [("nodes", nodes.len(), nodes_per_call), ("rows", rows, rows_per_call)] {
+            if count > limit {
+                return Err(Error::CallTooLarge { what, count, limit });
+            }
+        }
+        match self.len() + nodes.len() {
+            needed if needed > capacity => Err(Error::CacheFull { needed, capacity }),
+            _ => Ok(()),
+        }
+    }
+
+    fn add(&mut self, node: &Node) -> Result<()> {
+        self.limits.check_tokens(&[node.token()])?;
+        if self.slots.contains_key(&node.id()) {
+            return Err(Error::DuplicateNode { node: node.id() });
+        }
+        let parent = node.parent().map(|parent| self.slot(parent)).transpose()?;
+        let position = parent.map_or(0, |parent| self.position(parent) + 1);
+        if position >= self.limits.context {
+            return Err(Error::ContextExceeded { tokens: position + 1, context: self.limits.context });
+        }
+        let entry = Entry { id: node.id(), token: node.token(), parent, position, children: 0 };
+        let slot = self.free.pop().map_or(self.entries.len(), |Reverse(slot)| slot);
+        match self.entries.get_mut(slot) {
+            Some(freed) => *freed = entry,
+            None => self.entries.push(entry),
+        }
+        if let Some(parent) = parent {
+            self.entries[parent].children += 1;
+            if let Some(leaf) = self.leaves.iter().rposition(|&leaf| leaf == parent) {
+                self.leaves.swap_remove(leaf);
+            }
+        }
+        self.slots.insert(node.id(), slot);
+        self.leaves.push(slot);
+        self.changed.push(slot);
+        Ok(())
+    }
+
+    fn remove_leaf(&mut self, leaf: usize) {
+        let slot = self.leaves.swap_remove(leaf);
+        self.slots.remove(&self.entries[slot].id);
+        self.free.push(Reverse(slot));
+        if let Some(parent) = self.entries[slot].parent {
+            self.entries[parent].children -= 1;
+            if self.entries[parent].children == 0 {
+                self.leaves.push(parent);
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The vector operations that the passes are built from.
+
+use std::f32::consts::{LN_2, LOG2_E};
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, f32x16, u32x16};
+
+use crate::SimdLevel;
+
+/// Logits that one vector of maxima stands for: 16 in each lane.
+pub(super) const BLOCK: usize = 256;
+
+#[inline]
+pub(super) fn level() -> Level {
+    SimdLevel::current().into()
+}
+
+/// Lane by lane, `value` if it is larger than `best`, which is never NaN.
+#[inline(always)]
+pub(super) fn larger<S: Simd>(value: f32x16<S>, best: f32x16<S>) -> f32x16<S> {
+    // x86's one instruction gives its second operand when the first is NaN.
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) { value.max(best) } else { best.max_precise(value) }
+}
+
+/// Loads fewer than 16 logits, filling up with minus infinity.
+#[inline(always)]
+pub(super) fn load_tail<S: Simd>(simd: S, tail: &[f32]) -> f32x16<S> {
+    let mut lanes = [f32::NEG_INFINITY; 16];
+    lanes[..tail.len()].copy_from_slice(tail);
+    f32x16::load_array(simd, lanes)
+}
+
+/// Lane `l` holds the largest of `block[l]`, `block[l + 16]` and so on.
+#[inline(always)]
+pub(super) fn block_max<S: Simd>(simd: S, block: &[f32]) -> f32x16<S> {
+    let (vectors, tail) = block.as_chunks::<16>();
+    let (pairs, odd) = vectors.as_chunks::<2>();
+    let mut even_max = f32x16::splat(simd, f32::NEG_INFINITY);
+    let mut odd_max = even_max;
+    for [first, second] in pairs {
+        even_max = larger(f32x16::load_array_ref(simd, first), even_max);
+        odd_max = larger(f32x16::load_array_ref(simd, second), odd_max);
+    }
+    if let [last] = odd {
+        even_max = larger(f32x16::load_array_ref(simd, last), even_max);
+    }
+    if !tail.is_empty() {
+        odd_max = larger(load_tail(simd, tail), odd_max);
+    }
+    larger(even_max, odd_max)
+}
+
+/// e^x for x <= 0, to about 3e-7 of the value near 0. Below -87, and for NaN, it gives about 1e-38.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    let power = larger(x, f32x16::splat(simd, -87.0)) * LOG2_E;
+    let shifted = power + ROUND;
+    let f = power - (shifted - ROUND);
+    let fraction =
+        ((((f * 0.001_326_472_7 + 0.009_671_513) * f + 0.055_507_336) * f + 0.240_222_42) * f + LN_2) * f + 1.0;
+    (fraction.bitcast::<u32x16<S>>() + (shifted.bitcast::<u32x16<S>>() << 23)).bitcast()
+}

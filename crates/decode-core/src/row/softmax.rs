@@ -1,0 +1,67 @@
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
+
+use super::lanes::{BLOCK, exp, level, load_tail};
+
+/// Turns a row's logits into log-probabilities one at a time, with no row written.
+///
+/// ```
+/// let softmax = decode_core::row::LogSoftmax::new(&[3.0, 3.0, f32::NAN]);
+/// assert_eq!(softmax.of(3.0), 0.5f32.ln());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LogSoftmax {
+    max: f32,
+    log_sum: f32,
+}
+
+impl LogSoftmax {
+    /// Reads the row twice.
+    pub fn new(row: &[f32]) -> Self {
+        Self::with_max(row, super::max(row))
+    }
+
+    pub(super) fn with_max(row: &[f32], max: f32) -> Self {
+        let sum = if max.is_finite() {
+            dispatch!(level(), simd => sum_exp(simd, row, max))
+        } else {
+            row.iter().filter(|&&logit| logit == max).count() as f64
+        };
+        Self { max, log_sum: sum.ln() as f32 }
+    }
+
+    /// The log-probability of a token of the row that has this logit.
+    #[inline]
+    pub fn of(&self, logit: f32) -> f32 {
+        match logit {
+            _ if logit.is_nan() || logit == f32::NEG_INFINITY => f32::NEG_INFINITY,
+            _ if logit == self.max => -self.log_sum,
+            _ => (logit - self.max) - self.log_sum,
+        }
+    }
+
+    /// The logarithm of the sum of the row's exponentials.
+    pub fn log_sum_exp(&self) -> f32 {
+        self.max + self.log_sum
+    }
+}
+
+#[inline(always)]
+fn sum_exp<S: Simd>(simd: S, row: &[f32], max: f32) -> f64 {
+    // Short sums in f32 are added up in f64, so that a long row does not drift.
+    let mut totals = [0.0f64; 16];
+    for stretch in row.chunks(4 * BLOCK) {
+        let (vectors, tail) = stretch.as_chunks::<16>();
+        let mut sum = f32x16::splat(simd, 0.0);
+        for lanes in vectors {
+            sum += exp(simd, f32x16::load_array_ref(simd, lanes) - max);
+        }
+        if !tail.is_empty() {
+            sum += exp(simd, load_tail(simd, tail) - max);
+        }
+        for (total, lane) in totals.iter_mut().zip(sum.to_array()) {
+            *total += f64::from(lane);
+        }
+    }
+    totals.iter().sum()
+}

@@ -1,0 +1,114 @@
+use crate::{Error, History, Result, TokenId, TokenMask, row};
+
+/// Edits a row before a token is chosen from it: a penalty, a bias, a ban.
+///
+/// The edit must depend on the history and the row alone, since beam search calls one processor for every beam in
+/// turn. `&mut self` is there for scratch space.
+pub trait Processor: Send {
+    /// Edits `row`, which holds the values for the token after `history`. A ban is minus infinity.
+    fn process(&mut self, history: History<'_>, row: &mut [f32]) -> Result<()>;
+}
+
+impl<P: Processor + ?Sized> Processor for Box<P> {
+    fn process(&mut self, history: History<'_>, row: &mut [f32]) -> Result<()> {
+        (**self).process(history, row)
+    }
+}
+
+/// A row of logits to pick from, and the tokens that may be picked.
+#[derive(Clone, Copy, Debug)]
+pub struct Logits<'a> {
+    row: &'a [f32],
+    mask: Option<&'a TokenMask>,
+}
+
+impl<'a> Logits<'a> {
+    /// A row in which any token may be picked.
+    pub fn new(row: &'a [f32]) -> Self {
+        Self { row, mask: None }
+    }
+
+    /// Limits the pick to what `mask` allows.
+    #[must_use]
+    pub fn masked(self, mask: impl Into<Option<&'a TokenMask>>) -> Self {
+        Self { mask: mask.into(), ..self }
+    }
+
+    /// The logits by token id, with the mask not applied.
+    pub fn row(&self) -> &'a [f32] {
+        self.row
+    }
+
+    /// The tokens that may be picked, unless all may.
+    pub fn mask(&self) -> Option<&'a TokenMask> {
+        self.mask
+    }
+}
+
+impl<'a, R: AsRef<[f32]> + ?Sized> From<&'a R> for Logits<'a> {
+    fn from(row: &'a R) -> Self {
+        Self::new(row.as_ref())
+    }
+}
+
+/// Picks one token per row. It keeps the history of one sequence at a time.
+pub trait Sampler: Send {
+    /// Begins a sequence after `prompt`, forgetting any earlier one.
+    fn start(&mut self, prompt: &[TokenId]) {
+        let _ = prompt;
+    }
+
+    /// Picks a token. That uses up random draws, but the history changes only on [`commit`](Self::commit).
+    fn sample(&mut self, logits: Logits<'_>) -> Result<TokenId>;
+
+    /// Replaces `out` with what [`sample`](Self::sample) draws from: every token whose probability is above zero,
+    /// with that probability, in any order.
+    fn distribution(&mut self, logits: Logits<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()>;
+
+    /// Adds `token` to the sequence, as the outcome of the row last sampled or listed.
+    fn commit(&mut self, token: TokenId) {
+        let _ = token;
+    }
+}
+
+impl<S: Sampler + ?Sized> Sampler for Box<S> {
+    fn start(&mut self, prompt: &[TokenId]) {
+        (**self).start(prompt);
+    }
+
+    fn sample(&mut self, logits: Logits<'_>) -> Result<TokenId> {
+        (**self).sample(logits)
+    }
+
+    fn distribution(&mut self, logits: Logits<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        (**self).distribution(logits, out)
+    }
+
+    fn commit(&mut self, token: TokenId) {
+        (**self).commit(token);
+    }
+}
+
+/// Picks the largest logit. For anything more, use a chain from `token-data`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Greedy;
+
+impl Sampler for Greedy {
+    fn sample(&mut self, logits: Logits<'_>) -> Result<TokenId> {
+        let best = row::argmax(logits.row).ok_or(Error::NothingToPick)?;
+        let Some(mask) = logits.mask.filter(|mask| !mask.allows(best)) else { return Ok(best) };
+        let mut leader = (None, f32::NEG_INFINITY);
+        for token in mask.iter() {
+            if let Some(&logit) = logits.row.get(token as usize).filter(|&&logit| logit > leader.1) {
+                leader = (Some(token), logit);
+            }
+        }
+        leader.0.ok_or(Error::NothingToPick)
+    }
+
+    fn distribution(&mut self, logits: Logits<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        out.clear();
+        out.push((self.sample(logits)?, 1.0));
+        Ok(())
+    }
+}

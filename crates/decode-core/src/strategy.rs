@@ -1,0 +1,114 @@
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Limits, Node, NodeId, Output, Result, Rows, Sequence, TokenId};
+
+/// A way of decoding one request, as a state machine: it names nodes to evaluate and takes their logits.
+///
+/// A [`Decoder`](crate::Decoder) evaluates the prompt and calls the model. After each step the model keeps only the
+/// paths that the next nodes grow from.
+pub trait Strategy {
+    /// Begins the request. Unless there is nothing to generate, [`nodes`](Self::nodes) must then start with the root.
+    fn start(&mut self, start: Start<'_>) -> Result<()>;
+
+    /// The nodes to evaluate next, parents first. None means that the request has finished.
+    fn nodes(&self) -> &[Node];
+
+    /// Takes the logits of those nodes and moves on.
+    fn advance(&mut self, step: Step<'_>) -> Result<()>;
+
+    /// The part of the answer that is already certain, if any. It only ever grows.
+    fn committed(&self) -> Option<&Sequence> {
+        None
+    }
+
+    /// Once finished, the last evaluated node of the answer, which is worth keeping for a chat's next turn.
+    fn tip(&self) -> Option<NodeId> {
+        None
+    }
+
+    /// Once finished, hands over the sequences and any draft statistics. The decoder adds the other statistics.
+    fn finish(&mut self) -> Result<Output>;
+}
+
+macro_rules! forward_strategy {
+    ($pointer:ty) => {
+        impl<S: Strategy + ?Sized> Strategy for $pointer {
+            fn start(&mut self, start: Start<'_>) -> Result<()> {
+                (**self).start(start)
+            }
+            fn nodes(&self) -> &[Node] {
+                (**self).nodes()
+            }
+            fn advance(&mut self, step: Step<'_>) -> Result<()> {
+                (**self).advance(step)
+            }
+            fn committed(&self) -> Option<&Sequence> {
+                (**self).committed()
+            }
+            fn tip(&self) -> Option<NodeId> {
+                (**self).tip()
+            }
+            fn finish(&mut self) -> Result<Output> {
+                (**self).finish()
+            }
+        }
+    };
+}
+forward_strategy!(Box<S>);
+forward_strategy!(&mut S);
+
+/// What a strategy begins with.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Start<'a> {
+    /// The whole prompt, which is never empty.
+    pub prompt: &'a [TokenId],
+    /// The prompt's last token, not evaluated yet. Its row gives the first generated token.
+    pub root: Node,
+    /// The model's limits.
+    pub limits: Limits,
+}
+
+impl<'a> Start<'a> {
+    /// For a driver other than [`Decoder`](crate::Decoder).
+    pub fn new(prompt: &'a [TokenId], root: Node, limits: Limits) -> Self {
+        Self { prompt, root, limits }
+    }
+
+    /// How many tokens fit in the model's context after the prompt.
+    pub fn room(&self) -> usize {
+        self.limits.context.saturating_sub(self.prompt.len())
+    }
+}
+
+/// What a strategy gets back from the model.
+#[non_exhaustive]
+pub struct Step<'a> {
+    /// One row for each of its nodes that asked for one, in order.
+    pub rows: &'a mut dyn Rows,
+    /// The time since the request was submitted.
+    pub elapsed: Duration,
+    /// How long the model took over this step.
+    pub model_time: Duration,
+    /// The nodes evaluated in that time, those of prompts and other requests included.
+    pub model_nodes: usize,
+    /// The requests that share the model, this one included.
+    pub requests: usize,
+    /// How many more nodes the model's cache has room for.
+    pub free_nodes: usize,
+}
+
+impl<'a> Step<'a> {
+    /// A step of a lone request that took no time, for a driver other than [`Decoder`](crate::Decoder).
+    pub fn new(rows: &'a mut dyn Rows) -> Self {
+        let (elapsed, model_time) = (Duration::ZERO, Duration::ZERO);
+        Self { model_nodes: rows.count(), rows, elapsed, model_time, requests: 1, free_nodes: usize::MAX }
+    }
+}
+
+impl fmt::Debug for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Step").field("rows", &self.rows.count()).field("elapsed", &self.elapsed).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,7 @@
+//! A conformance check for implementers of [`Model`](crate::Model), and small models to test strategies on.
+
+mod conformance;
+mod models;
+
+pub use conformance::{Nonconformance, check_model};
+pub use models::{HashLogits, Recorder, scripted_model};
