@@ -1,0 +1,81 @@
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is [`Error`] unless stated.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What can go wrong in finding, reading or using a checkpoint.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Error {
+    #[error("the path {path} does not exist; give a model's folder, or an id of the form owner/name")]
+    NoSuchPath { path: PathBuf },
+    #[error("{path} is a file; give the folder that holds config.json, tokenizer.json and the weights")]
+    NotAFolder { path: PathBuf },
+    #[error("{model} has no {file}; a model needs config.json, tokenizer.json and weights in safetensors format")]
+    MissingFile { model: String, file: String },
+    #[error("cannot use {path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{path} is malformed: {problem}; fix the file or download it again")]
+    Malformed { path: PathBuf, problem: String },
+    #[error("{path} is cut off: it has {actual} bytes and needs {expected}; delete it and download it again")]
+    Truncated { path: PathBuf, expected: u64, actual: u64 },
+    #[error("the architecture `{name}` is not supported; use a model of type llama, qwen2, qwen3 or gpt2")]
+    UnknownArchitecture { name: String },
+    #[error("the model uses {feature}, which is not supported; use a model without it")]
+    Unsupported { feature: String },
+    #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
+    MissingTensor { name: String },
+    #[error("the weights have a tensor `{name}` that config.json has no place for; check that they belong together")]
+    UnexpectedTensor { name: String },
+    #[error("tensor `{name}` has shape {actual:?} and config.json needs {expected:?}; check that they belong together")]
+    WrongShape { name: String, expected: Vec<usize>, actual: Vec<usize> },
+    #[error("rows {range:?} are not within a matrix of {rows} rows")]
+    RowsOutOfRange { range: Range<usize>, rows: usize },
+    #[error("the text cannot be tokenized: {cause}")]
+    Tokenize { cause: String },
+    #[error("the model has no chat template; give it a plain prompt, or use an instruction-tuned model")]
+    NoChatTemplate,
+    #[error("the model's chat template cannot be used: {cause}; change the messages or give a plain prompt")]
+    ChatTemplate { cause: String },
+    #[error("`{revision}` is not a revision; give a branch, a tag or a commit hash")]
+    BadRevision { revision: String },
+    #[error("there is no folder {model}, the cache in {cache} holds no whole model of that id, and {why}")]
+    NotCached { model: String, cache: PathBuf, why: &'static str },
+    #[error("there is no home folder to keep models in; set HF_HOME")]
+    NoCacheFolder,
+    #[error(
+        "there is no folder {model}, and the hub has no such model at revision {revision}; check the spelling, \
+         or set HF_TOKEN if the model is private"
+    )]
+    NotFound { model: String, revision: String },
+    #[error(
+        "the hub refused {model} (HTTP {status}): it is gated, private or not there; check the spelling, accept \
+         the model's terms on its page, and set HF_TOKEN to a valid token of that account"
+    )]
+    AccessDenied { model: String, status: u16 },
+    #[error("cannot download {url}: {cause}; check the network and HF_ENDPOINT and try again, or give a local folder")]
+    Download { url: String, cause: String },
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        |cause| Self::Io { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn malformed(path: &Path, problem: impl ToString) -> Self {
+        Self::Malformed { path: path.to_owned(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn unsupported(feature: impl Into<String>) -> Self {
+        Self::Unsupported { feature: feature.into() }
+    }
+}
+
+impl From<Error> for decode_core::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}

@@ -1,0 +1,79 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::{Error, Result};
+
+/// A text file without the byte order mark that some editors add.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path).map_err(Error::io(path))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+/// A JSON object whose errors name the file and the key. A null counts as absent.
+#[derive(Debug)]
+pub(crate) struct Object {
+    path: PathBuf,
+    fields: Map<String, Value>,
+}
+
+impl Object {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let fields = serde_json::from_str(&read_text(path)?).map_err(|error| Error::malformed(path, error))?;
+        Ok(Self { path: path.to_owned(), fields })
+    }
+
+    /// A missing file reads as an empty object.
+    pub(crate) fn read_optional(path: &Path) -> Result<Self> {
+        // A dangling link is a damaged file, not a missing one.
+        if path.symlink_metadata().is_ok() {
+            Self::read(path)
+        } else {
+            Ok(Self { path: path.to_owned(), fields: Map::new() })
+        }
+    }
+
+    pub(crate) fn value(&self, key: &str) -> Option<&Value> {
+        self.fields.get(key).filter(|value| !value.is_null())
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.value(key).map(T::deserialize).transpose().map_err(|error| self.malformed(format!("`{key}`: {error}")))
+    }
+
+    pub(crate) fn object(&self, key: &str) -> Result<Option<Self>> {
+        Ok(self.get(key)?.map(|fields| Self { path: self.path.clone(), fields }))
+    }
+
+    pub(crate) fn flag(&self, key: &str, default: bool) -> Result<bool> {
+        Ok(self.get(key)?.unwrap_or(default))
+    }
+
+    /// A whole number from 1 to `u32::MAX`, required unless there is a default.
+    pub(crate) fn size(&self, key: &str, default: Option<usize>) -> Result<usize> {
+        match self.get::<u32>(key)?.map(|size| size as usize).or(default) {
+            Some(0) => Err(self.malformed(format!("`{key}` is 0 and must be at least 1"))),
+            size => size.ok_or_else(|| self.missing(key)),
+        }
+    }
+
+    /// A finite number above 0, required unless there is a default.
+    pub(crate) fn positive(&self, key: &str, default: Option<f32>) -> Result<f32> {
+        let number = self.get(key)?.or(default).ok_or_else(|| self.missing(key))?;
+        if number > 0.0 && number.is_finite() {
+            Ok(number)
+        } else {
+            Err(self.malformed(format!("`{key}` is {number} and must be finite and above 0")))
+        }
+    }
+
+    pub(crate) fn missing(&self, key: &str) -> Error {
+        self.malformed(format!("`{key}` is missing"))
+    }
+
+    pub(crate) fn malformed(&self, problem: impl ToString) -> Error {
+        Error::malformed(&self.path, problem)
+    }
+}
