@@ -1,0 +1,179 @@
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
+
+use decode_core::{Draft, DraftLimits, History, TokenId};
+
+use crate::error::check_range;
+use crate::index::{MAX_MATCH, Match};
+use crate::search::{Cursor, Search, Sources};
+use crate::store::{Store, Text};
+use crate::{NgramDrafter, Result};
+
+const MIN_BYTES: usize = 16 * 1024;
+/// Keeps every count and offset within 32 bits.
+const MAX_BYTES: usize = if usize::BITS > 32 { (16_u64 << 30) as usize } else { usize::MAX };
+/// Drafts wait for at most this many tokens of an insertion.
+const TOKENS_PER_LOCK: usize = 256;
+const POISONED: &str = "a thread panicked while it changed the cache";
+
+/// The settings of a [`DraftCache`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CacheOptions {
+    pub(crate) max_bytes: usize,
+}
+
+impl Default for CacheOptions {
+    fn default() -> Self {
+        Self { max_bytes: 256_000_000 }
+    }
+}
+
+impl CacheOptions {
+    /// Bounds the memory of all scopes together, from 16 KiB to 16 GiB. The default is 256 MB.
+    /// Memory is taken as text arrives.
+    #[must_use]
+    pub fn max_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_bytes = max_bytes;
+        self
+    }
+}
+
+/// What one scope holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Sequences that drafts can draw on. The oldest may have lost its start.
+    pub sequences: usize,
+    /// Their tokens, prompts included.
+    pub tokens: usize,
+}
+
+struct Shared {
+    options: CacheOptions,
+    store: RwLock<Store>,
+    /// Held for a whole insertion, so that sequences do not interleave.
+    writer: Mutex<()>,
+    /// How many of the tokens ever stored came from a file or have gone to one.
+    saved: Mutex<u64>,
+}
+
+/// A handle to one scope of a bounded store of finished requests. Clones share the store, across threads too.
+#[derive(Clone)]
+pub struct DraftCache {
+    shared: Arc<Shared>,
+    scope: u64,
+}
+
+impl DraftCache {
+    /// The most guesses in a draft, whatever the limits allow.
+    pub const MAX_NODES: usize = 1024;
+
+    /// An empty cache. The handle is for scope 0.
+    pub fn new(options: CacheOptions) -> Result<Self> {
+        check_range("max_bytes", options.max_bytes, MIN_BYTES, MAX_BYTES)?;
+        let store = RwLock::new(Store::new(options.max_bytes - Self::OWN_BYTES));
+        let shared = Shared { options, store, writer: Mutex::default(), saved: Mutex::default() };
+        Ok(Self { shared: Arc::new(shared), scope: 0 })
+    }
+
+    /// A handle to another scope. Scopes share the memory bound and the file, and never see each other's text.
+    #[must_use]
+    pub fn scope(&self, scope: u64) -> Self {
+        Self { shared: Arc::clone(&self.shared), scope }
+    }
+
+    /// A drafter for one request at a time, which also draws on that request's own text.
+    pub fn drafter(&self) -> NgramDrafter {
+        NgramDrafter::new(self.clone())
+    }
+
+    /// Stores a sequence as if a model had written it, for instance to preload a corpus.
+    pub fn insert(&self, tokens: &[TokenId]) {
+        self.insert_history(History::new(tokens, 0));
+    }
+
+    /// Stores a prompt and its answer, as a drafter does when it finishes.
+    pub fn insert_history(&self, history: History<'_>) {
+        self.insert_text(Text { scope: self.scope, history });
+    }
+
+    /// Replaces `draft` with guesses at what follows `context`, from the stored text alone.
+    ///
+    /// An empty context, or one whose last token has never been followed, gives no guesses.
+    pub fn draft(&self, context: &[TokenId], limits: DraftLimits, draft: &mut Draft) {
+        thread_local!(static SEARCH: RefCell<Search> = RefCell::default());
+        let Some(&root) = context.last() else { return *draft = Draft::default() };
+        draft.reset(root);
+        let store = self.read();
+        let sources = Sources { request: None, stored: store.index() };
+        let cursor = Cursor::bare(self.find(&store, context));
+        SEARCH.with_borrow_mut(|search| search.grow(sources, cursor, limits, draft));
+    }
+
+    /// What this handle's scope holds.
+    pub fn stats(&self) -> CacheStats {
+        let scope = self.read().scope(self.scope);
+        scope.map(|scope| CacheStats { sequences: scope.sequences, tokens: scope.tokens }).unwrap_or_default()
+    }
+
+    /// The heap that all scopes use together, exactly as an allocator counts it. Drafters own theirs.
+    pub fn bytes(&self) -> usize {
+        Self::OWN_BYTES + self.read().bytes()
+    }
+
+    /// The `Arc`'s allocation: two counts and the value.
+    const OWN_BYTES: usize = 2 * size_of::<usize>() + size_of::<Shared>();
+
+    pub(crate) fn options(&self) -> &CacheOptions {
+        &self.shared.options
+    }
+
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, Store> {
+        self.shared.store.read().expect(POISONED)
+    }
+
+    /// Holds insertions back, so that the store has only whole sequences.
+    pub(crate) fn lock_writer(&self) -> MutexGuard<'_, ()> {
+        self.shared.writer.lock().expect(POISONED)
+    }
+
+    pub(crate) fn lock_saved(&self) -> MutexGuard<'_, u64> {
+        self.shared.saved.lock().expect(POISONED)
+    }
+
+    /// The longest end of `context` in this scope, unless the scope is empty.
+    pub(crate) fn find(&self, store: &Store, context: &[TokenId]) -> Option<Match> {
+        let start = Match::empty(store.scope(self.scope)?.root);
+        let end = &context[context.len().saturating_sub(MAX_MATCH)..];
+        Some(end.iter().fold(start, |at, &token| store.index().advance(at, token)))
+    }
+
+    pub(crate) fn insert_text(&self, Text { scope, history }: Text<'_>) {
+        let _writer = self.lock_writer();
+        for (chunk, tokens) in history.tokens().chunks(TOKENS_PER_LOCK).enumerate() {
+            let mut store = self.shared.store.write().expect(POISONED);
+            if chunk == 0 {
+                store.start_sequence();
+            }
+            for (position, &token) in (chunk * TOKENS_PER_LOCK..).zip(tokens) {
+                store.append(scope, token, position >= history.prompt().len());
+            }
+        }
+    }
+}
+
+impl Default for DraftCache {
+    fn default() -> Self {
+        Self::new(CacheOptions::default()).expect("the default options are valid")
+    }
+}
+
+impl fmt::Debug for DraftCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DraftCache")
+            .field("scope", &self.scope)
+            .field("options", self.options())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,96 @@
+//! Saving and loading. `fingerprint` is always that of the vocabulary which the tokens belong to.
+
+mod format;
+mod locked;
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use format::Body;
+use locked::LockedFile;
+
+use crate::{CacheOptions, DraftCache, Error, Result};
+
+/// A token of ordinary text takes at least this much of the memory bound, so more would be evicted on loading.
+const BOUND_PER_TOKEN: usize = 64;
+
+impl DraftCache {
+    /// Opens a saved cache, with all its scopes. The handle is for scope 0.
+    ///
+    /// `fingerprint` is the tokenizer's [`Vocabulary::fingerprint`](decode_core::Vocabulary::fingerprint).
+    /// [`Error::is_not_found`] tells a missing file from a bad one.
+    pub fn load(path: impl AsRef<Path>, fingerprint: u64, options: CacheOptions) -> Result<Self> {
+        let cache = Self::new(options)?;
+        let path = path.as_ref();
+        Ok(cache.filled(&read_file(path, fingerprint).map_err(at(path))?))
+    }
+
+    /// Like [`load`](Self::load), from a file's bytes.
+    pub fn from_reader(reader: impl Read, fingerprint: u64, options: CacheOptions) -> Result<Self> {
+        Ok(Self::new(options)?.filled(&Body::read(reader, fingerprint)?))
+    }
+
+    /// Writes the bytes of a file that holds every scope.
+    pub fn to_writer(&self, mut writer: impl Write, fingerprint: u64) -> Result<()> {
+        let mut body = Body::default();
+        self.push_since(0, &mut body);
+        writer.write_all(&body.to_file(fingerprint))?;
+        Ok(writer.flush()?)
+    }
+
+    /// Atomically makes the file hold this cache's text, of every scope, and no other.
+    ///
+    /// A file that [`load`](Self::load) would refuse is left as it is, with the same error.
+    pub fn save(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
+        self.write_file(path.as_ref(), fingerprint, false).map_err(at(path.as_ref()))
+    }
+
+    /// Atomically adds to the file the text that was stored since the last load, save or update.
+    ///
+    /// Processes that update one file take turns, and keep each other's text. The file's oldest text goes once there
+    /// is more than this cache could hold. A missing file is made as by [`save`](Self::save), and one that
+    /// [`load`](Self::load) would refuse is left as it is, with the same error.
+    pub fn update(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
+        self.write_file(path.as_ref(), fingerprint, true).map_err(at(path.as_ref()))
+    }
+
+    fn filled(self, body: &Body) -> Self {
+        body.for_each(|text| self.insert_text(text));
+        *self.lock_saved() = self.read().appended();
+        self
+    }
+
+    /// Encodes the text after the first `appended` tokens ever stored, and returns how many there are now.
+    fn push_since(&self, appended: u64, body: &mut Body) -> u64 {
+        let _writer = self.lock_writer();
+        let store = self.read();
+        store.texts_since(appended).for_each(|text| body.push(text));
+        store.appended()
+    }
+
+    fn write_file(&self, path: &Path, fingerprint: u64, merge: bool) -> Result<()> {
+        let mut saved = self.lock_saved();
+        let file = LockedFile::lock(path)?;
+        let (mut body, since) = match read_file(path, fingerprint) {
+            Ok(old) if merge => (old, *saved),
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => (Body::default(), 0),
+        };
+        let appended = self.push_since(since, &mut body);
+        if merge {
+            body.keep_newest(self.read().tokens().max(self.options().max_bytes / BOUND_PER_TOKEN));
+        }
+        file.replace(&body.to_file(fingerprint))?;
+        *saved = appended;
+        Ok(())
+    }
+}
+
+fn read_file(path: &Path, fingerprint: u64) -> Result<Body> {
+    Body::read(File::open(path)?, fingerprint)
+}
+
+fn at(path: &Path) -> impl FnOnce(Error) -> Error {
+    move |cause| Error::File { path: path.to_owned(), cause: Box::new(cause) }
+}

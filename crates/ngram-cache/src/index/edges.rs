@@ -1,0 +1,169 @@
+//! The followers of the states that have more than one.
+
+use std::hash::BuildHasher;
+
+use decode_core::TokenId;
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::{NONE, StateId, reserve_tightly};
+
+/// How many edges at the start of a block are the commonest, in order. The rest are found by hash.
+pub(crate) const RANKED: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Edge {
+    pub(crate) token: TokenId,
+    pub(crate) count: u32,
+    pub(super) target: StateId,
+}
+
+/// One state's edges, in a run of slots whose size is the next power of two.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub(super) owner: StateId,
+    pub(super) start: u32,
+    pub(super) len: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Unranked {
+    key: (StateId, TokenId),
+    rank: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Edges {
+    slots: Vec<Edge>,
+    /// By log2 of the size, the first run that was outgrown. Each run's first `target` is the next.
+    free: [Option<u32>; 32],
+    unranked: HashTable<Unranked>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Edges {
+    pub(super) fn bytes(&self) -> usize {
+        self.slots.capacity() * size_of::<Edge>() + self.unranked.allocation_size()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.slots.clear();
+        self.free = [None; 32];
+        self.unranked.clear();
+    }
+
+    pub(super) fn reserve(&mut self, edges: usize) {
+        self.slots.reserve(edges);
+        self.unranked.reserve(edges / 8, |entry| self.hasher.hash_one(entry.key));
+    }
+
+    #[inline]
+    pub(super) fn ranked(&self, block: Block) -> &[Edge] {
+        &self.slots[block.start as usize..][..RANKED.min(block.len as usize)]
+    }
+
+    #[inline]
+    pub(super) fn target(&self, block: Block, rank: usize) -> StateId {
+        self.slots[block.start as usize + rank].target
+    }
+
+    pub(super) fn target_mut(&mut self, block: Block, rank: usize) -> &mut StateId {
+        &mut self.slots[block.start as usize + rank].target
+    }
+
+    /// The place of `token` in the block.
+    #[inline]
+    pub(super) fn rank(&self, block: Block, token: TokenId) -> Option<usize> {
+        let ranked = self.ranked(block).iter().position(|edge| edge.token == token);
+        if ranked.is_some() || block.len as usize <= RANKED {
+            return ranked;
+        }
+        let key = (block.owner, token);
+        self.unranked.find(self.hasher.hash_one(key), |entry| entry.key == key).map(|entry| entry.rank as usize)
+    }
+
+    /// Starts a block with one edge and room for a second, and returns its start.
+    pub(super) fn open(&mut self, first: Edge) -> u32 {
+        let start = self.allocate(2);
+        self.slots[start as usize] = first;
+        start
+    }
+
+    /// Adds an edge for a new token. Returns the block's start, which moves when the block is full.
+    pub(super) fn push(&mut self, mut block: Block, edge: Edge) -> u32 {
+        let len = block.len as usize;
+        if len > 1 && len.is_power_of_two() {
+            let old = block.start;
+            block.start = self.allocate(2 * len);
+            self.slots.copy_within(old as usize..old as usize + len, block.start as usize);
+            self.slots[old as usize].target = self.free[len.ilog2() as usize].replace(old).unwrap_or(NONE);
+        }
+        self.slots[block.start as usize + len] = edge;
+        if len >= RANKED && edge.count < self.slots[block.start as usize + RANKED - 1].count {
+            self.file(block, len);
+        } else {
+            self.promote(block, len);
+        }
+        block.start
+    }
+
+    /// Counts one more sighting of the edge at `rank`.
+    pub(super) fn count(&mut self, block: Block, rank: usize) {
+        let slots = &mut self.slots[block.start as usize..];
+        slots[rank].count += 1;
+        if rank >= RANKED {
+            if slots[rank].count < slots[RANKED - 1].count {
+                return;
+            }
+            let key = (block.owner, slots[rank].token);
+            let entry = self.unranked.find_entry(self.hasher.hash_one(key), |entry| entry.key == key);
+            entry.expect("every unranked edge is filed").remove();
+        }
+        self.promote(block, rank);
+    }
+
+    /// Copies a block for `owner` with every count set to 1, and returns the copy's start.
+    pub(super) fn copy(&mut self, block: Block, owner: StateId) -> u32 {
+        let len = block.len as usize;
+        let copy = Block { owner, start: self.allocate(len.next_power_of_two()), ..block };
+        for rank in 0..len {
+            self.slots[copy.start as usize + rank] = Edge { count: 1, ..self.slots[block.start as usize + rank] };
+        }
+        (RANKED..len).for_each(|rank| self.file(copy, rank));
+        copy.start
+    }
+
+    /// Moves an edge that belongs among the ranked ones ahead of all that are no commoner, so ties go to the latest.
+    fn promote(&mut self, block: Block, mut rank: usize) {
+        let start = block.start as usize;
+        let edge = self.slots[start + rank];
+        if rank >= RANKED {
+            self.slots[start + rank] = self.slots[start + RANKED - 1];
+            self.file(block, rank);
+            rank = RANKED - 1;
+        }
+        let slots = &mut self.slots[start..=start + rank];
+        while rank > 0 && slots[rank - 1].count <= edge.count {
+            slots[rank] = slots[rank - 1];
+            rank -= 1;
+        }
+        slots[rank] = edge;
+    }
+
+    fn file(&mut self, block: Block, rank: usize) {
+        let key = (block.owner, self.slots[block.start as usize + rank].token);
+        let entry = Unranked { key, rank: rank as u32 };
+        self.unranked.insert_unique(self.hasher.hash_one(key), entry, |entry| self.hasher.hash_one(entry.key));
+    }
+
+    fn allocate(&mut self, size: usize) -> u32 {
+        let free = &mut self.free[size.ilog2() as usize];
+        if let Some(start) = *free {
+            *free = Some(self.slots[start as usize].target).filter(|&next| next != NONE);
+            return start;
+        }
+        let start = self.slots.len();
+        reserve_tightly(&mut self.slots, size);
+        self.slots.resize(start + size, Edge::default());
+        start as u32
+    }
+}

@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+mod cache;
+mod drafter;
+mod error;
+mod file;
+mod index;
+mod search;
+mod store;
+
+pub use cache::{CacheOptions, CacheStats, DraftCache};
+pub use drafter::NgramDrafter;
+pub use error::{Error, Result};
