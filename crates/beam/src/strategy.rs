@@ -1,0 +1,41 @@
+//! The search over a model: each beam is a node whose parent is the beam it grew from, so no cache is copied.
+
+use decode_core::{Node, Output, Result, Start, Step, Strategy};
+
+use crate::{BeamSearch, Error};
+
+impl Strategy for BeamSearch {
+    fn start(&mut self, start: Start<'_>) -> Result<()> {
+        self.stopper.cap(start.room());
+        let (beams, room) = (self.max_beams(), start.limits.capacity.saturating_sub(start.prompt.len()));
+        let room = room.min(start.limits.tips);
+        // The last token is never evaluated, so a search for one token needs no room at all.
+        if beams > room && self.stopper.remaining() > 1 {
+            return Err(Error::ModelTooSmall { beams, room }.into());
+        }
+        self.begin(start.prompt, start.limits.vocab_size)?;
+        self.nodes.extend((!self.is_finished()).then_some(start.root));
+        Ok(())
+    }
+
+    fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    fn advance(&mut self, step: Step<'_>) -> Result<()> {
+        self.step(step.rows)?;
+        self.check_time(step.elapsed);
+        let parents = self.nodes.len();
+        for beam in &self.shared.trie.beams {
+            self.nodes.push(Node::new(beam.token, Some(self.nodes[beam.parent].id())));
+        }
+        self.nodes.drain(..parents);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        let mut output = Output::default();
+        output.sequences = self.results();
+        Ok(output)
+    }
+}
