@@ -3,7 +3,7 @@ use std::fmt;
 use decode_core::{Draft, DraftLimits, Drafter, History, TokenId};
 
 use crate::index::{Index, MAX_MATCH, Match, StateId};
-use crate::search::{Cursor, RequestCursor, Search, Sources};
+use crate::search::{Cursor, RequestCursor, RequestText, Search, Sources};
 use crate::store::Store;
 use crate::{DraftCache, Error, Result};
 
@@ -62,8 +62,9 @@ impl NgramDrafter {
         for (position, &token) in tokens.iter().enumerate().skip(self.tokens.len()) {
             let generated = position >= history.prompt().len();
             self.tip = self.index.append(self.tip, token, generated);
-            self.cursor = self.cursor.moved(self.index.repeat(self.tip), generated);
             self.tokens.push(token);
+            let text = RequestText { tokens: &self.tokens, index: &self.index };
+            self.cursor = self.cursor.moved(text, token, self.index.repeat(self.tip), generated);
         }
         Ok(())
     }
@@ -87,6 +88,18 @@ impl NgramDrafter {
     }
 }
 
+#[cfg(test)]
+impl NgramDrafter {
+    /// Shows `inspect` what a draft for `history` would start from.
+    pub(crate) fn inspect(&mut self, history: History<'_>, inspect: impl FnOnce(Sources<'_>, Cursor)) {
+        self.catch_up(history).unwrap();
+        let store = self.cache.read();
+        let request = Some(RequestText { tokens: &self.tokens, index: &self.index });
+        let cursor = Cursor { request: Some(self.cursor), stored: self.stored_match(&store) };
+        inspect(Sources { request, stored: store.index() }, cursor);
+    }
+}
+
 impl Drafter for NgramDrafter {
     fn start(&mut self, prompt: &[TokenId]) -> decode_core::Result<()> {
         self.forget();
@@ -103,7 +116,8 @@ impl Drafter for NgramDrafter {
         let store = self.cache.read();
         let stored = self.stored_match(&store);
         self.stored = stored.map(|at| StoredMatch { at, tokens: self.tokens.len(), appended: store.appended() });
-        let sources = Sources { request: Some(&self.index), stored: store.index() };
+        let request = Some(RequestText { tokens: &self.tokens, index: &self.index });
+        let sources = Sources { request, stored: store.index() };
         self.search.grow(sources, Cursor { request: Some(self.cursor), stored }, limits, draft);
         Ok(())
     }

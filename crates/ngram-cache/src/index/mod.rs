@@ -28,6 +28,8 @@ struct State {
     edges: u32,
     degree: u32,
     total: u32,
+    /// The number of tokens appended before `latest`.
+    place: u32,
     /// The length of the longest n-gram.
     len: u8,
     /// Whether `latest` was generated, rather than part of a prompt.
@@ -65,6 +67,7 @@ pub(crate) struct Followers<'a> {
 pub(crate) struct Index {
     states: Vec<State>,
     edges: Edges,
+    appended: u32,
 }
 
 impl Index {
@@ -75,6 +78,7 @@ impl Index {
     pub(crate) fn clear(&mut self) {
         self.states.clear();
         self.edges.clear();
+        self.appended = 0;
     }
 
     /// Makes room for about `tokens` more of ordinary text.
@@ -106,6 +110,7 @@ impl Index {
             }
             state = link;
         };
+        self.appended += 1;
         let Some(leaf) = leaf else { return known };
         self.states[leaf as usize].link = known;
         leaf
@@ -155,6 +160,11 @@ impl Index {
         Followers { match_len: at.len, distinct: degree, total, latest, generated, ranked }
     }
 
+    /// Where the latest follower of a match is, among all the tokens appended.
+    pub(crate) fn place(&self, at: Match) -> u32 {
+        self.state(at.state).place
+    }
+
     #[inline]
     fn state(&self, id: StateId) -> &State {
         &self.states[id as usize]
@@ -198,7 +208,7 @@ impl Index {
     }
 
     fn add_leaf(&mut self, len: u8, link: StateId) -> StateId {
-        self.add_state(State { link, latest: 0, edges: NONE, degree: 0, total: 0, len, generated: false })
+        self.add_state(State { link, latest: 0, edges: NONE, degree: 0, total: 0, place: 0, len, generated: false })
     }
 
     fn add_edge(&mut self, id: StateId, token: TokenId, target: StateId, generated: bool) {
@@ -207,8 +217,15 @@ impl Index {
             block.start = self.edges.open(Edge { token: old.latest, count: old.total, target: old.edges });
         }
         let edges = if old.degree == 0 { target } else { self.edges.push(block, Edge { token, count: 1, target }) };
-        self.states[id as usize] =
-            State { latest: token, edges, degree: old.degree + 1, total: old.total + 1, generated, ..old };
+        self.states[id as usize] = State {
+            latest: token,
+            edges,
+            degree: old.degree + 1,
+            total: old.total + 1,
+            place: self.appended,
+            generated,
+            ..old
+        };
     }
 
     /// Counts an edge again. Returns the state whose longest n-gram is that of `id` followed by `token`.
@@ -219,7 +236,7 @@ impl Index {
             self.edges.count(self.block(id), rank);
         }
         let state = &mut self.states[id as usize];
-        *state = State { latest: token, total: state.total + 1, generated, ..*state };
+        *state = State { latest: token, total: state.total + 1, place: self.appended, generated, ..*state };
         exact
     }
 
@@ -246,5 +263,13 @@ impl Index {
 pub(crate) fn reserve_tightly<T>(items: &mut Vec<T>, additional: usize) {
     if items.capacity() - items.len() < additional {
         items.reserve_exact(additional.max(items.len() / 8).max(16));
+    }
+}
+
+impl Followers<'_> {
+    /// The commonest, and of those the latest.
+    #[inline]
+    pub(crate) fn favourite(&self) -> Option<TokenId> {
+        self.ranked.first().map(|edge| edge.token).or((self.total > 0).then_some(self.latest))
     }
 }

@@ -4,30 +4,93 @@ use decode_core::TokenId;
 
 use crate::index::{Index, MAX_MATCH, Match, StateId};
 
+/// A match this long is taken for a copy.
+const COPY_LEN: u32 = 3;
+/// How far past the end of a copy it is looked for again.
+const REJOIN_WINDOW: usize = 24;
+
+#[derive(Clone, Copy)]
+pub(crate) struct RequestText<'a> {
+    pub(crate) tokens: &'a [TokenId],
+    pub(crate) index: &'a Index,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Sources<'a> {
-    pub(crate) request: Option<&'a Index>,
+    pub(crate) request: Option<RequestText<'a>>,
     pub(crate) stored: &'a Index,
+}
+
+/// Follows a passage of the request that is being copied, across edits that cut every n-gram match short.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Trail {
+    /// The place of the token that is expected next.
+    pub(super) next: u32,
+    /// The place where the last stretch of faithful copying ended.
+    anchor: u32,
+    /// Tokens in a row that agreed.
+    pub(super) run: u32,
+    /// Tokens since the last stretch of faithful copying.
+    pub(super) strayed: u32,
+    /// Rises with each token copied, and falls with each that was not. At 0 there is no trail.
+    pub(super) strength: u32,
+}
+
+impl Trail {
+    fn follow(mut self, text: RequestText<'_>, token: TokenId, at: Match) -> Self {
+        self.strayed += 1;
+        if self.strength > 0 && text.tokens.get(self.next as usize) == Some(&token) {
+            self.next += 1;
+            self.run += 1;
+            self.strength += 1;
+        } else if self.strength > 0 {
+            let ahead = text.tokens[self.anchor as usize..].iter().take(REJOIN_WINDOW);
+            let rejoined = ahead.into_iter().position(|&known| known == token);
+            // Failing that, the token most likely replaced one.
+            self.next = self.anchor + rejoined.map_or(1, |skipped| skipped as u32 + 1);
+            self.run = u32::from(rejoined.is_some());
+            self.strength = self.strength.min(MAX_MATCH as u32) * 7 / 8;
+        }
+        if at.len >= COPY_LEN && at.len > self.run && 2 * at.len > self.strength.min(MAX_MATCH as u32) {
+            self = Self { next: text.index.place(at), run: at.len, strength: at.len, ..self };
+        }
+        if self.run >= COPY_LEN {
+            (self.anchor, self.strayed) = (self.next, 0);
+        }
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RequestCursor {
     pub(super) at: Match,
-    /// A bit for each of the last generated tokens, set where it extended a match in the request.
-    pub(super) copied: u32,
+    pub(super) trail: Trail,
+    /// The recent share of generated tokens that were part of a copy.
+    pub(super) copying: f32,
+    pub(super) generated: u32,
 }
 
 impl RequestCursor {
     pub(crate) fn new(root: StateId) -> Self {
-        Self { at: Match::empty(root), copied: 0 }
+        Self { at: Match::empty(root), trail: Trail::default(), copying: 0.0, generated: 0 }
     }
 
-    /// The cursor one token later, when the match is `at`.
-    pub(crate) fn moved(self, mut at: Match, generated: bool) -> Self {
+    /// The cursor after `token`, which makes the match `at`.
+    pub(crate) fn moved(self, text: RequestText<'_>, token: TokenId, mut at: Match, generated: bool) -> Self {
         if at.len as usize >= MAX_MATCH {
             at.len = at.len.max(self.at.len + 1);
         }
-        Self { at, copied: self.copied << 1 | u32::from(generated && at.len > 2) }
+        if !generated {
+            return Self { at, ..self };
+        }
+        let copied = if at.len >= COPY_LEN { 1.0 } else { 0.001 };
+        let rate = 1.0 / (self.generated + 4).min(48) as f32;
+        Self {
+            at,
+            trail: self.trail.follow(text, token, at),
+            copying: self.copying + (copied - self.copying) * rate,
+            generated: self.generated + 1,
+        }
     }
 }
 
@@ -43,10 +106,10 @@ impl Cursor {
     }
 
     pub(super) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
-        let request = self.request.zip(sources.request);
-        Self {
-            request: request.map(|(cursor, index)| cursor.moved(index.followed(index.advance(cursor.at, token)), true)),
-            stored: self.stored.map(|at| sources.stored.advance(at, token)),
-        }
+        let stored = self.stored.map(|at| sources.stored.advance(at, token));
+        let request = self.request.zip(sources.request).map(|(cursor, text)| {
+            cursor.moved(text, token, text.index.followed(text.index.advance(cursor.at, token)), true)
+        });
+        Self { request, stored }
     }
 }

@@ -1,10 +1,17 @@
 //! Grows a draft best first, matching afresh at every node.
 
-mod blend;
 mod cursor;
+#[cfg(test)]
+mod fit;
+mod gate;
+mod panel;
+#[rustfmt::skip]
+mod weights;
 
-pub(crate) use cursor::{Cursor, RequestCursor, Sources};
+pub(crate) use cursor::{Cursor, RequestCursor, RequestText, Sources};
 use decode_core::{Draft, DraftLimits, TokenId};
+
+use panel::Panel;
 
 use crate::DraftCache;
 
@@ -63,10 +70,12 @@ impl Search {
     /// Ranks the children of the newest node, whose score is `score`, among the best guesses.
     fn offer_children(&mut self, sources: Sources<'_>, score: f32, limits: DraftLimits) {
         let parent = self.cursors.len() - 1;
+        let Some(panel) = Panel::hear(sources, self.cursors[parent]) else { return };
         let needed = self.bar(limits) / score;
         let next = &mut self.next;
         next.clear();
-        blend::blend(sources, self.cursors[parent], needed * NEGLIGIBLE, |token, chance| {
+        let trust = weights::GATE.trust(&panel.features());
+        panel.votes(&trust, needed * NEGLIGIBLE, |_, token, chance| {
             match next.iter_mut().find(|(known, _)| *known == token) {
                 Some((_, sum)) => *sum += chance,
                 None => next.push((token, chance)),
