@@ -1,0 +1,51 @@
+//! Grammars on a small vocabulary.
+
+mod bad_input;
+mod matching;
+
+use std::sync::Arc;
+
+use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask, TokenTable, Vocabulary};
+use decode_grammar::{Compiler, Grammar};
+
+const WORDS: [&str; 8] = ["{\"", "name", "\":", "\":\"", "\"}", "ab", "abc", "true"];
+const END: TokenId = 256 + WORDS.len() as TokenId;
+const TOOL: TokenId = END + 1;
+/// Rows are wider than the vocabulary.
+const ROW: usize = 320;
+
+/// Every byte, then `WORDS`, then two special tokens.
+fn vocabulary() -> Arc<TokenTable> {
+    let mut table: TokenTable = (0..=255u8).map(|byte| [byte]).collect();
+    WORDS.iter().for_each(|word| table.push(word));
+    table.push_special("<|end|>");
+    table.push_special("<|tool|>");
+    Arc::new(table)
+}
+
+fn compiler() -> Compiler {
+    Compiler::new(vocabulary()).unwrap()
+}
+
+fn id(text: &str) -> TokenId {
+    let vocabulary = vocabulary();
+    (0..END).find(|&token| vocabulary.bytes(token) == text.as_bytes()).unwrap()
+}
+
+fn allowed(grammar: &mut dyn Constraint) -> Vec<TokenId> {
+    let mut mask = TokenMask::new(ROW);
+    grammar.allowed(&mut mask).unwrap();
+    mask.iter().collect()
+}
+
+/// Where `text` stands when spelled with the longest allowed token at each point.
+fn status_after(grammar: &Grammar, text: &str) -> ConstraintStatus {
+    let (vocabulary, mut grammar, mut rest) = (vocabulary(), grammar.clone(), text.as_bytes());
+    while let [byte, ..] = *rest {
+        let fitting = allowed(&mut grammar).into_iter().filter(|&token| rest.starts_with(vocabulary.bytes(token)));
+        let token = fitting.max_by_key(|&token| vocabulary.bytes(token).len()).unwrap_or(byte.into());
+        grammar.advance(token).unwrap();
+        rest = &rest[vocabulary.bytes(token).len()..];
+    }
+    grammar.status().unwrap()
+}
