@@ -1,0 +1,113 @@
+//! Attention of one head over one tile.
+
+use std::cell::RefCell;
+
+use fearless_simd::Level;
+
+use super::plan::{Run, Tile};
+use super::{Heads, Partial, SEGMENT};
+use crate::activations::Activations;
+use crate::cache::{Cache, Span};
+use crate::kernels;
+
+#[derive(Default)]
+struct Scratch {
+    queries: Activations,
+    /// By query, then as the slots lie in the tile's panels.
+    scores: Vec<f32>,
+    /// By query, then position.
+    weights: Vec<[f32; SEGMENT]>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+pub(super) struct Source<'a> {
+    pub(super) level: Level,
+    pub(super) heads: Heads,
+    pub(super) cache: &'a Cache,
+    pub(super) queries: &'a [f32],
+}
+
+impl Source<'_> {
+    /// `next` is the tile that this thread will likely take next.
+    pub(super) fn attend(&self, layer: usize, head: usize, tile: &Tile, next: Option<&Tile>, partial: &mut Partial) {
+        SCRATCH.with_borrow_mut(|scratch| {
+            self.gather_queries(head, tile, &mut scratch.queries);
+            let head = layer * self.heads.keys + head;
+            self.score(head, tile, scratch);
+            self.softmax(tile, scratch, &mut partial.scales);
+            self.weigh(head, tile, next, &scratch.weights, &mut partial.values);
+        });
+    }
+
+    fn gather_queries(&self, head: usize, tile: &Tile, queries: &mut Activations) {
+        let (group, size) = (self.heads.group(), self.heads.size);
+        queries.reshape(tile.rows.len() * group, self.cache.dimensions());
+        for query in 0..queries.rows() {
+            let index = (tile.rows.start + query / group) * self.heads.queries + head * group + query % group;
+            queries.write_row(query, &self.queries[index * size..][..size]);
+        }
+    }
+
+    fn score(&self, head: usize, tile: &Tile, Scratch { queries, scores, .. }: &mut Scratch) {
+        let stride = tile.panels.len() * self.cache.panel();
+        scores.resize(scores.len().max(queries.rows() * stride), 0.0);
+        for (index, &slot) in tile.panels.iter().enumerate() {
+            let next = match tile.panels.get(index + 1) {
+                Some(&slot) => self.cache.keys(head, slot),
+                None => self.cache.values(head, tile.shared[0].slot, 0, 0),
+            };
+            let (keys, scores) = (span(self.cache.keys(head, slot), next), &mut scores[index * self.cache.panel()..]);
+            kernels::score_panel(self.level, keys, queries.lines(), queries.rows(), scores, stride);
+        }
+    }
+
+    fn softmax(&self, tile: &Tile, Scratch { queries, scores, weights }: &mut Scratch, scales: &mut Vec<(f32, f32)>) {
+        weights.resize(queries.rows(), [0.0; SEGMENT]);
+        scales.clear();
+        let scores = scores.chunks_exact(tile.panels.len() * self.cache.panel());
+        for (query, (weights, scores)) in weights.iter_mut().zip(scores).enumerate() {
+            let mut len = 0;
+            for runs in [&tile.shared, &tile.own[query / self.heads.group()]] {
+                for joined in runs.chunk_by(|a, b| a.scores + a.len == b.scores) {
+                    let last = joined[joined.len() - 1];
+                    let scores = &scores[joined[0].scores..last.scores + last.len];
+                    weights[len..][..scores.len()].copy_from_slice(scores);
+                    len += scores.len();
+                }
+            }
+            scales.push(kernels::softmax(self.level, weights, len));
+        }
+    }
+
+    fn weigh(&self, head: usize, tile: &Tile, next: Option<&Tile>, weights: &[[f32; SEGMENT]], output: &mut Vec<f32>) {
+        let (group, stride, panel) = (self.heads.group(), self.cache.dimensions(), self.cache.panel());
+        output.clear();
+        output.resize(weights.len() * stride, 0.0);
+        let shared_len = tile.shared.iter().map(|run| run.len).sum();
+        let mut spans = Vec::with_capacity(tile.shared.len());
+        for part in 0..stride / panel {
+            let values = |run: &Run, part| self.cache.values(head, run.slot, run.len, part);
+            let after = match (part + 1) * panel < stride {
+                true => values(&tile.shared[0], part + 1),
+                false => self.cache.keys(head, next.unwrap_or(tile).panels[0]),
+            };
+            let own = tile.own.iter().enumerate().map(|(row, runs)| (runs, row * group..(row + 1) * group, shared_len));
+            for (runs, queries, position) in [(&tile.shared, 0..weights.len(), 0)].into_iter().chain(own) {
+                let lines = runs.iter().map(|run| values(run, part));
+                spans.clear();
+                spans.extend(lines.clone().zip(lines.skip(1).chain([after])).map(|(lines, next)| span(lines, next)));
+                if !spans.is_empty() {
+                    let output = (&mut output[part * panel..], stride);
+                    kernels::weigh_values(self.level, &spans, weights, (queries, position), output);
+                }
+            }
+        }
+    }
+}
+
+fn span<'a>(lines: &'a [[f32; 16]], next: &[[f32; 16]]) -> Span<'a> {
+    Span { lines, ahead: next.as_ptr().addr().wrapping_sub(lines.as_ptr().addr()) }
+}

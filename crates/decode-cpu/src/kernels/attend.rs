@@ -1,0 +1,130 @@
+//! The three loops of attention: scores against keys, their softmax, and the weighted sum of values.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
+
+use super::pointwise::exp;
+use super::{for_each_tile, prefetch};
+use crate::activations::Line;
+use crate::attention::SEGMENT;
+use crate::cache::Span;
+
+/// Scores `queries` (`[dimension / 16][query]`) against one panel of keys (`[dimension][slot]`), and writes query
+/// `q`'s scores from `scores[q * stride]`.
+pub(crate) fn score_panel(
+    level: Level,
+    keys: Span<'_>,
+    queries: &[Line],
+    count: usize,
+    scores: &mut [f32],
+    stride: usize,
+) {
+    #[inline(always)]
+    fn tiles<S: Simd>(simd: S, keys: Span<'_>, queries: &[Line], count: usize, scores: &mut [f32], stride: usize) {
+        for_each_tile!(simd: S, 0..count, |first, R, P| {
+            let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
+            for (lines, queries) in keys.lines.chunks_exact(16 * P).zip(queries.chunks_exact(count)) {
+                let queries = &queries[first..][..R];
+                for dimension in 0..16 {
+                    let lines = &lines[dimension * P..][..P];
+                    step::<S, R, P>(simd, &mut sums, lines, keys.ahead, |row| queries[row].0[dimension]);
+                }
+            }
+            for (row, sums) in sums.into_iter().enumerate() {
+                for (vector, sum) in sums.into_iter().enumerate() {
+                    sum.store_slice(&mut scores[(first + row) * stride + 16 * vector..][..16]);
+                }
+            }
+        });
+    }
+    dispatch!(level, simd => tiles(simd, keys, queries, count, scores, stride));
+}
+
+/// Adds to `output` (`[query][stride]`) one panel of columns of the values in `spans` (`[slot][column]`), which are at
+/// the positions from `position` on, weighted by `weights[query][position]`.
+pub(crate) fn weigh_values(
+    level: Level,
+    spans: &[Span<'_>],
+    weights: &[[f32; SEGMENT]],
+    (queries, position): (Range<usize>, usize),
+    (output, stride): (&mut [f32], usize),
+) {
+    #[inline(always)]
+    fn tiles<S: Simd>(
+        simd: S,
+        spans: &[Span<'_>],
+        weights: &[[f32; SEGMENT]],
+        (queries, start): (Range<usize>, usize),
+        (output, stride): (&mut [f32], usize),
+    ) {
+        for_each_tile!(simd: S, queries, |first, R, P| {
+            let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    *sum = f32x16::from_slice(simd, &output[(first + row) * stride + 16 * vector..][..16]);
+                }
+            }
+            let (weights, mut position) = (&weights[first..][..R], start);
+            for span in spans {
+                for lines in span.lines.chunks_exact(P) {
+                    step::<S, R, P>(simd, &mut sums, lines, span.ahead, |row| weights[row][position % SEGMENT]);
+                    position += 1;
+                }
+            }
+            for (row, sums) in sums.into_iter().enumerate() {
+                for (vector, sum) in sums.into_iter().enumerate() {
+                    sum.store_slice(&mut output[(first + row) * stride + 16 * vector..][..16]);
+                }
+            }
+        });
+    }
+    dispatch!(level, simd => tiles(simd, spans, weights, (queries, position), (output, stride)));
+}
+
+/// Adds `factor(row)` times `lines` to each row of sums.
+#[inline(always)]
+fn step<S: Simd, const R: usize, const P: usize>(
+    simd: S,
+    sums: &mut [[f32x16<S>; P]; R],
+    lines: &[[f32; 16]],
+    ahead: usize,
+    factor: impl Fn(usize) -> f32,
+) {
+    let mut loaded = [f32x16::splat(simd, 0.0); P];
+    for (loaded, line) in loaded.iter_mut().zip(lines) {
+        prefetch(line, ahead);
+        *loaded = f32x16::load_array_ref(simd, line);
+    }
+    for (row, sums) in sums.iter_mut().enumerate() {
+        let factor = f32x16::splat(simd, factor(row));
+        for (sum, loaded) in sums.iter_mut().zip(loaded) {
+            *sum = loaded.mul_add(factor, *sum);
+        }
+    }
+}
+
+/// Turns the first `len` scores into e^(score - max), and returns that maximum and their sum.
+pub(crate) fn softmax(level: Level, scores: &mut [f32; SEGMENT], len: usize) -> (f32, f32) {
+    let padded = len.next_multiple_of(16);
+    scores[len..padded].fill(f32::NEG_INFINITY);
+    let vectors = scores[..padded].as_chunks_mut::<16>().0;
+    dispatch!(level, simd => {
+        let mut max = f32x16::splat(simd, f32::NEG_INFINITY);
+        for lanes in vectors.iter() {
+            max = max.max(f32x16::load_array_ref(simd, lanes));
+        }
+        let (max, mut sum) = (max.reduce_max(), f32x16::splat(simd, 0.0));
+        for lanes in vectors.iter_mut() {
+            let weights = exp(simd, f32x16::load_array_ref(simd, lanes) - max);
+            weights.store_array(lanes);
+            sum += weights;
+        }
+        // Halving by hand fixes the order of the additions at every vector width.
+        let (low, high) = sum.split();
+        let (low, high) = (low + high).split();
+        let [a, b, c, d] = (low + high).to_array();
+        (max, (a + b) + (c + d))
+    })
+}

@@ -1,0 +1,52 @@
+use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, u32x16};
+
+use crate::activations::Line;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Nonlinearity {
+    Silu,
+    GeluTanh,
+}
+
+/// Applies `function` to `values`, then multiplies them by `factors` if there are any.
+pub(crate) fn activate(level: Level, function: Nonlinearity, values: &mut [Line], factors: Option<&[Line]>) {
+    dispatch!(level, simd => {
+        for (index, line) in values.iter_mut().enumerate() {
+            let x = f32x16::load_array_ref(simd, &line.0);
+            // Both are x times a logistic function: (1 + tanh(u)) / 2 is the logistic function of 2u.
+            let argument = match function {
+                Nonlinearity::Silu => x,
+                Nonlinearity::GeluTanh => (x * x * x).mul_add(0.044_715, x) * (FRAC_2_SQRT_PI * SQRT_2),
+            };
+            let y = x / (exp(simd, (-argument).min(87.0)) + 1.0);
+            let y = match factors {
+                Some(factors) => y * f32x16::load_array_ref(simd, &factors[index].0),
+                None => y,
+            };
+            y.store_array(&mut line.0);
+        }
+    });
+}
+
+/// e^x for x up to 87, to about 2e-7 of the value. Below -60 it gives e^-60, which is too small to change a sum, and
+/// large enough that products with it stay clear of slow subnormal numbers.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    // ln 2 in two parts, the first so short that its multiples are exact.
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = -2.121_944_4e-4;
+    let x = f32x16::splat(simd, -60.0).max(x);
+    let shifted = x.mul_add(LOG2_E, ROUND);
+    let power = shifted - ROUND;
+    let rest = power.mul_add(-LN_2_LOW, power.mul_add(-LN_2_HIGH, x));
+    let mut series = f32x16::splat(simd, 1.0 / 720.0);
+    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
+        series = series.mul_add(rest, coefficient);
+    }
+    series * ((shifted.bitcast::<u32x16<S>>() + 127) << 23).bitcast::<f32x16<S>>()
+}

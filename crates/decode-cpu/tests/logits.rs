@@ -1,0 +1,145 @@
+//! The logits are transformers', and the same to the bit however they are reached.
+
+use std::path::Path;
+
+use decode_checkpoint::Checkpoint;
+use decode_core::testing::check_model;
+use decode_core::{Decoder, Greedy, Model, Node, NodeId, Plain, Rng, SimdLevel, Stopper, TokenId};
+use decode_cpu::{CpuModel, CpuOptions, Error};
+use serde_json::{Value, from_value};
+
+const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../xtask/tests/data/tiny");
+const MODELS: [&str; 5] = ["llama", "llama3", "qwen2", "qwen3", "gpt2"];
+
+fn open(name: &str) -> Checkpoint {
+    Checkpoint::open(Path::new(TINY).join(name)).unwrap()
+}
+
+fn load(name: &str, level: SimdLevel, threads: usize) -> CpuModel {
+    level.scope(|| CpuModel::load_with(&open(name), &CpuOptions::new().threads(threads))).unwrap()
+}
+
+fn expected(list: &str) -> Vec<Value> {
+    let file: Value = serde_json::from_slice(&std::fs::read(Path::new(TINY).join("expected.json")).unwrap()).unwrap();
+    file[list].as_array().unwrap().clone()
+}
+
+fn rows(model: &mut CpuModel, nodes: &[Node]) -> Vec<Vec<f32>> {
+    let rows = model.extend(nodes).unwrap();
+    (0..rows.count()).map(|index| rows.row(index).unwrap().to_vec()).collect()
+}
+
+fn chain(tokens: &[TokenId], parent: Option<NodeId>) -> Vec<Node> {
+    Node::chain(tokens, parent).into_iter().map(|node| node.with_row(true)).collect()
+}
+
+fn random_tokens(seed: u64, count: usize) -> Vec<TokenId> {
+    let mut rng = Rng::new(seed);
+    (0..count).map(|_| (rng.next_u64() % 384) as TokenId).collect()
+}
+
+#[test]
+fn logits_match_transformers_at_every_simd_level() {
+    for (case, level) in
+        expected("logits").iter().flat_map(|case| SimdLevel::available().into_iter().map(move |l| (case, l)))
+    {
+        let name = case["model"].as_str().unwrap();
+        let prompt: Vec<TokenId> = from_value(case["prompt_ids"].clone()).unwrap();
+        let want: Vec<f32> = from_value(case["logits"].clone()).unwrap();
+        let got = rows(&mut load(name, level, 1), &Node::chain(&prompt, None)).remove(0);
+        assert_eq!(got.len(), want.len());
+        assert!(got.iter().zip(&want).all(|(got, want)| (got - want).abs() < 3e-4), "{name} at {level:?}");
+    }
+}
+
+#[test]
+fn greedy_tokens_match_transformers() {
+    let neutral = |case: &&Value| case["name"].as_str().unwrap().ends_with("_greedy_limit");
+    let cases = expected("cases");
+    assert_eq!(cases.iter().filter(neutral).count(), MODELS.len());
+    for case in cases.iter().filter(neutral) {
+        let mut decoder = Decoder::new(load(case["model"].as_str().unwrap(), SimdLevel::current(), 2));
+        let stopper = Stopper::new(from_value(case["options"]["max_new_tokens"].clone()).unwrap());
+        let prompt: Vec<TokenId> = from_value(case["prompt_ids"].clone()).unwrap();
+        let output = decoder.generate(&prompt, Plain::new(Greedy, stopper)).unwrap();
+        assert_eq!(Value::from(output.sequences[0].tokens.clone()), case["expect"]["sequences"][0]);
+    }
+}
+
+#[test]
+fn every_architecture_conforms_at_every_simd_level() {
+    for name in MODELS {
+        for level in SimdLevel::available() {
+            check_model(&mut load(name, level, 1), 0.0).unwrap_or_else(|error| panic!("{name} at {level:?}: {error}"));
+        }
+    }
+}
+
+#[test]
+fn long_paths_have_the_same_bits_in_any_call_and_on_any_threads() {
+    for (name, len) in [("llama", 330), ("qwen3", 300), ("gpt2", 256)] {
+        let (tokens, other) = (random_tokens(1, len), random_tokens(2, len));
+        let whole = rows(&mut load(name, SimdLevel::current(), 1), &chain(&tokens, None));
+
+        // Beside a second sequence and under dead branches, so that the slots are scattered and reused.
+        let mut model = load(name, SimdLevel::current(), 3);
+        let (mut ours, mut theirs, mut done) = (None, None, 0);
+        for size in [1, 5, 2, 13, 7, 30].into_iter().cycle() {
+            let range = done..len.min(done + size);
+            let (beside, main) = (chain(&other[range.clone()], theirs), chain(&tokens[range.clone()], ours));
+            let got = rows(&mut model, &[&[Node::new(9, ours)], &beside[..], &main[..]].concat());
+            assert!(got[1 + beside.len()..] == whole[range.clone()], "{name} at {range:?}");
+            (ours, theirs, done) = (main.last().map(Node::id), beside.last().map(Node::id), range.end);
+            model.retain(&[ours.unwrap(), theirs.unwrap()]).unwrap();
+            if done == len {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn merging_segments_agrees_between_simd_levels() {
+    let nodes = || Node::chain(&random_tokens(3, 400), None);
+    let best = rows(&mut load("llama", SimdLevel::current(), 1), &nodes()).remove(0);
+    for level in SimdLevel::available() {
+        let row = rows(&mut load("llama", level, 1), &nodes()).remove(0);
+        let fused = format!("{level:?}").contains("Avx");
+        assert!(row.iter().zip(&best).all(|(a, b)| if fused { a == b } else { (a - b).abs() < 3e-4 }), "{level:?}");
+    }
+}
+
+#[test]
+fn l4_several_tokens_on_a_warm_cache() {
+    let mut model = load("qwen2", SimdLevel::current(), 2);
+    let prompt = Node::chain(&[5, 6, 7, 8, 9], None);
+    model.extend(&prompt).unwrap();
+    let three = chain(&[10, 11, 12], Some(prompt[4].id()));
+    let together = rows(&mut model, &three);
+    let singly: Vec<_> =
+        chain(&[10, 11, 12], Some(prompt[4].id())).iter().flat_map(|&node| rows(&mut model, &[node])).collect();
+    assert_eq!(together.len(), 3);
+    assert_eq!(together, singly);
+    model.retain(&[three[0].id()]).unwrap();
+    assert_eq!(rows(&mut model, &chain(&[11, 12], Some(three[0].id()))), together[1..]);
+}
+
+#[test]
+fn the_cache_follows_the_tokens_held() {
+    let mut model = load("llama", SimdLevel::current(), 1);
+    assert_eq!(model.cache_bytes(), 0);
+    model.extend(&[Node::new(1, None)]).unwrap();
+    let page = model.cache_bytes();
+    model.extend(&Node::chain(&random_tokens(4, 400), None)).unwrap();
+    assert_eq!(model.cache_bytes(), 4 * page);
+    model.retain(&[]).unwrap();
+    assert_eq!(model.cache_bytes(), page);
+}
+
+#[test]
+fn an_impossible_thread_count_is_refused() {
+    for threads in [0, 100_000] {
+        let error = CpuModel::load_with(&open("llama"), &CpuOptions::new().threads(threads)).unwrap_err();
+        assert!(matches!(error, Error::ThreadCount { .. }), "{error}");
+    }
+}
