@@ -1,0 +1,57 @@
+//! Times calls of `decode-cpu` on a warm cache, as `llama-bench -d` does.
+//!
+//! usage: cpu_calls MODEL DEPTH...
+//! Prints one JSON line per depth: the median milliseconds of a call by its nodes, and the rate of a 128-token prompt.
+
+use std::time::Instant;
+
+use anyhow::Context;
+use decode_checkpoint::Checkpoint;
+use decode_core::{Model, Node, NodeId};
+use decode_cpu::CpuModel;
+
+const SIZES: [usize; 8] = [1, 2, 4, 5, 6, 8, 12, 16];
+const ROUNDS: usize = 11;
+const PROMPT: usize = 128;
+
+fn main() -> anyhow::Result<()> {
+    let mut args = std::env::args().skip(1);
+    let mut model = CpuModel::load(&Checkpoint::open(args.next().context("usage: cpu_calls MODEL DEPTH...")?)?)?;
+    for depth in args {
+        let depth: usize = depth.parse()?;
+        let context = chain(depth, None, false);
+        let tip = context.last().map(Node::id);
+        model.retain(&[])?;
+        model.extend(&context)?;
+        let mut time = |nodes: Vec<Node>| -> anyhow::Result<f64> {
+            let began = Instant::now();
+            model.extend(&nodes)?;
+            let milliseconds = began.elapsed().as_secs_f64() * 1e3;
+            model.retain(tip.as_slice())?;
+            Ok(milliseconds)
+        };
+        // The sizes take turns, so that a noisy spell hits them all alike.
+        let mut times = SIZES.map(|_| Vec::new());
+        for _ in 0..ROUNDS {
+            for (size, times) in SIZES.iter().zip(&mut times) {
+                times.push(time(chain(*size, tip, true))?);
+            }
+        }
+        let prompt = (0..3).map(|_| time(chain(PROMPT, tip, false))).collect::<Result<_, _>>()?;
+        let calls: serde_json::Map<_, _> =
+            SIZES.iter().zip(times).map(|(size, times)| (size.to_string(), median(times).into())).collect();
+        let prefill = PROMPT as f64 * 1e3 / median(prompt);
+        println!("{}", serde_json::json!({"depth": depth, "call_ms": calls, "prefill_tokens_per_s": prefill}));
+    }
+    Ok(())
+}
+
+fn chain(len: usize, parent: Option<NodeId>, every_row: bool) -> Vec<Node> {
+    let tokens: Vec<_> = (0..len as u32).map(|index| 10 + index * 37 % 300).collect();
+    Node::chain(&tokens, parent).into_iter().map(|node| node.with_row(every_row || node.wants_row())).collect()
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
