@@ -40,10 +40,10 @@ pub enum Error {
     NoChatTemplate,
     #[error("the model's chat template cannot be used: {cause}; change the messages or give a plain prompt")]
     ChatTemplate { cause: String },
-    #[error("`{revision}` is not a revision; give a branch, a tag or a commit hash")]
-    BadRevision { revision: String },
     #[error("there is no folder {model}, the cache in {cache} holds no whole model of that id, and {why}")]
     NotCached { model: String, cache: PathBuf, why: &'static str },
+    #[error("{name} is `{value}` and must be {expected}")]
+    BadSetting { name: &'static str, value: String, expected: &'static str },
     #[error("there is no home folder to keep models in; set HF_HOME")]
     NoCacheFolder,
     #[error(

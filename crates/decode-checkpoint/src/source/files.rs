@@ -16,6 +16,10 @@ pub(crate) const TEMPLATE_JSON: &str = "chat_template.json";
 pub(crate) const WEIGHTS: &str = "model.safetensors";
 pub(crate) const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
+/// The files that a model may do without.
+pub(super) const OPTIONAL: [&str; 5] =
+    [GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_TOKENS, TEMPLATE_JINJA, TEMPLATE_JSON];
+
 /// How much of a checkpoint is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
