@@ -50,12 +50,50 @@ pub(super) fn block_max<S: Simd>(simd: S, block: &[f32]) -> f32x16<S> {
     larger(even_max, odd_max)
 }
 
+/// Runs `$body` on each 16 logits of `$logits`, with the last filled up. A closure might not be inlined, and would
+/// then lose the SIMD level.
+macro_rules! for_each_vector {
+    ($simd:expr, $logits:expr, |$vector:ident| $body:block) => {{
+        let (vectors, tail) = $logits.as_chunks::<16>();
+        for lanes in vectors {
+            let $vector = f32x16::load_array_ref($simd, lanes);
+            $body
+        }
+        if !tail.is_empty() {
+            let $vector = super::lanes::load_tail($simd, tail);
+            $body
+        }
+    }};
+}
+pub(super) use for_each_vector;
+
+/// Adds up short sums in `f64`, so that a long row does not drift.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Total([f64; 16]);
+
+impl Total {
+    #[inline(always)]
+    pub(super) fn add<S: Simd>(&mut self, sums: f32x16<S>) {
+        for (total, lane) in self.0.iter_mut().zip(sums.to_array()) {
+            *total += f64::from(lane);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn sum(&self) -> f64 {
+        self.0.iter().sum()
+    }
+}
+
+/// The least power of e that is a normal `f32`, in round figures.
+pub(super) const LOWEST_POWER: f32 = -87.0;
+
 /// e^x for x <= 0, to about 3e-7 of the value near 0. Below -87, and for NaN, it gives about 1e-38.
 #[inline(always)]
 pub(super) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
     // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
     const ROUND: f32 = 12_582_912.0;
-    let power = larger(x, f32x16::splat(simd, -87.0)) * LOG2_E;
+    let power = larger(x, f32x16::splat(simd, LOWEST_POWER)) * LOG2_E;
     let shifted = power + ROUND;
     let f = power - (shifted - ROUND);
     let fraction =

@@ -3,14 +3,18 @@
 //! NaN counts as minus infinity and ties go to the lowest id. Every pass works on 16 lanes in a fixed order and
 //! without fused operations, so its result is the same to the bit at any SIMD level.
 
+mod half;
 mod lanes;
 mod peaks;
 mod softmax;
+mod weights;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
+pub use half::{widen_bf16, widen_f16};
 pub use peaks::{Peaks, Scanned};
 pub use softmax::LogSoftmax;
+pub use weights::Spread;
 
 use crate::TokenId;
 use lanes::{BLOCK, block_max, level};

@@ -1,7 +1,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
-use super::lanes::{BLOCK, exp, level, load_tail};
+use super::lanes::{BLOCK, Total, exp, for_each_vector, level};
 
 /// Turns a row's logits into log-probabilities one at a time, with no row written.
 ///
@@ -48,20 +48,13 @@ impl LogSoftmax {
 
 #[inline(always)]
 fn sum_exp<S: Simd>(simd: S, row: &[f32], max: f32) -> f64 {
-    // Short sums in f32 are added up in f64, so that a long row does not drift.
-    let mut totals = [0.0f64; 16];
+    let mut total = Total::default();
     for stretch in row.chunks(4 * BLOCK) {
-        let (vectors, tail) = stretch.as_chunks::<16>();
         let mut sum = f32x16::splat(simd, 0.0);
-        for lanes in vectors {
-            sum += exp(simd, f32x16::load_array_ref(simd, lanes) - max);
-        }
-        if !tail.is_empty() {
-            sum += exp(simd, load_tail(simd, tail) - max);
-        }
-        for (total, lane) in totals.iter_mut().zip(sum.to_array()) {
-            *total += f64::from(lane);
-        }
+        for_each_vector!(simd, stretch, |logits| {
+            sum += exp(simd, logits - max);
+        });
+        total.add(sum);
     }
-    totals.iter().sum()
+    total.sum()
 }

@@ -1,0 +1,257 @@
+//! A list of stages with the state of one sequence.
+
+mod scratch;
+mod trail;
+
+use std::fmt;
+
+use decode_core::{Logits, Rng, Sampler};
+
+use crate::plain::{self, Context};
+use crate::stage::Kind;
+use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
+use scratch::Scratch;
+use trail::Trail;
+
+const MAX_STAGES: usize = 256;
+/// Listing a distribution runs the chain once for each way that its coins can fall.
+const MAX_COINS: usize = 4;
+
+/// Stages in order, then a draw from the softmax over what they leave. It follows one sequence at a time.
+///
+/// A clone carries on exactly as the original would, random draws included.
+#[derive(Clone)]
+pub struct Chain {
+    stages: Vec<Stage>,
+    /// The stages that do something.
+    steps: Vec<Kind>,
+    seed: Option<u64>,
+    rng: Rng,
+    trail: Trail,
+    mu: f32,
+    /// With mirostat, the distribution of the last row, in which `commit` finds its token's surprise.
+    offered: Vec<(TokenId, f32)>,
+    scratch: Scratch,
+}
+
+impl Chain {
+    /// A chain that runs `stages` and then draws, with a random seed. With no stage it draws from the plain softmax.
+    pub fn new(stages: impl IntoIterator<Item = Stage>) -> Result<Self> {
+        let stages: Vec<Stage> = stages.into_iter().collect();
+        check_count("stages", stages.len(), MAX_STAGES)?;
+        stages.iter().try_for_each(Stage::check)?;
+        let steps: Vec<Kind> = stages.iter().filter_map(|stage| stage.kind().simplified()).collect();
+        check_count("xtc stages with a probability below 1", steps.iter().filter_map(Kind::chance).count(), MAX_COINS)?;
+        if let Some([stage, next]) = steps.windows(2).find(|pair| pair[0].mirostat().is_some()) {
+            return Err(Error::StageAfterDraw { stage: stage.name(), next: next.name() });
+        }
+        let trail = Trail::new(steps.iter().map(Kind::lookback).max().unwrap_or(0));
+        let (rng, scratch) = (Rng::new(Rng::random_seed()), Scratch::default());
+        let mut chain = Self { stages, steps, seed: None, rng, trail, mu: 0.0, offered: Vec::new(), scratch };
+        chain.start(&[]);
+        Ok(chain)
+    }
+
+    /// A chain that runs `stages` and then picks the largest logit: `stages` followed by a temperature of 0.
+    pub fn greedy(stages: impl IntoIterator<Item = Stage>) -> Result<Self> {
+        Self::new(stages.into_iter().chain([Stage::temp(0.0)]))
+    }
+
+    /// Fixes the random draws: the same seed and rows give the same tokens, at any SIMD level.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), rng: Rng::new(seed), ..self }
+    }
+
+    /// The stages, as given.
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// Mirostat's running limit on surprise, in bits, if the chain has one.
+    pub fn mu(&self) -> Option<f32> {
+        self.mirostat().map(|_| self.mu)
+    }
+
+    /// Fails if a stage names a token id of `vocab_size` or more. Unchecked, such ids are ignored.
+    pub fn check_vocab_size(&self, vocab_size: usize) -> Result<()> {
+        self.stages.iter().try_for_each(|stage| match stage.kind() {
+            Kind::Edit(rule) => rule.check_vocab_size(vocab_size),
+            _ => Ok(()),
+        })
+    }
+
+    /// Begins a sequence after `prompt`, forgetting any earlier one. The random draws carry on.
+    pub fn start(&mut self, prompt: &[TokenId]) {
+        self.trail.start(prompt);
+        self.mu = self.mirostat().map_or(0.0, |(tau, _)| 2.0 * tau);
+        self.offered.clear();
+        for step in &mut self.steps {
+            if let Kind::Custom(stage) = step {
+                stage.start(prompt);
+            }
+        }
+    }
+
+    /// Forgets the sequence and, if a seed was given, goes back to its first draw.
+    pub fn reset(&mut self) {
+        self.start(&[]);
+        if let Some(seed) = self.seed {
+            self.rng = Rng::new(seed);
+        }
+    }
+
+    /// Picks a token. That uses up a random draw, but the history changes only on [`commit`](Self::commit).
+    pub fn sample<'a>(&mut self, row: impl Into<Row<'a>>) -> Result<TokenId> {
+        self.sample_row(row.into())
+    }
+
+    /// Adds `token` to the sequence. Mirostat learns from it if the row last sampled or listed could have given it.
+    pub fn commit(&mut self, token: TokenId) {
+        self.trail.push(token);
+        if let (Some((tau, eta)), Some((_, p))) = (self.mirostat(), self.offered.iter().find(|(id, _)| *id == token)) {
+            self.mu = (self.mu - eta * (-p.log2() - tau)).clamp(f32::MIN, f32::MAX);
+        }
+        self.offered.clear();
+        for step in &mut self.steps {
+            if let Kind::Custom(stage) = step {
+                stage.commit(token);
+            }
+        }
+    }
+
+    /// Replaces `out` with what [`sample`](Self::sample) draws from: every token whose probability is above zero, in
+    /// any order. It uses no random draw, so for XTC it gives the mixture of running and not running.
+    pub fn distribution<'a>(&mut self, row: impl Into<Row<'a>>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        self.offered.clear();
+        self.list(row.into(), out)?;
+        if self.mirostat().is_some() {
+            self.offered.extend_from_slice(out);
+        }
+        Ok(())
+    }
+
+    /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, before any mask or stage.
+    pub fn top_logprobs_before<'a>(&mut self, row: impl Into<Row<'a>>, n: usize, out: &mut Vec<(TokenId, f32)>) {
+        let (row, Scratch { peaks, copy, .. }) = (row.into().masked(None), &mut self.scratch);
+        let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| {
+            row.copy_into(copy);
+            copy
+        }));
+        let softmax = scanned.log_softmax();
+        scanned.top_k(n, out);
+        out.iter_mut().for_each(|(_, logit)| *logit = softmax.of(*logit));
+    }
+
+    /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, after the last stage.
+    pub fn top_logprobs_after<'a>(
+        &mut self,
+        row: impl Into<Row<'a>>,
+        n: usize,
+        out: &mut Vec<(TokenId, f32)>,
+    ) -> Result<()> {
+        self.list(row.into(), out)?;
+        let falling = |a: &(TokenId, f32), b: &(TokenId, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if n < out.len() {
+            out.select_nth_unstable_by(n, falling);
+            out.truncate(n);
+        }
+        out.sort_unstable_by(falling);
+        out.iter_mut().for_each(|(_, p)| *p = p.ln());
+        Ok(())
+    }
+
+    /// Runs the stages on `candidates` one by one, sets each `p`, and selects a token, as `llama_sampler_apply` does.
+    ///
+    /// This is the plain path. [`sample`](Self::sample) is far faster on a whole row; it draws from the same
+    /// distribution, but not the same token for a given seed.
+    pub fn apply(&mut self, candidates: &mut TokenDataArray) -> Result<TokenId> {
+        let (mut rng, coins) = self.toss();
+        self.offered.clear();
+        candidates.select(None);
+        plain::ban_nan(candidates);
+        let context = Context { history: self.trail.history(), vocab_size: candidates.len(), mu: self.mu, coins };
+        plain::run(&mut self.steps, candidates, None, context, &mut self.scratch.edits)?;
+        candidates.softmax();
+        if self.mirostat().is_some() {
+            self.offered.extend(candidates.iter().filter(|c| c.p > 0.0).map(|c| (c.id, c.p)));
+        }
+        let index = plain::pick(candidates.iter().map(|candidate| candidate.p), rng.uniform())?;
+        candidates.select(index);
+        Ok(candidates[index].id)
+    }
+
+    fn mirostat(&self) -> Option<(f32, f32)> {
+        self.steps.last()?.mirostat()
+    }
+
+    /// A generator for one token, and how its coins fall. However many draws a token needs, it costs the chain one.
+    fn toss(&mut self) -> (Rng, u32) {
+        let mut rng = Rng::new(self.rng.next_u64());
+        let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
+        let coins = chances.map(|(bit, chance)| u32::from(rng.uniform() < chance) << bit).sum();
+        (rng, coins)
+    }
+
+    fn sample_row(&mut self, row: Row<'_>) -> Result<TokenId> {
+        let (mut rng, coins) = self.toss();
+        if self.mirostat().is_none() {
+            let context = Context { history: self.trail.history(), vocab_size: row.len(), mu: self.mu, coins };
+            return self.scratch.sample(&mut self.steps, row, context, &mut rng);
+        }
+        let mut offered = std::mem::take(&mut self.offered);
+        offered.clear();
+        offered.reserve(row.len());
+        self.list(row, &mut offered)?;
+        self.offered = offered;
+        Ok(self.offered[plain::pick(self.offered.iter().map(|&(_, p)| p), rng.uniform())?].0)
+    }
+
+    fn list(&mut self, row: Row<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        out.clear();
+        let outcomes = 1 << self.steps.iter().filter_map(Kind::chance).count();
+        for coins in 0..outcomes {
+            let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
+            let share: f64 = chances.map(|(bit, p)| if coins >> bit & 1 == 1 { p } else { 1.0 - p }).product();
+            let context = Context { history: self.trail.history(), vocab_size: row.len(), mu: self.mu, coins };
+            let survivors = self.scratch.survivors(&mut self.steps, row, context)?;
+            out.extend(survivors.map(|(token, p)| (token, p * share as f32)).filter(|&(_, p)| p > 0.0));
+        }
+        if outcomes > 1 {
+            out.sort_unstable_by_key(|&(token, p)| (token, p.to_bits()));
+            out.dedup_by(|next, kept| {
+                kept.1 += if next.0 == kept.0 { next.1 } else { 0.0 };
+                next.0 == kept.0
+            });
+        }
+        Ok(())
+    }
+}
+
+fn check_count(what: &'static str, count: usize, limit: usize) -> Result<()> {
+    if count > limit { Err(Error::TooManyStages { what, count, limit }) } else { Ok(()) }
+}
+
+impl Sampler for Chain {
+    fn start(&mut self, prompt: &[TokenId]) {
+        self.start(prompt);
+    }
+
+    fn sample(&mut self, logits: Logits<'_>) -> decode_core::Result<TokenId> {
+        Ok(self.sample(logits)?)
+    }
+
+    fn distribution(&mut self, logits: Logits<'_>, out: &mut Vec<(TokenId, f32)>) -> decode_core::Result<()> {
+        Ok(self.distribution(logits, out)?)
+    }
+
+    fn commit(&mut self, token: TokenId) {
+        self.commit(token);
+    }
+}
+
+impl fmt::Debug for Chain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chain").field("stages", &self.stages).field("seed", &self.seed).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+use decode_core::Rng;
+use decode_core::row::{Peaks, argmax};
+
+use crate::edit::Edits;
+use crate::fast::{Dense, Proposal};
+use crate::plain::{self, Context};
+use crate::stage::Kind;
+use crate::{Error, Result, Row, TokenDataArray, TokenId};
+
+/// The buffers that take a row through the stages. They carry nothing from one row to the next.
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    pub(super) candidates: TokenDataArray,
+    pub(super) edits: Edits,
+    pub(super) peaks: Peaks,
+    pub(super) copy: Vec<f32>,
+    found: Vec<(TokenId, f32)>,
+}
+
+impl Clone for Scratch {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Scratch {
+    /// Draws a token.
+    pub(super) fn sample(
+        &mut self,
+        steps: &mut [Kind],
+        row: Row<'_>,
+        context: Context<'_>,
+        rng: &mut Rng,
+    ) -> Result<TokenId> {
+        match self.run(steps, row, context, Some(rng))? {
+            Proposal::Kept(token) => return Ok(token),
+            Proposal::Borderline(token) if self.candidates.iter().any(|c| c.id == token) => return Ok(token),
+            _ => {}
+        }
+        self.candidates.weigh();
+        Ok(self.candidates[plain::pick(self.candidates.iter().map(|candidate| candidate.p), rng.uniform())?].id)
+    }
+
+    /// The tokens whose probability is above zero.
+    pub(super) fn survivors(
+        &mut self,
+        steps: &mut [Kind],
+        row: Row<'_>,
+        context: Context<'_>,
+    ) -> Result<impl Iterator<Item = (TokenId, f32)> + use<'_>> {
+        self.run(steps, row, context, None)?;
+        self.candidates.softmax();
+        let mut survivors = self.candidates.iter().filter(|c| c.p > 0.0).map(|c| (c.id, c.p)).peekable();
+        survivors.peek().ok_or(Error::NothingToPick)?;
+        Ok(survivors)
+    }
+
+    /// Leaves the survivors in `candidates`, unless `rng` is given and a draw is kept without them.
+    fn run(
+        &mut self,
+        steps: &mut [Kind],
+        row: Row<'_>,
+        context: Context<'_>,
+        rng: Option<&mut Rng>,
+    ) -> Result<Proposal> {
+        let (row, done) = edited(row, steps, context, &mut self.edits, &mut self.copy);
+        let steps = &mut steps[done..];
+        if rng.is_some() && matches!(steps, [Kind::Temp { t: ..=0.0 }]) {
+            return argmax(row).map(Proposal::Kept).ok_or(Error::NothingToPick);
+        }
+
+        let (mut proposal, mut start) = (Proposal::None, None);
+        if let Some((mut dense, taken)) = Dense::new(row, self.peaks.scan(row), steps) {
+            // Room for a list is made even when none is needed, so that the first row that needs one finds it.
+            self.found.clear();
+            self.found.reserve(row.len());
+            self.candidates.refill(row.len(), std::iter::empty());
+            proposal = rng.map_or(Proposal::None, |rng| dense.propose(&steps[taken..], rng));
+            if let Proposal::Kept(_) = proposal {
+                return Ok(proposal);
+            }
+            let shortlist = dense.shortlist(&steps[taken..], context.mu, &mut self.found, &mut self.candidates);
+            start = shortlist.map(|shortlist| (taken + shortlist.done, shortlist.whole));
+        }
+        let (done, whole) = start.unwrap_or_else(|| {
+            self.candidates.load(row);
+            plain::ban_nan(&mut self.candidates);
+            (0, None)
+        });
+        plain::run(&mut steps[done..], &mut self.candidates, whole, context, &mut self.edits)?;
+        Ok(proposal)
+    }
+}
+
+/// The row after its mask and the edits that lead `steps`, and how many those are. It is copied only if it changes.
+fn edited<'a>(
+    row: Row<'a>,
+    steps: &[Kind],
+    context: Context<'_>,
+    edits: &mut Edits,
+    copy: &'a mut Vec<f32>,
+) -> (&'a [f32], usize) {
+    let (mut untouched, mut done) = (row.as_slice(), 0);
+    if untouched.is_none() {
+        row.copy_into(copy);
+    }
+    while let Some(Kind::Edit(rule)) = steps.get(done) {
+        let edits = edits.find(rule, context.history);
+        match untouched {
+            Some(logits) if edits.is_empty() => copy.reserve(logits.len().saturating_sub(copy.len())),
+            _ => {
+                untouched.take().inspect(|_| row.copy_into(copy));
+                edits.apply_to_row(copy);
+            }
+        }
+        done += 1;
+    }
+    (untouched.unwrap_or(copy), done)
+}

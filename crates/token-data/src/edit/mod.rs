@@ -1,0 +1,88 @@
+//! The stages that change a few logits, chosen by the history.
+
+mod dry;
+mod penalties;
+mod table;
+
+pub use dry::Dry;
+pub use penalties::Penalties;
+use table::Table;
+
+use crate::stage::Rule;
+use crate::{History, TokenDataArray};
+
+/// The changes that one rule makes to a row. Its storage is reused from row to row.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Edits {
+    changes: Table,
+    /// Scratch space for finding repeats.
+    runs: Vec<usize>,
+}
+
+impl Edits {
+    /// Replaces the changes with those that `rule` makes after `history`.
+    pub(crate) fn find(&mut self, rule: &Rule, history: History<'_>) -> &Self {
+        let (changes, tokens) = (&mut self.changes, history.tokens());
+        changes.clear();
+        // Room comes before it is needed, so that a first repeat late in a sequence does not allocate.
+        let room = rule.lookback().min(EXPECTED_TOKENS);
+        changes.reserve(if let Rule::BadWords { words, .. } = rule { words.len() } else { room });
+        self.runs.reserve(room.saturating_sub(self.runs.len()));
+        match rule {
+            _ if rule.is_neutral() => {}
+            Rule::LogitBias { bias } => bias.iter().for_each(|&(token, value)| changes.entry(token).loss -= value),
+            Rule::Penalties(penalties) => penalties.find(history, changes),
+            Rule::RepetitionPenalty { penalty } => {
+                Penalties::new().last_n(usize::MAX).repeat(*penalty).find(history, changes);
+            }
+            Rule::Dry(dry) => dry.find(tokens, &mut self.runs, changes),
+            Rule::NoRepeatNgram { n } => {
+                dry::repeats(tokens, &mut self.runs).filter(|&(_, run)| run >= n - 1).for_each(|(token, _)| {
+                    changes.ban(token);
+                });
+                // A run of one has nothing before it, so even the first token completes one.
+                tokens.first().filter(|_| *n == 1).inspect(|&&token| changes.ban(token));
+            }
+            Rule::BadWords { words, end_tokens } => {
+                for (&last, lead) in words.iter().filter_map(|word| word.split_last()) {
+                    if tokens.ends_with(lead) && !(lead.is_empty() && end_tokens.contains(&last)) {
+                        changes.ban(last);
+                    }
+                }
+            }
+            Rule::MinNewTokens { n, end_tokens } => {
+                if history.generated().len() < *n {
+                    end_tokens.iter().for_each(|&token| changes.ban(token));
+                }
+            }
+        }
+        self
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    pub(crate) fn apply_to_row(&self, row: &mut [f32]) {
+        for (token, change) in self.changes.iter() {
+            if let Some(logit) = row.get_mut(token as usize) {
+                *logit = change.apply(*logit);
+            }
+        }
+    }
+
+    pub(crate) fn apply_to_candidates(&self, candidates: &mut TokenDataArray) {
+        for candidate in candidates.as_mut_slice() {
+            candidate.logit =
+                self.changes.get(candidate.id).map_or(candidate.logit, |change| change.apply(candidate.logit));
+        }
+    }
+}
+
+/// The last `count` of `tokens`, or all if there are no more.
+fn latest<T>(tokens: &[T], count: usize) -> &[T] {
+    &tokens[tokens.len().saturating_sub(count)..]
+}
+
+/// The tokens that a stage makes room for at once. Past that, room doubles as the history grows.
+pub(crate) const EXPECTED_TOKENS: usize = 1024;

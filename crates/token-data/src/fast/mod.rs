@@ -1,0 +1,54 @@
+//! Shortcuts on a dense row that give what the plain stages would, without a candidate for every token.
+
+mod rejection;
+mod shortlist;
+
+use decode_core::row::Scanned;
+pub(crate) use rejection::Proposal;
+
+use crate::plain::temperature;
+use crate::stage::Kind;
+
+/// A scanned row with a finite maximum, and a temperature that has not been applied to it yet.
+pub(crate) struct Dense<'a> {
+    row: &'a [f32],
+    scanned: Scanned<'a>,
+    t: f32,
+}
+
+impl<'a> Dense<'a> {
+    /// Takes over the first of `steps` if it is a temperature, and returns how many it took.
+    pub(crate) fn new(row: &'a [f32], scanned: Scanned<'a>, steps: &[Kind]) -> Option<(Self, usize)> {
+        let max = Some(scanned.max()).filter(|max| max.is_finite())?;
+        let t = match steps.first() {
+            Some(&Kind::Temp { t }) => Some(t),
+            Some(&Kind::TempExt { t, delta, exponent }) => {
+                Some(temperature::dynamic(t, delta, exponent, scanned.spread(1.0).entropy(), row.len()))
+            }
+            _ => None,
+        };
+        let t = t.filter(|&t| t > 0.0 && (max / t).is_finite());
+        Some((Self { row, scanned, t: t.unwrap_or(1.0) }, usize::from(t.is_some())))
+    }
+
+    /// The raw logit that lies `depth` below the maximum once the temperature is applied.
+    fn at_depth(&self, depth: f64) -> f32 {
+        (f64::from(self.scanned.max()) - f64::from(self.t) * depth) as f32
+    }
+
+    /// More than rounding can move a raw logit near `logit` by, on its way through the plain stages.
+    fn slack(&self, logit: f32) -> f32 {
+        (logit.abs() + self.scanned.max().abs()) * 1e-6 + self.t * 1e-5
+    }
+}
+
+/// More than the share of the mass by which a SIMD sum and a plain one can differ.
+const MARGIN: f64 = 1e-5;
+
+/// What `steps` divide the logits by, if that is all they do.
+fn only_temperature(steps: &[Kind]) -> Option<f32> {
+    steps.iter().try_fold(1.0, |product, step| match *step {
+        Kind::Temp { t } if t > 0.0 => Some(product * t).filter(|product: &f32| product.is_normal()),
+        _ => None,
+    })
+}

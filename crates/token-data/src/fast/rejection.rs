@@ -1,0 +1,84 @@
+//! Draws from the whole row, then asks whether the chain would have kept the token. Nothing is listed or sorted.
+
+use decode_core::Rng;
+use decode_core::row::Spread;
+
+use super::{Dense, MARGIN, only_temperature};
+use crate::TokenId;
+use crate::stage::Kind;
+
+/// Rejected draws after which listing the survivors is the better bet. Stopping at any point keeps the draw exact.
+const TRIES: usize = 4;
+
+/// Past this, logits over the temperature are so coarse that dividing once and dividing twice differ.
+const LARGEST_TEMPERED: f32 = 1024.0;
+
+/// What came of drawing by rejection.
+pub(crate) enum Proposal {
+    /// The chain keeps this token, so it is the draw.
+    Kept(TokenId),
+    /// The token lies at the very edge of a cut. It is the draw if the list of survivors holds it.
+    Borderline(TokenId),
+    /// Draw from the list of survivors.
+    None,
+}
+
+impl Dense<'_> {
+    pub(crate) fn propose(&mut self, steps: &[Kind], rng: &mut Rng) -> Proposal {
+        let (cut, later) = match steps {
+            [cut @ Kind::MinP { min_keep: ..2, .. }, later @ ..] => (Some(cut), later),
+            [cut @ (Kind::TopP { p, min_keep: ..2 } | Kind::Typical { p, min_keep: ..2 }), later @ ..] if *p >= 0.5 => {
+                (Some(cut), later)
+            }
+            _ => (None, steps),
+        };
+        let max = self.scanned.max();
+        let fine = |t: &f32| t.is_normal() && (max / t).abs() < LARGEST_TEMPERED;
+        let Some(t) = only_temperature(later).map(|t| t * self.t).filter(fine) else { return Proposal::None };
+
+        let mut floor = match cut {
+            Some(&Kind::MinP { p, .. }) => self.at_depth(-f64::from(p).ln()),
+            _ => f32::MIN,
+        };
+        floor -= self.slack(floor);
+        let mut whole = None;
+        for _ in 0..TRIES {
+            let Some(token) = self.scanned.draw(t, floor, rng) else { break };
+            let logit = self.row[token as usize];
+            let kept = match cut {
+                Some(&Kind::MinP { p, .. }) => Some(logit / self.t >= max / self.t + p.ln()),
+                Some(&Kind::TopP { p, .. }) => self.within(logit, max, p, &mut whole),
+                Some(&Kind::Typical { p, .. }) => {
+                    let centre = whole.get_or_insert_with(|| self.scanned.spread(self.t)).mean_depth();
+                    self.within(logit, self.at_depth(centre), p, &mut whole)
+                }
+                _ => Some(true),
+            };
+            match kept {
+                Some(true) => return Proposal::Kept(token),
+                None => return Proposal::Borderline(token),
+                // Every cut but typical, which can drop the best tokens, also drops whatever is lower.
+                Some(false) if !matches!(cut, Some(Kind::Typical { .. })) => floor = logit.next_up(),
+                Some(false) => {}
+            }
+        }
+        Proposal::None
+    }
+
+    /// Whether the tokens nearer to `centre` than `logit` hold less than the share `p`, unless it is too close to call.
+    fn within(&self, logit: f32, centre: f32, p: f32, whole: &mut Option<Spread>) -> Option<bool> {
+        let (distance, slack, p) = ((logit - centre).abs(), self.slack(logit), f64::from(p));
+        let mass_within = |radius: f32| self.scanned.mass(self.t, centre - radius..=centre + radius);
+        let with_ties = mass_within(distance + slack);
+        let before_at_most = with_ties - f64::from((logit / self.t - self.scanned.max() / self.t).exp());
+        // The whole mass is at least `with_ties`, which settles most draws without a pass over the row.
+        if before_at_most < (p - MARGIN) * with_ties {
+            return Some(true);
+        }
+        let mass = whole.get_or_insert_with(|| self.scanned.spread(self.t)).mass();
+        if before_at_most < (p - MARGIN) * mass {
+            return Some(true);
+        }
+        (mass_within(distance - slack) > (p + MARGIN) * mass).then_some(false)
+    }
+}

@@ -1,0 +1,139 @@
+use super::custom::BoxedStage;
+use crate::{Dry, Penalties, TokenId};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Edit(Rule),
+    TopK { k: usize },
+    TopKTies { k: usize },
+    TopP { p: f32, min_keep: usize },
+    MinP { p: f32, min_keep: usize },
+    Typical { p: f32, min_keep: usize },
+    TopNSigma { n: f32 },
+    EpsilonCutoff { epsilon: f32, min_keep: usize },
+    EtaCutoff { epsilon: f32, min_keep: usize },
+    Xtc { probability: f32, threshold: f32, min_keep: usize },
+    Temp { t: f32 },
+    TempExt { t: f32, delta: f32, exponent: f32 },
+    Mirostat { tau: f32, eta: f32, m: usize },
+    MirostatV2 { tau: f32, eta: f32 },
+    Custom(Box<dyn BoxedStage>),
+}
+
+/// A stage that changes a few logits, chosen by the history alone.
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    LogitBias { bias: Vec<(TokenId, f32)> },
+    Penalties(Penalties),
+    RepetitionPenalty { penalty: f32 },
+    Dry(Dry),
+    NoRepeatNgram { n: usize },
+    BadWords { words: Vec<Vec<TokenId>>, end_tokens: Vec<TokenId> },
+    MinNewTokens { n: usize, end_tokens: Vec<TokenId> },
+}
+
+impl Kind {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Edit(rule) => rule.name(),
+            Self::TopK { .. } => "top_k",
+            Self::TopKTies { .. } => "top_k_ties",
+            Self::TopP { .. } => "top_p",
+            Self::MinP { .. } => "min_p",
+            Self::Typical { .. } => "typical",
+            Self::TopNSigma { .. } => "top_n_sigma",
+            Self::EpsilonCutoff { .. } => "epsilon_cutoff",
+            Self::EtaCutoff { .. } => "eta_cutoff",
+            Self::Xtc { .. } => "xtc",
+            Self::Temp { .. } => "temp",
+            Self::TempExt { .. } => "temp_ext",
+            Self::Mirostat { .. } => "mirostat",
+            Self::MirostatV2 { .. } => "mirostat_v2",
+            Self::Custom(stage) => stage.name(),
+        }
+    }
+
+    /// The simplest stage that does the same, or none if this one does nothing.
+    pub(crate) fn simplified(&self) -> Option<Self> {
+        let neutral = match *self {
+            Self::TempExt { t, delta, .. } if delta <= 0.0 => return Self::Temp { t }.simplified(),
+            Self::Edit(ref rule) => rule.is_neutral(),
+            Self::TopK { k } => k == 0,
+            Self::TopP { p, .. } | Self::Typical { p, .. } => p >= 1.0,
+            Self::MinP { p, .. } => p <= 0.0,
+            Self::TopNSigma { n } => n <= 0.0,
+            Self::Xtc { probability, threshold, .. } => probability <= 0.0 || threshold > 0.5,
+            Self::Temp { t } => t == 1.0,
+            _ => false,
+        };
+        (!neutral).then(|| self.clone())
+    }
+
+    /// How many of the latest tokens the stage can need.
+    pub(crate) fn lookback(&self) -> usize {
+        match self {
+            Self::Edit(rule) => rule.lookback(),
+            Self::Custom(_) => usize::MAX,
+            _ => 0,
+        }
+    }
+
+    /// The chance that the stage runs, if a coin decides.
+    pub(crate) fn chance(&self) -> Option<f64> {
+        match *self {
+            Self::Xtc { probability, .. } if probability < 1.0 => Some(f64::from(probability)),
+            _ => None,
+        }
+    }
+
+    /// Mirostat's `tau` and `eta`.
+    pub(crate) fn mirostat(&self) -> Option<(f32, f32)> {
+        match *self {
+            Self::Mirostat { tau, eta, .. } | Self::MirostatV2 { tau, eta } => Some((tau, eta)),
+            _ => None,
+        }
+    }
+
+    /// Whether the outcome can depend on how many candidates are at minus infinity.
+    pub(crate) fn counts_banned(&self) -> bool {
+        matches!(self, Self::TempExt { .. } | Self::Xtc { min_keep: 2.., .. } | Self::Custom(_))
+    }
+}
+
+impl Rule {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::LogitBias { .. } => "logit_bias",
+            Self::Penalties(_) => "penalties",
+            Self::RepetitionPenalty { .. } => "repetition_penalty",
+            Self::Dry(_) => "dry",
+            Self::NoRepeatNgram { .. } => "no_repeat_ngram",
+            Self::BadWords { .. } => "bad_words",
+            Self::MinNewTokens { .. } => "min_new_tokens",
+        }
+    }
+
+    pub(crate) fn lookback(&self) -> usize {
+        match self {
+            Self::LogitBias { .. } => 0,
+            Self::Penalties(Penalties { last_n, .. }) | Self::Dry(Dry { last_n, .. }) => *last_n,
+            Self::RepetitionPenalty { .. } | Self::NoRepeatNgram { .. } => usize::MAX,
+            Self::BadWords { words, .. } => words.iter().map(Vec::len).max().unwrap_or(0),
+            Self::MinNewTokens { n, .. } => *n,
+        }
+    }
+
+    pub(crate) fn is_neutral(&self) -> bool {
+        match self {
+            Self::LogitBias { bias } => bias.is_empty(),
+            Self::Penalties(Penalties { last_n, repeat, frequency, presence, .. }) => {
+                *last_n == 0 || (*repeat, *frequency, *presence) == (1.0, 0.0, 0.0)
+            }
+            Self::RepetitionPenalty { penalty } => *penalty == 1.0,
+            Self::Dry(dry) => dry.multiplier == 0.0 || dry.base < 1.0 || dry.last_n == 0,
+            Self::NoRepeatNgram { .. } => false,
+            Self::BadWords { words, .. } => words.is_empty(),
+            Self::MinNewTokens { n, end_tokens } => *n == 0 || end_tokens.is_empty(),
+        }
+    }
+}

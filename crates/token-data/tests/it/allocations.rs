@@ -1,0 +1,32 @@
+use token_data::{Row, Stage, TokenMask};
+
+use crate::common::{benchmark_chains, chain, real_row};
+use crate::traps::one_of_each;
+
+/// One peaked row warms the chain for rows of every shape.
+fn allocations(stages: Vec<Stage>, mask: Option<&TokenMask>, tokens: usize) -> u64 {
+    let mut chain = chain(stages);
+    let mut step = |index: usize| {
+        let token = chain.sample(Row::f32(&real_row(index % 24)[..2048]).masked(mask)).unwrap();
+        chain.commit(token);
+    };
+    step(0);
+    allocation_counter::measure(|| (1..tokens).for_each(&mut step)).count_total
+}
+
+#[test]
+fn the_benchmark_chains_never_allocate_once_warm() {
+    for stages in benchmark_chains() {
+        assert_eq!(allocations(stages.clone(), None, 1500), 0, "{stages:?}");
+    }
+}
+
+#[test]
+fn no_stage_allocates_once_warm() {
+    let mut mask = TokenMask::new(2000);
+    mask.allow_all();
+    for stage in one_of_each() {
+        assert_eq!(allocations(vec![stage.clone()], None, 100), 0, "{stage:?}");
+        assert_eq!(allocations(vec![Stage::top_k(99), stage.clone()], Some(&mask), 100), 0, "{stage:?}");
+    }
+}

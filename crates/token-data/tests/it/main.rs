@@ -1,0 +1,12 @@
+//! The crate's tests, in one binary.
+
+mod allocations;
+mod candidates;
+mod chain;
+mod common;
+mod draws;
+mod history;
+mod paths;
+mod settings;
+mod traps;
+mod vectors;
