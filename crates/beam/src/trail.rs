@@ -3,7 +3,7 @@
 use decode_core::TokenId;
 
 /// The last token of a sequence in a [`Trail`], or `None` for the empty sequence.
-pub(crate) type Tail = Option<usize>;
+pub(crate) type Tail = Option<u32>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Trail {
@@ -29,12 +29,12 @@ impl Trail {
             Some(freed) => *freed = link,
             None => self.links.push(link),
         }
-        Some(index)
+        Some(index as u32)
     }
 
     /// A sequence's links, from its last token to its first.
     pub(crate) fn backwards(&self, tail: Tail) -> impl Iterator<Item = &Link> {
-        std::iter::successors(tail, |&index| self.links[index].before).map(|index| &self.links[index])
+        std::iter::successors(tail, |&index| self.links[index as usize].before).map(|index| &self.links[index as usize])
     }
 
     /// Frees the links that no sequence of `tails` uses. It waits until their number has doubled, which keeps the cost
@@ -44,7 +44,7 @@ impl Trail {
             return;
         }
         for mut tail in tails {
-            while let Some(link) = tail.map(|index| &mut self.links[index]).filter(|link| !link.reached) {
+            while let Some(link) = tail.map(|index| &mut self.links[index as usize]).filter(|link| !link.reached) {
                 link.reached = true;
                 tail = link.before;
             }
