@@ -71,13 +71,16 @@ impl Edges {
     }
 
     /// The place of `token` in the block.
-    #[inline]
+    #[inline(always)]
     pub(super) fn rank(&self, block: Block, token: TokenId) -> Option<usize> {
         let ranked = self.ranked(block).iter().position(|edge| edge.token == token);
         if ranked.is_some() || block.len as usize <= RANKED {
             return ranked;
         }
-        let key = (block.owner, token);
+        self.filed_rank((block.owner, token))
+    }
+
+    fn filed_rank(&self, key: (StateId, TokenId)) -> Option<usize> {
         self.unranked.find(self.hasher.hash_one(key), |entry| entry.key == key).map(|entry| entry.rank as usize)
     }
 

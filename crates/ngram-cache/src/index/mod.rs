@@ -48,6 +48,10 @@ impl Match {
     pub(crate) fn empty(root: StateId) -> Self {
         Self { state: root, len: 0 }
     }
+
+    pub(crate) fn capped(self) -> Self {
+        Self { len: self.len.min(MAX_MATCH as u32), ..self }
+    }
 }
 
 /// What has come after a match.
@@ -58,8 +62,13 @@ pub(crate) struct Followers<'a> {
     pub(crate) total: u32,
     pub(crate) latest: TokenId,
     pub(crate) generated: bool,
-    /// The commonest first. It is empty when `latest` is the only one.
-    pub(crate) ranked: &'a [Edge],
+    /// Tokens appended since `latest`.
+    pub(crate) age: u32,
+    /// The commonest, and of those the latest.
+    pub(crate) favourite: TokenId,
+    pub(crate) favourite_count: u32,
+    /// The next commonest, in order.
+    pub(crate) others: &'a [Edge],
 }
 
 /// Any number of automata that share storage, each reached from its own root.
@@ -153,11 +162,26 @@ impl Index {
         (link != NONE).then(|| Match { state: link, len: self.state(link).len.into() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn followers(&self, at: Match) -> Followers<'_> {
-        let &State { degree, total, latest, generated, .. } = self.state(at.state);
+        let &State { degree, total, latest, place, generated, .. } = self.state(at.state);
         let ranked = if degree > 1 { self.edges.ranked(self.block(at.state)) } else { &[] };
-        Followers { match_len: at.len, distinct: degree, total, latest, generated, ranked }
+        let (favourite, favourite_count, others) = match ranked {
+            [first, others @ ..] => (first.token, first.count, others),
+            [] => (latest, total, ranked),
+        };
+        let age = self.appended - place;
+        Followers {
+            match_len: at.len,
+            distinct: degree,
+            total,
+            latest,
+            generated,
+            age,
+            favourite,
+            favourite_count,
+            others,
+        }
     }
 
     /// Where the latest follower of a match is, among all the tokens appended.
@@ -179,7 +203,7 @@ impl Index {
         (self.state(id).len + 1).min(MAX_MATCH as u8)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rank(&self, id: StateId, token: TokenId) -> Option<usize> {
         match self.state(id).degree {
             0 => None,
@@ -263,13 +287,5 @@ impl Index {
 pub(crate) fn reserve_tightly<T>(items: &mut Vec<T>, additional: usize) {
     if items.capacity() - items.len() < additional {
         items.reserve_exact(additional.max(items.len() / 8).max(16));
-    }
-}
-
-impl Followers<'_> {
-    /// The commonest, and of those the latest.
-    #[inline]
-    pub(crate) fn favourite(&self) -> Option<TokenId> {
-        self.ranked.first().map(|edge| edge.token).or((self.total > 0).then_some(self.latest))
     }
 }

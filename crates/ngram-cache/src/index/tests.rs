@@ -62,7 +62,8 @@ fn the_ranked_followers_are_the_commonest() {
         expected.sort_by(|a, b| b.cmp(a));
         let followers = index.followers(Match::empty(root));
         assert_eq!((followers.distinct as usize, followers.total), (counts.len(), expected.iter().sum()));
-        for (edge, count) in followers.ranked.iter().zip(expected) {
+        assert_eq!((followers.favourite_count, counts[&followers.favourite]), (expected[0], expected[0]));
+        for (edge, &count) in followers.others.iter().zip(&expected[1..]) {
             assert_eq!((edge.count, counts[&edge.token]), (count, count));
         }
     }

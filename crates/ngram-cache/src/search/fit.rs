@@ -36,12 +36,14 @@ struct Sample {
 }
 
 fn sample(sources: Sources<'_>, cursor: Cursor, next: TokenId) -> Option<Sample> {
-    let panel = Panel::hear(sources, cursor)?;
+    let panel = Some(Panel::hear(sources, &cursor)).filter(|panel| !panel.is_miss())?;
     let (mut right, mut uncast) = ([0.0; VOTERS], [1.0_f32; VOTERS]);
-    panel.votes(&[1.0; VOTERS], 0.0, |voter, token, part| {
-        uncast[voter] = (uncast[voter] - part).max(0.0);
-        right[voter] += if token == next { part } else { 0.0 };
-    });
+    for voter in 0..VOTERS {
+        panel.votes(&std::array::from_fn(|other| f32::from(other == voter)), f32::MIN_POSITIVE, |token, part| {
+            uncast[voter] = (uncast[voter] - part).max(0.0);
+            right[voter] += if token == next { part } else { 0.0 };
+        });
+    }
     let named = right != [0.0; VOTERS];
     Some(Sample { features: panel.features(), right: if named { right } else { uncast }, named })
 }

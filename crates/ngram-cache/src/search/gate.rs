@@ -1,5 +1,8 @@
 //! How far each voter is trusted: a network with one small hidden layer, whose weights `fit` finds.
 
+use decode_core::SimdLevel;
+use fearless_simd::{Level, dispatch};
+
 use super::panel::{FEATURES, VOTERS};
 
 pub(super) const HIDDEN: usize = 16;
@@ -13,23 +16,28 @@ pub(super) struct Gate {
 impl Gate {
     /// Shares that add up to 1.
     pub(super) fn trust(&self, features: &[f32; FEATURES]) -> [f32; VOTERS] {
-        self.shares(&self.activations(features))
+        // The plain loops below are compiled once for each SIMD width. Every width adds in the same order.
+        dispatch!(Level::from(SimdLevel::current()), _simd => self.shares(&self.activations(features)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn activations(&self, features: &[f32; FEATURES]) -> [f32; HIDDEN] {
-        layer(&self.hidden, features).map(|sum| sum.max(0.0))
+        let mut sums = layer(&self.hidden, features);
+        sums.iter_mut().for_each(|sum| *sum = if *sum > 0.0 { *sum } else { 0.0 });
+        sums
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shares(&self, activations: &[f32; HIDDEN]) -> [f32; VOTERS] {
-        let weights = layer(&self.output, activations).map(exp2);
-        let scale = weights.iter().sum::<f32>().recip();
-        weights.map(|weight| weight * scale)
+        let mut weights = layer(&self.output, activations);
+        weights.iter_mut().for_each(|weight| *weight = exp2(*weight));
+        let scale = weights.chunks(4).map(|four| four.iter().sum::<f32>()).sum::<f32>().recip();
+        weights.iter_mut().for_each(|weight| *weight *= scale);
+        weights
     }
 }
 
-#[inline]
+#[inline(always)]
 fn layer<const N: usize>(rows: &[[f32; N]], inputs: &[f32]) -> [f32; N] {
     let mut sums = rows[inputs.len()];
     for (row, input) in rows.iter().zip(inputs) {
@@ -39,7 +47,7 @@ fn layer<const N: usize>(rows: &[[f32; N]], inputs: &[f32]) -> [f32; N] {
 }
 
 /// About 2^x: straight between whole powers. Unlike the standard library's, it vectorises and is the same everywhere.
-#[inline]
+#[inline(always)]
 fn exp2(x: f32) -> f32 {
     // Adding 384 puts 15 bits of the fraction, and above them the whole part, at the low end of the mantissa.
     f32::from_bits((x.clamp(-40.0, 40.0) + 383.0).to_bits() << 8 & 0x7fff_ff00)

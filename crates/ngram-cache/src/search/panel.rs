@@ -5,14 +5,17 @@
 
 use decode_core::TokenId;
 
-use super::cursor::{Cursor, RequestCursor, Sources};
-use crate::index::{Followers, Index, MAX_MATCH, Match};
+use super::cursor::{Cursor, Sources};
+use crate::index::{Followers, Index, Match};
 
 /// Matches heard from each source.
-const LEVELS: usize = 3;
+const LEVELS: usize = 2;
 const MATCHES: usize = 2 * LEVELS;
-const PER_MATCH: usize = 5;
-pub(super) const FEATURES: usize = MATCHES * PER_MATCH + 7;
+/// A token that has come after this many different ones is worth guessing in any context.
+const RECURRING: u32 = 3;
+const PER_MATCH: usize = 4;
+const COUNTS: usize = MATCHES * PER_MATCH + 8;
+pub(super) const FEATURES: usize = COUNTS + 4;
 
 /// Two voters for each match, one by its counts and one for its favourite; one for the latest follower of each
 /// source's longest match; one for the trail; and one that stands for every other token.
@@ -23,94 +26,105 @@ const TRAIL: usize = LATEST + 2;
 pub(super) struct Panel<'a> {
     /// The request's matches, then the stored ones, the longest first. One that is missing has no followers.
     matches: [Followers<'a>; MATCHES],
-    request: Option<RequestCursor>,
+    cursor: &'a Cursor,
     trail: Option<TokenId>,
 }
 
 impl<'a> Panel<'a> {
-    /// There is no panel when nothing speaks of this context at all.
-    pub(super) fn hear(sources: Sources<'a>, cursor: Cursor) -> Option<Self> {
-        let mut panel = Self { matches: Default::default(), request: cursor.request, trail: None };
-        let (request, stored) = panel.matches.split_at_mut(LEVELS);
+    #[inline(always)]
+    pub(super) fn hear(sources: Sources<'a>, cursor: &'a Cursor) -> Self {
+        let mut matches = [Followers::default(); MATCHES];
+        let mut trail = None;
         if let Some(at) = cursor.stored {
             let at = sources.stored.followed(at);
-            hear_source(sources.stored, at, stored);
             // A longer match could not be found again from a bare context.
-            stored[0].match_len = at.len.min(MAX_MATCH as u32);
+            hear_source(sources.stored, at.capped(), &mut matches[LEVELS..]);
         }
-        if let Some((text, RequestCursor { at, trail, .. })) = sources.request.zip(cursor.request) {
-            hear_source(text.index, at, request);
-            panel.trail = text.tokens.get(trail.next as usize).copied().filter(|_| trail.strength > 0);
+        if let (Some(text), Some(request)) = (sources.request, &cursor.request) {
+            hear_source(text.index, request.at, &mut matches[..LEVELS]);
+            trail = text.tokens.get(request.trail.next as usize).copied().filter(|_| request.trail.strength > 0);
         }
-        (request[0].match_len > 0 || stored[0].match_len > 0 || panel.trail.is_some()).then_some(panel)
+        Self { matches, cursor, trail }
     }
 
-    /// Numbers from 0 to about 2 that say how reliable the voters are. None depends on what a token id means.
+    /// Whether there is nothing to go by. With no match, a request falls back on the commonest tokens, if any recur.
+    pub(super) fn is_miss(&self) -> bool {
+        let (own, stored) = (&self.matches[0], &self.matches[LEVELS]);
+        let falls_back = self.cursor.request.is_some() && own.favourite_count.max(stored.favourite_count) >= RECURRING;
+        own.match_len == 0 && stored.match_len == 0 && self.trail.is_none() && !falls_back
+    }
+
+    /// Numbers from 0 to about 3 that say how reliable the voters are. None depends on what a token id means.
+    #[inline(always)]
     pub(super) fn features(&self) -> [f32; FEATURES] {
-        let mut features = [0.0; FEATURES];
-        let (per_match, rest) = features.as_chunks_mut::<PER_MATCH>();
-        let _ = rest;
-        let favourites = self.matches.each_ref().map(Followers::favourite);
-        for (index, followers) in self.matches.iter().enumerate().filter(|(_, followers)| followers.total > 0) {
-            let rivals = if index < LEVELS { &favourites[LEVELS..] } else { &favourites[..LEVELS] };
-            let agree = rivals.iter().chain([&self.trail]).filter(|&&rival| rival == favourites[index]).count();
-            per_match[index] = [
-                magnitude(followers.match_len.min(256)),
-                magnitude(followers.total.min(8192)),
-                magnitude(followers.distinct.min(2048) - 1),
-                f32::from(followers.generated),
-                agree as f32 * 0.5,
-            ];
-        }
-        if let Some(RequestCursor { trail, copying, generated, .. }) = self.request {
-            let trailed = f32::from(self.trail.is_some());
-            features[MATCHES * PER_MATCH..].copy_from_slice(&[
-                trailed * magnitude(trail.run.min(256)),
-                trailed * magnitude(trail.strength.min(256)),
-                trailed * magnitude(trail.strayed.min(32)),
-                f32::from(self.trail.is_some() && self.trail == favourites[0]),
-                copying,
-                magnitude(generated.min(255)) * 0.5,
-                f32::from(self.matches[0].favourite() == Some(self.matches[0].latest)),
+        let mut counts = [0; COUNTS];
+        let (own, stored) = (&self.matches[0], &self.matches[LEVELS]);
+        let trail = self.trail.unwrap_or(TokenId::MAX);
+        for (index, followers) in self.matches.iter().enumerate() {
+            let rivals = &self.matches[if index < LEVELS { LEVELS } else { 0 }..][..2];
+            let agrees = |token| u32::from((followers.total > 0) & (followers.favourite == token));
+            let agreement = 4 * agrees(rivals[0].favourite) + 2 * agrees(rivals[1].favourite) + agrees(trail);
+            counts[index * PER_MATCH..][..PER_MATCH].copy_from_slice(&[
+                followers.match_len,
+                followers.total,
+                followers.distinct.saturating_sub(1),
+                agreement,
             ]);
         }
+        let mut copying = 0.0;
+        counts[COUNTS - 8] = stored.age / 64;
+        counts[COUNTS - 7] = own.age / 4;
+        if let Some(request) = &self.cursor.request {
+            let trail = if self.trail.is_some() { request.trail } else { Default::default() };
+            counts[COUNTS - 6..COUNTS - 2].copy_from_slice(&[
+                trail.run,
+                trail.strength,
+                trail.strayed,
+                request.generated.min(255),
+            ]);
+            copying = request.copying;
+        }
+        let mut features = [0.0; FEATURES];
+        features.iter_mut().zip(counts).for_each(|(feature, count)| *feature = magnitude(count));
+        let flags = [own.generated, stored.generated, own.favourite == own.latest];
+        features[COUNTS..].copy_from_slice(&[flags[0].into(), flags[1].into(), flags[2].into(), copying]);
         features
     }
 
-    /// Calls `vote` with a voter, a token, and the part of the voter's trust that goes to it, unless below `floor`.
-    pub(super) fn votes(&self, trust: &[f32; VOTERS], floor: f32, mut vote: impl FnMut(usize, TokenId, f32)) {
-        let mut single = |voter: usize, token| {
-            if trust[voter] >= floor {
-                vote(voter, token, trust[voter]);
-            }
-        };
-        self.trail.into_iter().for_each(|token| single(TRAIL, token));
+    /// Calls `vote` with a token and a part of some voter's `trust`. Parts below `floor` may be left out.
+    #[inline(always)]
+    pub(super) fn votes(&self, trust: &[f32; VOTERS], floor: f32, mut vote: impl FnMut(TokenId, f32)) {
+        if let Some(token) = self.trail {
+            vote(token, trust[TRAIL]);
+        }
         for (index, followers) in self.matches.iter().enumerate() {
-            let Some(favourite) = followers.favourite() else { continue };
-            single(MATCHES + index, favourite);
+            if followers.total == 0 {
+                continue;
+            }
             if index % LEVELS == 0 {
-                single(LATEST + index / LEVELS, followers.latest);
+                vote(followers.latest, trust[LATEST + index / LEVELS]);
             }
-            if followers.distinct == 1 {
-                single(index, favourite);
-            }
-        }
-        for (voter, followers) in self.matches.iter().enumerate() {
-            let unit = trust[voter] / followers.total as f32;
-            for edge in followers.ranked.iter().take_while(|edge| unit * edge.count as f32 >= floor) {
-                vote(voter, edge.token, unit * edge.count as f32);
+            let unit = trust[index] / followers.total as f32;
+            vote(followers.favourite, trust[MATCHES + index] + unit * followers.favourite_count as f32);
+            for edge in followers.others.iter().take_while(|edge| unit * edge.count as f32 >= floor) {
+                vote(edge.token, unit * edge.count as f32);
             }
         }
     }
 }
 
-fn hear_source<'a>(index: &'a Index, longest: Match, levels: &mut [Followers<'a>]) {
-    for (level, at) in levels.iter_mut().zip(std::iter::successors(Some(longest), |&at| index.shorter(at))) {
+#[inline(always)]
+fn hear_source<'a>(index: &'a Index, mut at: Match, levels: &mut [Followers<'a>]) {
+    for level in levels {
         *level = index.followers(at);
+        let Some(shorter) = index.shorter(at) else { break };
+        at = shorter;
     }
 }
 
-/// A quarter of log2(1 + n), straight between powers of two. Read from the float's bits, it is the same everywhere.
+/// A quarter of log2(1 + n), straight between powers of two, and level past the largest counts that were fitted.
+#[inline(always)]
 fn magnitude(n: u32) -> f32 {
-    (((n as i32 + 1) as f32).to_bits() as i32 - 1_f32.to_bits() as i32) as f32 / (4 << 23) as f32
+    let bits = (n as i32 as f32 + 1.0).clamp(1.0, 8192.0).to_bits();
+    (bits as i32 - 1_f32.to_bits() as i32) as f32 / (4 << 23) as f32
 }
