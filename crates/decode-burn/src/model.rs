@@ -1,0 +1,135 @@
+use std::fmt;
+
+use burn::tensor::{Device, Tensor};
+use decode_checkpoint::Checkpoint;
+use decode_core::{Limits, Model, Node, NodeId, NodeTable, Rows};
+
+use crate::cache::{SLOT_GROUP, Store};
+use crate::pass::{check_tensor, indices};
+use crate::rows::DeviceRows;
+use crate::{Error, Network, Pass, Result, Transformer};
+
+/// Attention scores take nodes x slots x heads numbers, so a long prompt goes in pieces.
+const NODES_PER_CALL: usize = 256;
+
+/// A [`Network`] and one KV cache on a Burn device, as a [`Model`].
+pub struct BurnModel<N = Transformer> {
+    network: N,
+    device: Device,
+    table: NodeTable,
+    /// Each layer's keys and values.
+    cache: Vec<[Store; 2]>,
+    rows: DeviceRows,
+}
+
+impl BurnModel {
+    /// Copies a checkpoint's weights to `device`.
+    pub fn load(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
+        Ok(Self::new(Transformer::load(checkpoint.architecture(), device)?, device))
+    }
+}
+
+impl<N: Network> BurnModel<N> {
+    /// Wraps a network whose weights are on `device`. Unless it has a limit of its own, a call takes 256 nodes.
+    pub fn new(network: N, device: &Device) -> Self {
+        let mut limits = network.limits();
+        if limits.nodes_per_call == usize::MAX {
+            limits.nodes_per_call = NODES_PER_CALL;
+        }
+        let table = NodeTable::new(limits);
+        Self { network, device: device.clone(), table, cache: Vec::new(), rows: DeviceRows::default() }
+    }
+
+    /// The network.
+    pub fn network(&self) -> &N {
+        &self.network
+    }
+
+    /// The last call's rows as `[rows, vocab_size]`, if it asked for any, to select from without reading them back.
+    pub fn logits(&self) -> Option<Tensor<2>> {
+        self.rows.logits.clone()
+    }
+
+    /// The device memory that the KV cache takes now.
+    pub fn cache_bytes(&self) -> usize {
+        self.cache.iter().flatten().map(Store::bytes).sum()
+    }
+
+    /// The bytes of logits read back from the device so far.
+    pub fn bytes_read(&self) -> u64 {
+        self.rows.bytes_read
+    }
+
+    fn evaluate(&mut self, nodes: &[Node], slots: &[usize]) -> decode_core::Result<Option<Tensor<2>>> {
+        if nodes.is_empty() {
+            return Ok(None);
+        }
+        let expected = (self.table.len() > nodes.len()).then_some(self.cache.len());
+        if expected.is_none() {
+            self.cache.clear();
+        }
+        let mut pass = Pass::new(&self.table, slots, &mut self.cache, &self.device);
+        let states = self.network.states(&mut pass).map(|states| (states, pass.layers()));
+        // A layer that the held nodes never went through must not stay, even after a failure.
+        self.cache.truncate(expected.unwrap_or(usize::MAX));
+        let (states, actual) = states?;
+        if let Some(expected) = expected.filter(|&expected| expected != actual) {
+            return Err(Error::LayerCount { actual, expected }.into());
+        }
+        check_tensor("states", &states, [nodes.len(), states.dims()[1]], &self.device)?;
+
+        let wanted = || (0..nodes.len()).filter(|&node| nodes[node].wants_row());
+        let rows = wanted().count();
+        let logits = match rows {
+            0 => return Ok(None),
+            _ if rows == nodes.len() => self.network.logits(states)?,
+            _ => self.network.logits(states.select(0, indices(wanted(), &self.device)))?,
+        };
+        check_tensor("logits", &logits, [rows, self.limits().vocab_size], &self.device)?;
+        Ok(Some(logits))
+    }
+
+    /// Gives memory back once three quarters of the cache lie past the last held node.
+    fn trim_cache(&mut self) {
+        if self.table.is_empty() {
+            return self.cache.clear();
+        }
+        let held = self.cache.first().map_or(0, |[keys, _]| keys.dims()[1]);
+        if 4 * self.table.len().max(SLOT_GROUP) > held {
+            return;
+        }
+        let highest = self.table.leaves().iter().flat_map(|&leaf| self.table.ancestry(leaf)).max().unwrap_or(0);
+        let needed = (highest + 1).next_multiple_of(SLOT_GROUP);
+        if 4 * needed <= held {
+            self.cache.iter_mut().flatten().for_each(|store| store.shrink(needed));
+        }
+    }
+}
+
+impl<N: Network> Model for BurnModel<N> {
+    fn limits(&self) -> Limits {
+        self.table.limits()
+    }
+
+    fn extend(&mut self, nodes: &[Node]) -> decode_core::Result<&mut dyn Rows> {
+        self.rows.reset(None);
+        let slots = self.table.extend(nodes)?.to_vec();
+        // A failed pass has written only to the slots of its own nodes, so taking those back is enough.
+        let logits = self.evaluate(nodes, &slots).inspect_err(|_| self.table.undo(nodes))?;
+        self.rows.reset(logits);
+        Ok(&mut self.rows)
+    }
+
+    fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {
+        self.table.retain(tips)?;
+        self.trim_cache();
+        Ok(())
+    }
+}
+
+impl<N> fmt::Debug for BurnModel<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("BurnModel");
+        fields.field("device", &self.device).field("limits", &self.table.limits()).finish_non_exhaustive()
+    }
+}
