@@ -65,16 +65,18 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Replaces `out` with the logits, masked.
-    pub(crate) fn copy_into(&self, out: &mut Vec<f32>) {
+    /// A copy of the logits in `buffer`, masked.
+    pub(crate) fn copy_into<'b>(&self, buffer: &'b mut RowCopy) -> &'b mut [f32] {
+        let out = buffer.room(self.len());
         match self.values {
-            Values::F32(logits) => logits.clone_into(out),
+            Values::F32(logits) => out.copy_from_slice(logits),
             Values::F16(bits) => widen_f16(bits, out),
             Values::Bf16(bits) => widen_bf16(bits, out),
         }
         if let Some(mask) = self.mask {
             mask.apply(out);
         }
+        out
     }
 }
 
@@ -87,5 +89,18 @@ impl<'a, R: AsRef<[f32]> + ?Sized> From<&'a R> for Row<'a> {
 impl<'a> From<Logits<'a>> for Row<'a> {
     fn from(logits: Logits<'a>) -> Self {
         Self::f32(logits.row()).masked(logits.mask())
+    }
+}
+
+/// Storage for a row that has to be converted or changed.
+#[derive(Debug, Default)]
+pub(crate) struct RowCopy(Vec<f32>);
+
+impl RowCopy {
+    /// `len` logits that start on a cache line, so that no vector straddles two.
+    pub(crate) fn room(&mut self, len: usize) -> &mut [f32] {
+        self.0.resize(len + 16, 0.0);
+        let skip = self.0.as_ptr().align_offset(64).min(16);
+        &mut self.0[skip..][..len]
     }
 }

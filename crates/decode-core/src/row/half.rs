@@ -4,8 +4,8 @@ use fearless_simd::dispatch;
 
 use super::lanes::level;
 
-/// Replaces `out` with the values of IEEE half-precision `bits`.
-pub fn widen_f16(bits: &[u16], out: &mut Vec<f32>) {
+/// Writes the values of IEEE half-precision `bits` to `out`, as far as the shorter of the two goes.
+pub fn widen_f16(bits: &[u16], out: &mut [f32]) {
     widen(bits, out, |bits| {
         // From an exponent bias of 15 to one of 127.
         const REBIAS: u32 = 112 << 23;
@@ -19,14 +19,12 @@ pub fn widen_f16(bits: &[u16], out: &mut Vec<f32>) {
     });
 }
 
-/// Replaces `out` with the values of bfloat16 `bits`.
-pub fn widen_bf16(bits: &[u16], out: &mut Vec<f32>) {
+/// Writes the values of bfloat16 `bits` to `out`, as far as the shorter of the two goes.
+pub fn widen_bf16(bits: &[u16], out: &mut [f32]) {
     widen(bits, out, |bits| bits << 16);
 }
 
-fn widen(bits: &[u16], out: &mut Vec<f32>, convert: impl Fn(u32) -> u32) {
-    out.resize(bits.len(), 0.0);
-    let out = out.as_mut_slice();
+fn widen(bits: &[u16], out: &mut [f32], convert: impl Fn(u32) -> u32) {
     dispatch!(level(), _simd => for (value, &bits) in out.iter_mut().zip(bits) {
         *value = f32::from_bits(convert(bits.into()));
     });

@@ -10,6 +10,18 @@ use crate::SimdLevel;
 /// Logits that one vector of maxima stands for: 16 in each lane.
 pub(super) const BLOCK: usize = 256;
 
+/// One vector in memory, on a cache line of its own.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+pub(super) struct Line<T>(pub(super) [T; 16]);
+
+impl Line<f32> {
+    #[inline(always)]
+    pub(super) fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
+    }
+}
+
 #[inline]
 pub(super) fn level() -> Level {
     SimdLevel::current().into()
@@ -85,15 +97,18 @@ impl Total {
     }
 }
 
-/// The least power of e that is a normal `f32`, in round figures.
-pub(super) const LOWEST_POWER: f32 = -87.0;
-
-/// e^x for x <= 0, to about 3e-7 of the value near 0. Below -87, and for NaN, it gives about 1e-38.
+/// Raises whatever is below -87, and NaN, to -87, whose exponential is about the least normal `f32`.
 #[inline(always)]
-pub(super) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+pub(super) fn clamp_power<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+    larger(x, f32x16::splat(simd, -87.0))
+}
+
+/// e^x for a [clamped](clamp_power) x <= 0, to about 3e-7 of the value near 0.
+#[inline(always)]
+pub(super) fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
     const ROUND: f32 = 12_582_912.0;
-    let power = larger(x, f32x16::splat(simd, LOWEST_POWER)) * LOG2_E;
+    let power = x * LOG2_E;
     let shifted = power + ROUND;
     let f = power - (shifted - ROUND);
     let fraction =

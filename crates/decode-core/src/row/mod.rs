@@ -3,9 +3,11 @@
 //! NaN counts as minus infinity and ties go to the lowest id. Every pass works on 16 lanes in a fixed order and
 //! without fused operations, so its result is the same to the bit at any SIMD level.
 
+mod envelope;
 mod half;
 mod lanes;
 mod peaks;
+mod select;
 mod softmax;
 mod weights;
 

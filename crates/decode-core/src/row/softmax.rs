@@ -1,7 +1,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
-use super::lanes::{BLOCK, Total, exp, for_each_vector, level};
+use super::lanes::{BLOCK, Total, clamp_power, exp, for_each_vector, level};
 
 /// Turns a row's logits into log-probabilities one at a time, with no row written.
 ///
@@ -52,7 +52,7 @@ fn sum_exp<S: Simd>(simd: S, row: &[f32], max: f32) -> f64 {
     for stretch in row.chunks(4 * BLOCK) {
         let mut sum = f32x16::splat(simd, 0.0);
         for_each_vector!(simd, stretch, |logits| {
-            sum += exp(simd, logits - max);
+            sum += exp(clamp_power(simd, logits - max));
         });
         total.add(sum);
     }

@@ -134,10 +134,7 @@ impl Chain {
     /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, before any mask or stage.
     pub fn top_logprobs_before<'a>(&mut self, row: impl Into<Row<'a>>, n: usize, out: &mut Vec<(TokenId, f32)>) {
         let (row, Scratch { peaks, copy, .. }) = (row.into().masked(None), &mut self.scratch);
-        let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| {
-            row.copy_into(copy);
-            copy
-        }));
+        let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| row.copy_into(copy)));
         let softmax = scanned.log_softmax();
         scanned.top_k(n, out);
         out.iter_mut().for_each(|(_, logit)| *logit = softmax.of(*logit));

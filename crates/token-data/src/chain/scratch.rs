@@ -4,6 +4,7 @@ use decode_core::row::{Peaks, argmax};
 use crate::edit::Edits;
 use crate::fast::{Dense, Proposal};
 use crate::plain::{self, Context};
+use crate::row::RowCopy;
 use crate::stage::Kind;
 use crate::{Error, Result, Row, TokenDataArray, TokenId};
 
@@ -13,7 +14,7 @@ pub(super) struct Scratch {
     pub(super) candidates: TokenDataArray,
     pub(super) edits: Edits,
     pub(super) peaks: Peaks,
-    pub(super) copy: Vec<f32>,
+    pub(super) copy: RowCopy,
     found: Vec<(TokenId, f32)>,
 }
 
@@ -98,7 +99,7 @@ fn edited<'a>(
     steps: &[Kind],
     context: Context<'_>,
     edits: &mut Edits,
-    copy: &'a mut Vec<f32>,
+    copy: &'a mut RowCopy,
 ) -> (&'a [f32], usize) {
     let (mut untouched, mut done) = (row.as_slice(), 0);
     if untouched.is_none() {
@@ -106,14 +107,11 @@ fn edited<'a>(
     }
     while let Some(Kind::Edit(rule)) = steps.get(done) {
         let edits = edits.find(rule, context.history);
-        match untouched {
-            Some(logits) if edits.is_empty() => copy.reserve(logits.len().saturating_sub(copy.len())),
-            _ => {
-                untouched.take().inspect(|_| row.copy_into(copy));
-                edits.apply_to_row(copy);
-            }
+        if !edits.is_empty() && untouched.take().is_some() {
+            row.copy_into(copy);
         }
+        edits.apply_to_row(copy.room(row.len()));
         done += 1;
     }
-    (untouched.unwrap_or(copy), done)
+    (untouched.unwrap_or_else(|| copy.room(row.len())), done)
 }
