@@ -1,6 +1,7 @@
 mod stats;
 
 use std::fmt;
+use std::time::Duration;
 
 pub use stats::DraftStats;
 
@@ -62,12 +63,14 @@ pub struct DraftLimits {
     pub branching: usize,
     /// A node with a lower score is not worth adding.
     pub min_score: f32,
+    /// The time that one more accepted token saves, if that is known. A slow drafter weighs its own time against it.
+    pub token_worth: Option<Duration>,
 }
 
 impl DraftLimits {
     /// A tree of any shape with up to `nodes` below the root.
     pub fn new(nodes: usize) -> Self {
-        Self { nodes, depth: usize::MAX, branching: usize::MAX, min_score: 0.0 }
+        Self { nodes, depth: usize::MAX, branching: usize::MAX, min_score: 0.0, token_worth: None }
     }
 
     /// Limits the depth.
@@ -86,6 +89,12 @@ impl DraftLimits {
     #[must_use]
     pub fn min_score(self, min_score: f32) -> Self {
         Self { min_score, ..self }
+    }
+
+    /// Says how much time one more accepted token saves.
+    #[must_use]
+    pub fn token_worth(self, worth: Duration) -> Self {
+        Self { token_worth: Some(worth), ..self }
     }
 }
 
