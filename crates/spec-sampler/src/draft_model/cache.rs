@@ -1,0 +1,79 @@
+//! The draft model's cache, which the drafters of several requests share.
+
+use std::collections::HashMap;
+
+use decode_core::{Limits, Model, Node, NodeId, NodeTable, Result, Rows, TokenId};
+
+pub(super) struct SharedCache<M> {
+    model: M,
+    pub(super) limits: Limits,
+    held: NodeTable,
+    /// The nodes that each drafter evaluated last.
+    tips: HashMap<u64, Vec<NodeId>>,
+}
+
+impl<M> SharedCache<M> {
+    /// Lets a drafter's nodes go. They stay until the next draft, which may share their prefix.
+    pub(super) fn leave(&mut self, drafter: u64) {
+        self.tips.remove(&drafter);
+    }
+}
+
+impl<M: Model> SharedCache<M> {
+    pub(super) fn new(model: M) -> Self {
+        let limits = model.limits();
+        Self { model, limits, held: NodeTable::new(limits), tips: HashMap::new() }
+    }
+
+    /// How many guesses deep a draft after `context` tokens can go.
+    pub(super) fn room(&self, context: usize) -> usize {
+        let longest = self.limits.context.min(self.limits.capacity);
+        if context == 0 { 0 } else { longest.saturating_sub(context - 1) }
+    }
+
+    /// Drops the drafter's stale guesses, and evaluates what is missing of `context` but for its last few tokens.
+    /// Returns those as nodes, the last of which asks for a row. `spare` more nodes will then fit.
+    pub(super) fn catch_up(&mut self, drafter: u64, context: &[TokenId], spare: usize) -> Result<Vec<Node>> {
+        // The target's rows may be wider than ours. Any stand-in will do, as a draft cannot change the output.
+        let known = |&token: &TokenId| if (token as usize) < self.limits.vocab_size { token } else { 0 };
+        let context: Vec<_> = context.iter().map(known).collect();
+        let (tip, cached) =
+            self.held.longest_prefix(&context[..context.len() - 1]).map_or((None, 0), |(id, n)| (Some(id), n));
+        self.tips.insert(drafter, tip.into_iter().collect());
+        self.retain()?;
+        let needed = self.held.len().saturating_add(context.len() - cached + spare);
+        if needed > self.limits.capacity || self.held.leaves().len() + spare > self.limits.tips {
+            self.tips.iter_mut().filter(|(other, _)| **other != drafter).for_each(|(_, tips)| tips.clear());
+            self.retain()?;
+        }
+        let mut nodes = Node::chain(&context[cached..], tip);
+        while nodes.len() > self.limits.nodes_per_call.max(1) {
+            let rest = nodes.split_off(self.limits.nodes_per_call.max(1));
+            self.extend(drafter, &std::mem::replace(&mut nodes, rest))?;
+        }
+        Ok(nodes)
+    }
+
+    pub(super) fn extend(&mut self, drafter: u64, nodes: &[Node]) -> Result<&mut dyn Rows> {
+        self.held.extend(nodes)?;
+        match self.model.extend(nodes) {
+            Ok(rows) => {
+                let tips = nodes.iter().filter(|node| node.wants_row()).chain(nodes.last());
+                self.tips.entry(drafter).or_default().extend(tips.map(Node::id));
+                Ok(rows)
+            }
+            Err(error) => {
+                // The next `retain` then clears the model, whatever state it is in.
+                self.held = NodeTable::new(self.limits);
+                self.tips.clear();
+                Err(error)
+            }
+        }
+    }
+
+    fn retain(&mut self) -> Result<()> {
+        let tips: Vec<_> = self.tips.values().flatten().copied().collect();
+        self.held.retain(&tips)?;
+        self.model.retain(&tips)
+    }
+}

@@ -1,0 +1,157 @@
+//! Grows a draft tree, one pass of the draft model at a time.
+
+use std::time::Instant;
+
+use decode_core::row::Peaks;
+use decode_core::{Draft, DraftLimits, Model, Node, NodeId, Result, Span, TokenId};
+
+use super::Shared;
+use crate::select::Selection;
+use crate::sizing::Calibration;
+
+/// The most nodes that one pass expands, and the most guesses below each.
+const WIDTH: usize = 4;
+const BRANCHES: usize = 5;
+/// The candidates whose softmax stands for the row's.
+const CANDIDATES: usize = 16;
+/// The target agrees with the draft model's favourite more often than the draft model's own softmax says.
+const SHARPNESS: f32 = 1.5;
+/// While drafting does not pay, one step in this many still drafts, to see whether that has changed.
+const PROBE_EVERY: usize = 32;
+
+/// What all requests have learned about the draft model.
+#[derive(Debug)]
+pub(super) struct Experience {
+    calibration: Calibration,
+    /// Running averages: the time of a pass, and the chance that a node's guesses hold the true token.
+    pass_seconds: Option<f64>,
+    coverage: f32,
+}
+
+impl Default for Experience {
+    fn default() -> Self {
+        Self { calibration: Calibration::default(), pass_seconds: None, coverage: 0.7 }
+    }
+}
+
+impl Experience {
+    /// Whether a pass that expands nodes with this total chance of being reached saves more time than it takes.
+    fn pays(&self, reach: f32, limits: DraftLimits) -> bool {
+        let (Some(worth), Some(seconds)) = (limits.token_worth, self.pass_seconds) else { return true };
+        f64::from(reach * self.coverage - 2.0 * limits.min_score) * worth.as_secs_f64() > seconds
+    }
+
+    fn time_pass(&mut self, seconds: f64) {
+        let average = self.pass_seconds.get_or_insert(seconds);
+        *average += 0.1 * (seconds.min(2.0 * *average) - *average);
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Growth {
+    /// All the guesses of the last draft, and the length of the history that they followed.
+    tree: Draft,
+    context: usize,
+    /// By node: the draft model's own probability for it, and its id there once it is evaluated.
+    claims: Vec<f32>,
+    evaluated: Vec<Option<NodeId>>,
+    rested: usize,
+    peaks: Peaks,
+    candidates: Vec<(TokenId, f32)>,
+    selection: Selection,
+}
+
+impl Growth {
+    pub(super) fn draft<M: Model>(
+        &mut self,
+        Shared { cache, experience, vocab_size, .. }: &mut Shared<M>,
+        drafter: u64,
+        context: &[TokenId],
+        limits: DraftLimits,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        self.learn(experience, context);
+        let limits = limits.depth(limits.depth.min(limits.nodes).min(cache.room(context.len())));
+        self.rested += 1;
+        if limits.depth == 0 || !experience.pays(1.0, limits) && self.rested < PROBE_EVERY {
+            return Ok(());
+        }
+        self.rested = 0;
+        let branches = if limits.token_worth.is_some() { BRANCHES.min(limits.branching) } else { 1 };
+        let model = cache.limits;
+        let has_room = model.capacity - context.len() >= WIDTH * limits.depth && model.tips >= WIDTH * limits.depth;
+        let width = if model.span == Span::Tree && has_room { WIDTH } else { 1 };
+        let width = width.min(model.rows_per_call).min(model.nodes_per_call);
+
+        self.tree.reset(context[context.len() - 1]);
+        self.claims = vec![1.0];
+        let mut nodes = cache.catch_up(drafter, context, width * limits.depth)?;
+        self.evaluated = vec![nodes.last().map(Node::id)];
+        let mut frontier = vec![0];
+        while !frontier.is_empty() {
+            let (began, first_new) = (Instant::now(), self.tree.tree().len());
+            let rows = cache.extend(drafter, &nodes)?;
+            for (index, &parent) in frontier.iter().enumerate() {
+                let row = rows.row(index)?;
+                self.expand(parent, &row[..row.len().min(*vocab_size)], branches, &experience.calibration)?;
+            }
+            if nodes.len() <= WIDTH {
+                experience.time_pass(began.elapsed().as_secs_f64());
+            }
+            frontier = self.next_frontier(first_new, width, limits, experience);
+            nodes = frontier.iter().map(|&node| self.model_node(node)).collect();
+        }
+        self.selection.rank_by_score(&self.tree, limits);
+        self.selection.copy(&self.tree, limits.nodes, draft)
+    }
+
+    /// Compares the last draft with the tokens that came after it.
+    fn learn(&mut self, experience: &mut Experience, context: &[TokenId]) {
+        let followed = context.get(self.context..).unwrap_or_default();
+        if let Some(&next) = followed.first().filter(|_| self.tree.guesses() > 0) {
+            experience.calibration.observe(&self.tree, |node| self.claims[node], followed);
+            experience.coverage += 0.05 * (f32::from(self.tree.tree().child(0, next).is_some()) - experience.coverage);
+        }
+        self.context = context.len();
+        self.tree.reset(0);
+    }
+
+    fn expand(&mut self, parent: usize, row: &[f32], branches: usize, calibration: &Calibration) -> Result<()> {
+        self.peaks.scan(row).top_k(CANDIDATES, &mut self.candidates);
+        let best = self.candidates.first().map_or(0.0, |&(_, logit)| logit);
+        let weight = |logit: f32| if logit == best { 1.0 } else { ((logit - best) * SHARPNESS).exp() };
+        let total: f32 = self.candidates.iter().map(|&(_, logit)| weight(logit)).sum();
+        for &(token, logit) in self.candidates.iter().take(branches) {
+            let claim = weight(logit) / total;
+            self.tree.push(token, parent, self.tree.scores()[parent] * calibration.chance(claim))?;
+            self.claims.push(claim);
+            self.evaluated.push(None);
+        }
+        Ok(())
+    }
+
+    /// The best of the nodes from `first_new` on, if expanding them is likely to pay.
+    fn next_frontier(
+        &self,
+        first_new: usize,
+        width: usize,
+        limits: DraftLimits,
+        experience: &Experience,
+    ) -> Vec<usize> {
+        let (tree, scores) = (self.tree.tree(), self.tree.scores());
+        let promising = |&node: &usize| tree.depth(node) < limits.depth && scores[node] >= 2.0 * limits.min_score;
+        let mut frontier: Vec<_> = (first_new..tree.len()).filter(promising).collect();
+        frontier.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+        frontier.truncate(width);
+        // A weak node's children are mostly too weak to be evaluated, so only the best node counts in full.
+        let reach = frontier.iter().zip([1.0, 0.5, 0.5, 0.5]).map(|(&node, share)| scores[node] * share).sum();
+        if experience.pays(reach, limits) { frontier } else { Vec::new() }
+    }
+
+    fn model_node(&mut self, node: usize) -> Node {
+        let tree = self.tree.tree();
+        let new = Node::new(tree.tokens()[node], tree.parent(node).and_then(|parent| self.evaluated[parent]));
+        self.evaluated[node] = Some(new.id());
+        new
+    }
+}

@@ -1,0 +1,123 @@
+mod cache;
+mod grow;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use cache::SharedCache;
+use decode_core::{
+    Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, TokenId, Vocabulary,
+};
+use grow::{Experience, Growth};
+
+use crate::{Error, SampledChain, lock};
+
+/// A smaller model that guesses for a larger one. Clones share the model, and each request takes a
+/// [`drafter`](Self::drafter) of its own.
+pub struct DraftModel<M>(Arc<Mutex<Shared<M>>>);
+
+struct Shared<M> {
+    cache: SharedCache<M>,
+    experience: Experience,
+    /// Ids from here on are padding to one of the two models.
+    vocab_size: usize,
+    drafters: u64,
+}
+
+impl<M: Model> DraftModel<M> {
+    /// Fails unless every id that both vocabularies have means the same text. The models' rows may differ in width.
+    pub fn new(model: M, vocabulary: &dyn Vocabulary, target: &dyn Vocabulary) -> Result<Self, Error> {
+        let shared = vocabulary.vocab_size().min(target.vocab_size());
+        if let Some(token) = (0..shared as TokenId).find(|&token| vocabulary.bytes(token) != target.bytes(token)) {
+            let text = |vocabulary: &dyn Vocabulary| String::from_utf8_lossy(vocabulary.bytes(token)).into_owned();
+            return Err(Error::VocabularyMismatch { token, draft: text(vocabulary), target: text(target) });
+        }
+        let cache = SharedCache::new(model);
+        let vocab_size = shared.min(cache.limits.vocab_size);
+        Ok(Self(Arc::new(Mutex::new(Shared { cache, experience: Experience::default(), vocab_size, drafters: 0 }))))
+    }
+
+    /// A drafter for one request at a time.
+    pub fn drafter(&self) -> ModelDrafter<M> {
+        let mut shared = lock(&self.0);
+        shared.drafters += 1;
+        ModelDrafter { model: self.clone(), id: shared.drafters, growth: Growth::default() }
+    }
+}
+
+/// One request's use of a [`DraftModel`].
+///
+/// Told what a token is [worth](DraftLimits::token_worth), it grows a tree for as long as another pass of the draft
+/// model is likely to pay. Otherwise it drafts a chain of the length asked for. Past the draft model's context it
+/// drafts nothing.
+pub struct ModelDrafter<M> {
+    model: DraftModel<M>,
+    id: u64,
+    growth: Growth,
+}
+
+impl<M: Model> Drafter for ModelDrafter<M> {
+    fn start(&mut self, _prompt: &[TokenId]) -> Result<()> {
+        self.growth = Growth::default();
+        Ok(())
+    }
+
+    fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        self.growth.draft(&mut lock(&self.model.0), self.id, history.tokens(), limits, draft)
+    }
+}
+
+impl<M: Model> ModelDrafter<M> {
+    /// Draws `chain` with up to `len` guesses below `vocab_size`, from what `sampler` makes of the model's rows.
+    pub(crate) fn sample(
+        &mut self,
+        history: History<'_>,
+        len: usize,
+        vocab_size: usize,
+        sampler: &mut dyn Sampler,
+        rng: &mut Rng,
+        chain: &mut SampledChain,
+    ) -> Result<()> {
+        let shared = &mut *lock(&self.model.0);
+        let (cache, vocab_size) = (&mut shared.cache, vocab_size.min(shared.vocab_size));
+        let len = len.min(cache.room(history.tokens().len()));
+        sampler.start(history.prompt());
+        history.generated().iter().for_each(|&token| sampler.commit(token));
+        let mut nodes = Vec::new();
+        chain.draw(len, rng, |guesses, distribution| {
+            nodes = match guesses.last() {
+                None => cache.catch_up(self.id, history.tokens(), len)?,
+                Some(&guess) => {
+                    sampler.commit(guess);
+                    vec![Node::new(guess, nodes.last().map(Node::id))]
+                }
+            };
+            let row = cache.extend(self.id, &nodes)?.row(0)?;
+            sampler.distribution(Logits::new(&row[..vocab_size.min(row.len())]), distribution)
+        })
+    }
+}
+
+impl<M> Drop for ModelDrafter<M> {
+    fn drop(&mut self) {
+        lock(&self.model.0).cache.leave(self.id);
+    }
+}
+
+impl<M> Clone for DraftModel<M> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<M> fmt::Debug for DraftModel<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DraftModel").finish_non_exhaustive()
+    }
+}
+
+impl<M> fmt::Debug for ModelDrafter<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelDrafter").field("id", &self.id).finish_non_exhaustive()
+    }
+}

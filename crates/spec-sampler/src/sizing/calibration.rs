@@ -1,0 +1,54 @@
+use decode_core::{Draft, TokenId};
+
+/// The upper edges of the bins of claimed chances.
+const EDGES: [f32; 8] = [0.05, 0.12, 0.25, 0.45, 0.65, 0.85, 0.95, f32::INFINITY];
+/// What is left of a bin's evidence after each new outcome.
+const MEMORY: f32 = 0.99;
+/// The expected hits that the drafter's own word is worth.
+const PRIOR: f32 = 3.0;
+/// A claim of zero counts as this, so that evidence can still raise it.
+const FLOOR: f32 = 0.01;
+
+/// How the chances that a drafter claims compare with what happens. Each is for one guess, given its parent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Calibration {
+    /// The hits that were claimed, and those that came.
+    bins: [(f32, f32); EDGES.len()],
+}
+
+impl Calibration {
+    pub(crate) fn chance(&self, claim: f32) -> f32 {
+        let claim = sane(claim);
+        let (claimed, hits) = self.bins[bin(claim)];
+        (claim * (hits + PRIOR) / (claimed + PRIOR)).min(0.999)
+    }
+
+    /// Learns from every guess whose parent came true, evaluated or not: the `tokens` that followed the root show it.
+    /// So a drafter that is not trusted at all is still seen to recover, at no cost.
+    pub(crate) fn observe(&mut self, draft: &Draft, claim: impl Fn(usize) -> f32, tokens: &[TokenId]) {
+        let (tree, mut node) = (draft.tree(), 0);
+        for &token in tokens {
+            for child in tree.children(node) {
+                let claim = sane(claim(child));
+                let (claimed, hits) = &mut self.bins[bin(claim)];
+                *claimed = *claimed * MEMORY + claim;
+                *hits = *hits * MEMORY + f32::from(tree.tokens()[child] == token);
+            }
+            let Some(child) = tree.child(node, token) else { return };
+            node = child;
+        }
+    }
+}
+
+/// The chance that a draft's scores give `node` once its parent is accepted.
+pub(crate) fn claim(draft: &Draft, node: usize) -> f32 {
+    draft.tree().parent(node).map_or(1.0, |parent| draft.scores()[node] / draft.scores()[parent])
+}
+
+fn sane(claim: f32) -> f32 {
+    if claim.is_nan() { FLOOR } else { claim.clamp(FLOOR, 1.0) }
+}
+
+fn bin(claim: f32) -> usize {
+    EDGES.partition_point(|&edge| edge < claim)
+}

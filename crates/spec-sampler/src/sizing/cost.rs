@@ -1,0 +1,96 @@
+//! What a call costs by its size, learned from noisy timings.
+//!
+//! A Kalman filter tracks the logarithm of the time at each size. The sizes share one level, which drifts as the
+//! context grows and the machine's load changes, so a slow spell is not blamed on the size that was tried during it.
+//! Neighbouring sizes are correlated, so one timing informs them all, yet the curve is free to have steps.
+
+const SIZES: [usize; 30] =
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 28, 32, 40, 48, 64, 96, 128, 192, 256];
+const COUNT: usize = SIZES.len();
+
+/// The variance of one timing.
+const NOISE: f64 = 0.06 * 0.06;
+/// The variance that the level gains from call to call.
+const DRIFT: f64 = 0.025 * 0.025;
+/// The part of its first uncertainty that the curve's shape regains with each call.
+const FORGETTING: f64 = 2e-5;
+/// A timing further off than this many deviations is weighed down, as the process was likely descheduled.
+const OUTLIER: f64 = 2.5;
+/// The deviations by which a size gets the benefit of the doubt. Without that, an untried size would stay untried.
+const OPTIMISM: f64 = 1.0;
+
+#[derive(Clone, Debug)]
+pub(super) struct CostCurve {
+    mean: [f64; COUNT],
+    covariance: [[f64; COUNT]; COUNT],
+    shape_prior: [[f64; COUNT]; COUNT],
+    /// The size of the last call that was timed.
+    last: Option<usize>,
+}
+
+impl CostCurve {
+    pub(super) fn new() -> Self {
+        let shape_prior = SIZES.map(|a| {
+            SIZES.map(|b| {
+                let (x, y) = ((a as f64).ln(), (b as f64).ln());
+                // A power law of unknown exponent, a random walk around it, and a quirk of each size.
+                0.1 * x * y + 0.04 * x.min(y) + if a == b { 0.002 } else { 0.0 }
+            })
+        });
+        let covariance = shape_prior.map(|row| row.map(|entry| entry + 1.0));
+        Self { mean: SIZES.map(|size| (1.0 + 0.08 * (size - 1) as f64).ln()), covariance, shape_prior, last: None }
+    }
+
+    pub(super) fn is_timed(&self) -> bool {
+        self.last.is_some()
+    }
+
+    pub(super) fn observe(&mut self, nodes: usize, seconds: f64) {
+        if nodes == 0 || nodes > SIZES[COUNT - 1] || seconds <= 0.0 {
+            return;
+        }
+        let mut surprise = seconds.ln() - self.log_seconds(nodes);
+        if self.last.replace(nodes).is_none() {
+            self.mean.iter_mut().for_each(|mean| *mean += surprise);
+            surprise = 0.0;
+        }
+        for (row, prior) in self.covariance.iter_mut().zip(&self.shape_prior) {
+            row.iter_mut().zip(prior).for_each(|(entry, prior)| *entry += DRIFT + FORGETTING * prior);
+        }
+        let shared = self.covariance.each_ref().map(|row| interpolate(row, nodes));
+        let variance = interpolate(&shared, nodes) + NOISE;
+        let variance = variance * (surprise.abs() / (OUTLIER * variance.sqrt())).max(1.0);
+        for ((mean, row), own) in self.mean.iter_mut().zip(&mut self.covariance).zip(shared) {
+            *mean += own / variance * surprise;
+            row.iter_mut().zip(shared).for_each(|(entry, other)| *entry -= own * other / variance);
+        }
+    }
+
+    /// The expected time of a call.
+    pub(super) fn seconds(&self, nodes: usize) -> f64 {
+        self.log_seconds(nodes).exp()
+    }
+
+    /// A hopeful time for a call, by how little is known of it compared with the last one.
+    pub(super) fn hopeful_seconds(&self, nodes: usize) -> f64 {
+        let (a, b) = (index(nodes), index(self.last.unwrap_or(nodes)));
+        let doubt = self.covariance[a][a] + self.covariance[b][b] - 2.0 * self.covariance[a][b];
+        (self.log_seconds(nodes) - OPTIMISM * doubt.max(0.0).sqrt()).exp()
+    }
+
+    fn log_seconds(&self, nodes: usize) -> f64 {
+        interpolate(&self.mean, nodes) + (nodes as f64 / SIZES[COUNT - 1] as f64).max(1.0).ln()
+    }
+}
+
+/// The first size that is at least `nodes`, or else the last.
+fn index(nodes: usize) -> usize {
+    SIZES.partition_point(|&size| size < nodes).min(COUNT - 1)
+}
+
+fn interpolate(values: &[f64; COUNT], nodes: usize) -> f64 {
+    let above = index(nodes);
+    let below = above.saturating_sub(1);
+    let short = SIZES[above].saturating_sub(nodes) as f64 / (SIZES[above] - SIZES[below]).max(1) as f64;
+    values[above] + short * (values[below] - values[above])
+}

@@ -1,0 +1,78 @@
+//! The two speculative strategies, and what they share.
+
+mod matching;
+mod rejection;
+
+use decode_core::{DraftLimits, DraftStats, Limits, Node, NodeId, Output, Plain, Result, Rollback, Span, Start, Step};
+use decode_core::{Strategy, TokenTree};
+pub use matching::Speculative;
+pub use rejection::RejectionSampling;
+
+use crate::Verdict;
+
+/// Plain decoding, and the nodes of the draft that is being evaluated on top of it.
+#[derive(Debug)]
+struct Run {
+    plain: Plain,
+    model: Limits,
+    nodes: Vec<Node>,
+    tip: Option<NodeId>,
+    stats: DraftStats,
+}
+
+impl Run {
+    fn new(plain: Plain) -> Self {
+        Self { plain, model: Limits::new(0), nodes: Vec::new(), tip: None, stats: DraftStats::default() }
+    }
+
+    /// The prompt goes without a draft, so that the first token is not held up.
+    fn start(&mut self, start: Start<'_>) -> Result<()> {
+        self.plain.start(start)?;
+        self.model = start.limits;
+        self.nodes = self.plain.nodes().to_vec();
+        Ok(())
+    }
+
+    fn is_on_prompt(&self) -> bool {
+        self.tip.is_none()
+    }
+
+    /// Takes the verdict on `tree`. There are no nodes to evaluate until the next `propose`.
+    fn settle(&mut self, tree: &TokenTree, verdict: &Verdict, step: &Step<'_>) {
+        if !self.is_on_prompt() {
+            self.stats.record(tree, verdict.accepted());
+        }
+        self.tip = Some(self.nodes[verdict.tip()].id());
+        self.nodes.clear();
+        self.plain.check_time(step.elapsed);
+    }
+
+    /// Narrows `wanted` to what the model can check in one pass, and the sequence can still use.
+    fn limits(&self, wanted: DraftLimits, step: &Step<'_>) -> DraftLimits {
+        let (model, requests) = (self.model, step.requests.max(1));
+        let pays = model.span != Span::LastRow && model.rollback != Rollback::Replay;
+        let room = (model.nodes_per_call.min(model.rows_per_call).min(step.free_nodes) / requests).saturating_sub(1);
+        // The last token is never evaluated, so it needs no guess.
+        let depth = wanted.depth.min(self.plain.stopper().remaining().saturating_sub(1));
+        let mut limits = wanted.depth(depth);
+        limits.nodes = if pays && depth > 0 { wanted.nodes.min(room) } else { 0 };
+        if model.span != Span::Tree || model.tips / requests < limits.nodes {
+            limits.branching = 1;
+        }
+        limits
+    }
+
+    /// Makes `tree`, whose root is the newest token, the next thing to evaluate.
+    fn propose(&mut self, tree: &TokenTree) {
+        for (node, &token) in tree.tokens().iter().enumerate() {
+            let parent = tree.parent(node).map(|parent| self.nodes[parent].id()).or(self.tip);
+            self.nodes.push(Node::new(token, parent));
+        }
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        let mut output = self.plain.finish()?;
+        output.stats.drafts = Some(self.stats.clone());
+        Ok(output)
+    }
+}

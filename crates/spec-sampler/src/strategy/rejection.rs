@@ -1,0 +1,105 @@
+use std::fmt;
+
+use decode_core::{
+    DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, Sampler, Sequence, Start, Step, Strategy, TokenTree,
+};
+
+use super::Run;
+use crate::error::check_size;
+use crate::{ModelDrafter, SampledChain, Target, Verifier};
+
+/// Speculation by rejection sampling, on chains of a fixed length sampled from a draft model.
+///
+/// The tokens have the distribution that the [`Plain`] gives them, but are not the ones that its seed would pick. At a
+/// high temperature it accepts more guesses per node than [`Speculative`](crate::Speculative).
+pub struct RejectionSampling<M> {
+    run: Run,
+    drafter: ModelDrafter<M>,
+    draft_sampler: Box<dyn Sampler>,
+    length: usize,
+    rng: Rng,
+    verifier: Verifier,
+    chain: SampledChain,
+    tree: TokenTree,
+}
+
+impl<M: Model> RejectionSampling<M> {
+    /// `draft_sampler` shapes the draft model's distribution; a copy of the target's sampler is the usual choice. All
+    /// random draws come from `seed`.
+    pub fn new(plain: Plain, drafter: ModelDrafter<M>, draft_sampler: impl Sampler + 'static, seed: u64) -> Self {
+        Self {
+            run: Run::new(plain),
+            drafter,
+            draft_sampler: Box::new(draft_sampler),
+            length: 4,
+            rng: Rng::new(seed),
+            verifier: Verifier::new(),
+            chain: SampledChain::new(),
+            tree: TokenTree::default(),
+        }
+    }
+
+    /// Draws chains of this length. The default is 4.
+    #[must_use]
+    pub fn length(self, length: usize) -> Self {
+        Self { length, ..self }
+    }
+}
+
+impl<M: Model> Strategy for RejectionSampling<M> {
+    fn start(&mut self, start: Start<'_>) -> Result<()> {
+        check_size(self.length)?;
+        self.run.start(start)
+    }
+
+    fn nodes(&self) -> &[Node] {
+        &self.run.nodes
+    }
+
+    fn advance(&mut self, step: Step<'_>) -> Result<()> {
+        let target = Target::plain(&mut self.run.plain);
+        let verdict = self.verifier.rejection(&self.chain, step.rows, target, &mut self.rng)?;
+        self.run.settle(&self.tree, verdict, &step);
+        if self.run.plain.is_finished() {
+            return Ok(());
+        }
+        let root = verdict.tokens()[verdict.accepted().len()];
+        let limits = self.run.limits(DraftLimits::new(self.length), &step);
+        let (len, sampler) = (limits.nodes.min(limits.depth), &mut *self.draft_sampler);
+        self.drafter.sample(
+            self.run.plain.history(),
+            len,
+            self.run.model.vocab_size,
+            sampler,
+            &mut self.rng,
+            &mut self.chain,
+        )?;
+        self.tree.truncate(0);
+        for (node, &token) in [root].iter().chain(self.chain.tokens()).enumerate() {
+            self.tree.push(token, node.checked_sub(1))?;
+        }
+        self.run.propose(&self.tree);
+        Ok(())
+    }
+
+    fn committed(&self) -> Option<&Sequence> {
+        self.run.plain.committed()
+    }
+
+    fn tip(&self) -> Option<NodeId> {
+        self.run.tip
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        self.run.finish()
+    }
+}
+
+impl<M> fmt::Debug for RejectionSampling<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RejectionSampling")
+            .field("run", &self.run)
+            .field("length", &self.length)
+            .finish_non_exhaustive()
+    }
+}
