@@ -1,0 +1,43 @@
+//! Reads the files that people give the command.
+
+mod records;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+pub(crate) use records::{Label, MAX_RECORD_BYTES, Records};
+
+/// The records of a file, or of standard input for `-`.
+pub(crate) fn records(path: &Path) -> Result<Records<Box<dyn Read + Send>>> {
+    Ok(Records::new(open(path)?))
+}
+
+/// The whole of a text file, or of standard input for `-`, with CRLF read as a newline.
+pub(crate) fn text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| cannot_read(path))?;
+    if bytes.len() > MAX_RECORD_BYTES {
+        bail!("{} is over the limit of {} MiB", path.display(), MAX_RECORD_BYTES >> 20);
+    }
+    Ok(records::utf8(&bytes).with_context(|| cannot_read(path))?.replace("\r\n", "\n"))
+}
+
+/// Opens a file, gzipped or not, and gives UTF-8 where a byte-order mark says that it holds UTF-16.
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    let file: Box<dyn Read + Send> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).with_context(|| cannot_read(path))?),
+    };
+    let mut file = BufReader::new(file);
+    let gzipped = file.fill_buf().with_context(|| cannot_read(path))?.starts_with(&[0x1F, 0x8B]);
+    let bytes: Box<dyn Read + Send> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}

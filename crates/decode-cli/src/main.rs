@@ -1,0 +1,41 @@
+//! The `decode` command.
+
+mod backend;
+mod generate;
+mod input;
+mod keys;
+mod output;
+mod simulate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Everything between a language model's logits and its text
+#[derive(Debug, Parser)]
+#[command(name = "decode", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object per line instead of text
+    #[arg(long, global = true, display_order = 0)]
+    json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Continue a prompt, or each request of a file
+    Generate(Box<generate::Args>),
+    /// Predict what speculation gains, from acceptance rates
+    Simulate(simulate::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(keys::join_switch_values(std::env::args_os()));
+    let mut output = output::Output::new(cli.json);
+    let outcome = match cli.command {
+        Command::Generate(args) => generate::run(*args, &mut output),
+        Command::Simulate(args) => simulate::run(&args, &mut output),
+    };
+    output.exit_code(outcome)
+}

@@ -1,0 +1,121 @@
+//! Results go to standard output, and all else to standard error.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::input::Label;
+
+/// An error in how the command was called, which ends it with status 2.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Writes answers, and remembers whether any request failed.
+#[derive(Debug)]
+pub(crate) struct Output {
+    json: bool,
+    failed: bool,
+    closed: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, failed: false, closed: false }
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// Writes `text` at once, with its control characters escaped.
+    pub(crate) fn text(&mut self, text: &str) -> Result<()> {
+        self.write(&printable(text))
+    }
+
+    /// Writes one line of JSON.
+    pub(crate) fn json(&mut self, value: &Value) -> Result<()> {
+        // JSON itself escapes only the controls below U+0020, and terminals obey some above.
+        self.write(&escape(&format!("{value}\n"), |out, control| write!(out, "\\u{:04x}", u32::from(control))))
+    }
+
+    /// Writes the JSON answer to a request: its label, then the fields of the object `answer`.
+    pub(crate) fn answer(&mut self, label: &Label, answer: Value) -> Result<()> {
+        let mut line = serde_json::Map::from_iter([("id".to_owned(), label.id.clone())]);
+        line.extend(label.category.clone().map(|category| ("category".to_owned(), category)));
+        if let Value::Object(fields) = answer {
+            line.extend(fields);
+        }
+        self.json(&line.into())
+    }
+
+    /// Reports a request that failed. The command goes on, and ends with status 1.
+    pub(crate) fn failure(&mut self, label: &Label, error: &anyhow::Error) -> Result<()> {
+        self.failed = true;
+        let message = label.line.map_or_else(|| format!("{error:#}"), |line| format!("line {line}: {error:#}"));
+        match label.line {
+            Some(line) if self.json => return self.answer(label, json!({"error": message, "line": line})),
+            None if self.json => self.answer(label, json!({"error": message}))?,
+            _ => {}
+        }
+        note(format_args!("error: {message}"));
+        Ok(())
+    }
+
+    pub(crate) fn exit_code(&self, outcome: Result<()>) -> ExitCode {
+        match outcome {
+            Err(error) if !self.closed => {
+                note(format_args!("error: {error:#}"));
+                ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            }
+            _ => ExitCode::from(u8::from(self.failed)),
+        }
+    }
+
+    fn write(&mut self, text: &str) -> Result<()> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
+            self.closed = error.kind() == io::ErrorKind::BrokenPipe;
+            anyhow::Error::new(error).context("cannot write to standard output")
+        })
+    }
+}
+
+/// Writes a line to standard error, with its control characters escaped.
+pub(crate) fn note(message: impl Display) {
+    // There is nowhere left to report a failure to write here.
+    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+}
+
+/// `text` with every control character but newline and tab spelled out, so that a terminal cannot act on it.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, |out, control| write!(out, "{}", control.escape_default()))
+}
+
+fn escape(text: &str, spell: impl Fn(&mut String, char) -> fmt::Result) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut out = String::new();
+    for c in text.chars() {
+        if is_unsafe(c) { spell(&mut out, c).expect("a string takes any write") } else { out.push(c) }
+    }
+    out.into()
+}
+
+/// An `f32` as the shortest JSON number that reads back as it, or null if it is not finite.
+pub(crate) fn number(value: f32) -> Value {
+    value.to_string().parse::<f64>().map_or(Value::Null, Value::from)
+}
