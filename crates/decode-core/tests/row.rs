@@ -34,7 +34,11 @@ fn rows(specials: &'static [f32]) -> impl Strategy<Value = Vec<f32>> {
 }
 
 fn wild_rows() -> impl Strategy<Value = Vec<f32>> {
-    prop_oneof![rows(&[BAN, f32::NAN]), rows(&[BAN, f32::NAN, f32::INFINITY, f32::MAX, f32::MIN, 1e-45])]
+    prop_oneof![
+        rows(&[BAN, f32::NAN]),
+        rows(&[30.0, f32::INFINITY]),
+        rows(&[BAN, f32::NAN, f32::INFINITY, f32::MAX, f32::MIN, 1e-45])
+    ]
 }
 
 fn finite_topped_rows() -> impl Strategy<Value = Vec<f32>> {

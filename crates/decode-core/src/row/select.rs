@@ -1,5 +1,7 @@
 //! Finds the best logits of a scanned row.
 
+use std::cmp::Ordering;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
@@ -14,14 +16,7 @@ impl Scanned<'_> {
     /// Replaces `out` with the tokens whose logit is at least `bound` and above minus infinity. Their order is
     /// arbitrary, but the same at every SIMD level.
     pub fn at_least(&self, bound: f32, out: &mut Vec<(TokenId, f32)>) {
-        out.clear();
-        dispatch!(level(), simd => {
-            collect(simd, self.row, &self.peaks.groups, bound.max(f32::MIN), out);
-            // Most callers go on to sort, and a sort of what is already in order is one quick look.
-            if (2..=SHORT).contains(&out.len()) {
-                sort_short(simd, out);
-            }
-        });
+        self.best(bound, usize::MAX, out);
     }
 
     /// A bound that the `k` best logits reach, and on most rows few others.
@@ -37,18 +32,48 @@ impl Scanned<'_> {
 
     /// Replaces `out` with the `k` best tokens and their logits, best first; with fewer if the rest are minus infinity.
     pub fn top_k(&mut self, k: usize, out: &mut Vec<(TokenId, f32)>) {
-        self.at_least(self.floor(k), out);
+        let Some(last) = k.checked_sub(1) else { return out.clear() };
+        self.best(self.floor(k), last, out);
         if out.len() > SHORT {
-            // Adding zero makes -0 and +0 a tie.
-            let rank = |a: &(TokenId, f32), b: &(TokenId, f32)| (b.1 + 0.0).total_cmp(&(a.1 + 0.0)).then(a.0.cmp(&b.0));
-            if out.len() > k {
-                out.select_nth_unstable_by(k, rank);
-                out.truncate(k);
-            }
+            keep_best(out, last);
             out.sort_unstable_by(rank);
         }
         out.truncate(k);
     }
+
+    /// Replaces `out` with tokens that reach `bound`: all those up to rank `last` at least, and sorted if they are few.
+    fn best(&self, bound: f32, last: usize, out: &mut Vec<(TokenId, f32)>) {
+        out.clear();
+        dispatch!(level(), simd => {
+            collect(simd, self.row, &self.peaks.groups, bound.max(f32::MIN), last, out);
+            // Most callers go on to sort, and a sort of what is already in order is one quick look.
+            if (2..=SHORT).contains(&out.len()) {
+                sort_short(simd, out);
+            }
+        });
+    }
+}
+
+fn rank(a: &(TokenId, f32), b: &(TokenId, f32)) -> Ordering {
+    // Adding zero makes -0 and +0 a tie.
+    (b.1 + 0.0).total_cmp(&(a.1 + 0.0)).then(a.0.cmp(&b.0))
+}
+
+/// Drops the tokens past rank `last`, leaving the one of that rank at the end.
+fn keep_best(tokens: &mut Vec<(TokenId, f32)>, last: usize) {
+    if last < tokens.len() {
+        tokens.select_nth_unstable_by(last, rank);
+        tokens.truncate(last + 1);
+    }
+}
+
+/// Drops the tokens past rank `last`, keeping the order by id, and returns the least logit left.
+#[cold]
+fn prune(tokens: &mut Vec<(TokenId, f32)>, last: usize) -> f32 {
+    keep_best(tokens, last);
+    let least = tokens[last].1;
+    tokens.sort_unstable_by_key(|&(token, _)| token);
+    least
 }
 
 /// A bound that `k` of `maxima` reach, and at most an eighth more unless they are nearly tied.
@@ -73,9 +98,18 @@ fn bound_for<S: Simd>(simd: S, maxima: &[Line<f32>], max: f32, k: usize) -> f32 
     low
 }
 
-/// Appends the tokens that reach `bound`, by rising id. Hits are gathered as bits, as a branch on each would mispredict.
+/// Appends the tokens that reach `bound`, by rising id, though those past rank `last` may be left out. Hits are gathered
+/// as bits, since a branch on each would mispredict.
 #[inline(always)]
-fn collect<S: Simd>(simd: S, row: &[f32], groups: &[Line<f32>], bound: f32, out: &mut Vec<(TokenId, f32)>) {
+fn collect<S: Simd>(
+    simd: S,
+    row: &[f32],
+    groups: &[Line<f32>],
+    mut bound: f32,
+    last: usize,
+    out: &mut Vec<(TokenId, f32)>,
+) {
+    let crowded = last.saturating_mul(4).max(SHORT);
     let (blocks, tail) = row.as_chunks::<BLOCK>();
     // Each run of 64 logits that has a hit, with its first token.
     let mut runs = [(0, 0); 32 * 4 + 1];
@@ -87,20 +121,34 @@ fn collect<S: Simd>(simd: S, row: &[f32], groups: &[Line<f32>], bound: f32, out:
         let mut count = 0;
         for index in ones(live) {
             for (quarter, run) in blocks[index].as_chunks::<64>().0.iter().enumerate() {
-                let mut hits = 0;
-                for (vector, lanes) in run.as_chunks::<16>().0.iter().enumerate() {
-                    hits |= f32x16::load_array_ref(simd, lanes).simd_ge(bound).to_bitmask() << (16 * vector);
-                }
+                let hits = reaching(simd, run, bound);
                 runs[count] = ((batch * 32 + index) * BLOCK + quarter * 64, hits);
                 count += usize::from(hits != 0);
             }
         }
+        let searched = bound;
         for &(first, hits) in &runs[..count] {
-            ones(hits).for_each(|offset| out.push(((first + offset) as TokenId, row[first + offset])));
+            let run = &row.as_chunks::<64>().0[first / 64];
+            let hits = if bound == searched { hits } else { reaching(simd, run, bound) };
+            ones(hits).for_each(|offset| out.push(((first + offset) as TokenId, run[offset])));
+            // On a row full of ties, no bound from the maxima keeps the list short. Later tokens lose ties.
+            if out.len() > crowded {
+                bound = prune(out, last).next_up();
+            }
         }
     }
     let tail = (blocks.len() * BLOCK..).zip(tail).filter(|&(_, &logit)| logit >= bound);
     out.extend(tail.map(|(token, &logit)| (token as TokenId, logit)));
+}
+
+/// One bit for each logit that reaches `bound`.
+#[inline(always)]
+fn reaching<S: Simd>(simd: S, run: &[f32; 64], bound: f32) -> u64 {
+    let mut hits = 0;
+    for (vector, lanes) in run.as_chunks::<16>().0.iter().enumerate() {
+        hits |= f32x16::load_array_ref(simd, lanes).simd_ge(bound).to_bitmask() << (16 * vector);
+    }
+    hits
 }
 
 /// The positions of the set bits, rising.

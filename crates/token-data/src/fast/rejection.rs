@@ -8,7 +8,7 @@ use crate::TokenId;
 use crate::stage::Kind;
 
 /// Rejected draws after which listing the survivors is the better bet. Stopping at any point keeps the draw exact.
-const TRIES: usize = 4;
+const TRIES: usize = 8;
 
 /// Past this, logits over the temperature are so coarse that dividing once and dividing twice differ.
 const LARGEST_TEMPERED: f32 = 1024.0;
@@ -26,10 +26,11 @@ pub(crate) enum Proposal {
 impl Dense<'_> {
     pub(crate) fn propose(&mut self, steps: &[Kind], rng: &mut Rng) -> Proposal {
         let (cut, later) = match steps {
-            [cut @ Kind::MinP { min_keep: ..2, .. }, later @ ..] => (Some(cut), later),
-            [cut @ (Kind::TopP { p, min_keep: ..2 } | Kind::Typical { p, min_keep: ..2 }), later @ ..] if *p >= 0.5 => {
+            [cut @ (Kind::MinP { min_keep: ..2, .. } | Kind::TopP { min_keep: ..2, .. }), later @ ..] => {
                 (Some(cut), later)
             }
+            // Typical's rejections cannot narrow the next try, so it must keep a good share.
+            [cut @ Kind::Typical { p: 0.5.., min_keep: ..2 }, later @ ..] => (Some(cut), later),
             _ => (None, steps),
         };
         let max = self.scanned.max();
@@ -47,10 +48,10 @@ impl Dense<'_> {
             let logit = self.row[token as usize];
             let kept = match cut {
                 Some(&Kind::MinP { p, .. }) => Some(logit / self.t >= max / self.t + p.ln()),
-                Some(&Kind::TopP { p, .. }) => self.within(logit, max, p, &mut whole),
+                Some(&Kind::TopP { p, .. }) => self.within(token as usize, max, p, &mut whole),
                 Some(&Kind::Typical { p, .. }) => {
                     let centre = whole.get_or_insert_with(|| self.scanned.spread(self.t)).mean_depth();
-                    self.within(logit, self.at_depth(centre), p, &mut whole)
+                    self.within(token as usize, self.at_depth(centre), p, &mut whole)
                 }
                 _ => Some(true),
             };
@@ -58,27 +59,40 @@ impl Dense<'_> {
                 Some(true) => return Proposal::Kept(token),
                 None => return Proposal::Borderline(token),
                 // Every cut but typical, which can drop the best tokens, also drops whatever is lower.
-                Some(false) if !matches!(cut, Some(Kind::Typical { .. })) => floor = logit.next_up(),
+                Some(false) if !matches!(cut, Some(Kind::Typical { .. })) => floor = logit,
                 Some(false) => {}
             }
         }
         Proposal::None
     }
 
-    /// Whether the tokens nearer to `centre` than `logit` hold less than the share `p`, unless it is too close to call.
-    fn within(&self, logit: f32, centre: f32, p: f32, whole: &mut Option<Spread>) -> Option<bool> {
+    /// Whether the tokens that come before `token` in nearness to `centre` hold less than the share `p`, unless that is
+    /// too close to call.
+    fn within(&self, token: usize, centre: f32, p: f32, whole: &mut Option<Spread>) -> Option<bool> {
+        let logit = self.row[token];
         let (distance, slack, p) = ((logit - centre).abs(), self.slack(logit), f64::from(p));
+        let weight = f64::from((logit / self.t - self.scanned.max() / self.t).exp());
         let mass_within = |radius: f32| self.scanned.mass(self.t, centre - radius..=centre + radius);
-        let with_ties = mass_within(distance + slack);
-        let before_at_most = with_ties - f64::from((logit / self.t - self.scanned.max() / self.t).exp());
+
         // The whole mass is at least `with_ties`, which settles most draws without a pass over the row.
-        if before_at_most < (p - MARGIN) * with_ties {
+        let with_ties = mass_within(distance + slack);
+        if with_ties - weight < (p - MARGIN) * with_ties {
             return Some(true);
         }
         let mass = whole.get_or_insert_with(|| self.scanned.spread(self.t)).mass();
-        if before_at_most < (p - MARGIN) * mass {
+        let (surely_less, surely_more) = ((p - MARGIN) * mass, (p + MARGIN) * mass);
+        if with_ties - weight < surely_less {
             return Some(true);
         }
-        (mass_within(distance - slack) > (p + MARGIN) * mass).then_some(false)
+        let without_ties = mass_within(distance - slack);
+        if without_ties > surely_more {
+            return Some(false);
+        }
+        // The cut runs through the ties, which go by id.
+        let tied = |logits: &[f32]| weight * logits.iter().filter(|&&other| other == logit).count() as f64;
+        if with_ties - tied(&self.row[token..]) < surely_less {
+            return Some(true);
+        }
+        (without_ties + tied(&self.row[..token]) > surely_more).then_some(false)
     }
 }

@@ -69,8 +69,16 @@ impl Dense<'_> {
             }
             _ => (self.at_depth(UNDERFLOW * f64::from(only_temperature(steps)?.max(1.0))), 0),
         };
-        let floor = floor.min(self.scanned.floor(least.max(1)));
-        self.scanned.at_least(if shortlist.done == 0 { floor - self.slack(floor) } else { floor }, found);
+        match steps.first() {
+            Some(Kind::TopK { .. } | Kind::Mirostat { .. } | Kind::Temp { t: ..=0.0 }) => {
+                self.scanned.top_k(least, found)
+            }
+            Some(Kind::TopNSigma { .. }) => self.scanned.at_least(floor, found),
+            _ => {
+                let floor = floor.min(self.scanned.floor(least));
+                self.scanned.at_least(floor - self.slack(floor), found);
+            }
+        }
         // The plain stage would have left tokens at minus infinity, which a shortlist lacks.
         let lacks_banned = found.len() < least || matches!(steps, [Kind::Temp { .. } | Kind::TopNSigma { .. }, ..]);
         if lacks_banned && steps.iter().any(Kind::counts_banned) {

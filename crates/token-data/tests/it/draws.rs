@@ -33,6 +33,18 @@ fn draws_are_exact_at_the_edge_of_a_cut() {
 }
 
 #[test]
+fn cuts_through_a_long_tie_keep_the_lowest_ids() {
+    let mut row = vec![0.0; 9000];
+    row[8500] = 0.1;
+    assert_eq!(survivors([Stage::top_k(40)], &row), (0..39).chain([8500]).collect::<Vec<_>>());
+    for cut in [Stage::top_p(0.3), Stage::typical(0.6)] {
+        let mut chain = chain([cut]);
+        let expected = applied(&mut chain, &row[8000..]);
+        assert_draws_follow(&mut chain, &row[8000..], &expected, 2000);
+    }
+}
+
+#[test]
 fn a_seed_gives_the_same_tokens_at_every_simd_level() {
     for stages in benchmark_chains().into_iter().chain(one_of_each().into_iter().map(|stage| vec![stage])) {
         let run = || {
