@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use decode_core::{Draft, DraftLimits, History, TokenId};
 
 use crate::error::check_range;
-use crate::index::{MAX_MATCH, Match};
-use crate::search::{Cursor, Search, Sources};
+use crate::search::{Cursor, Search, Sources, StoredText};
 use crate::store::{Store, Text};
 use crate::{NgramDrafter, Result};
 
@@ -106,8 +105,8 @@ impl DraftCache {
         let Some(&root) = context.last() else { return *draft = Draft::default() };
         draft.reset(root);
         let store = self.read();
-        let sources = Sources { request: None, stored: store.index() };
-        let cursor = Cursor::bare(self.find(&store, context));
+        let sources = Sources { request: None, stored: self.stored(&store) };
+        let cursor = Cursor::bare(sources.stored.map(|text| text.find(context)));
         SEARCH.with_borrow_mut(|search| search.grow(sources, cursor, limits, draft));
     }
 
@@ -142,11 +141,8 @@ impl DraftCache {
         self.shared.saved.lock().expect(POISONED)
     }
 
-    /// The longest end of `context` in this scope, unless the scope is empty.
-    pub(crate) fn find(&self, store: &Store, context: &[TokenId]) -> Option<Match> {
-        let start = Match::empty(store.scope(self.scope)?.root);
-        let end = &context[context.len().saturating_sub(MAX_MATCH)..];
-        Some(end.iter().fold(start, |at, &token| store.index().advance(at, token)))
+    pub(crate) fn stored<'a>(&self, store: &'a Store) -> Option<StoredText<'a>> {
+        store.text(self.scope)
     }
 
     pub(crate) fn insert_text(&self, Text { scope, history }: Text<'_>) {

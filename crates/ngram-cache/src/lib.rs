@@ -5,7 +5,9 @@ mod drafter;
 mod error;
 mod file;
 mod index;
+mod request;
 mod search;
+pub mod sglang;
 mod store;
 
 pub use cache::{CacheOptions, CacheStats, DraftCache};

@@ -1,13 +1,14 @@
 //! The text of finished requests and its index, within a bound in bytes.
 //!
-//! An automaton cannot forget, so text is evicted by generations. Once the serving generation is half full, new text
-//! also goes into its successor, which takes over when the first is full. A draft thus reads one index, and nothing
-//! ever pauses for a rebuild.
+//! An automaton cannot forget, so text is evicted by generations. Once the serving generation is two thirds full, new
+//! text also goes into its successor, which takes over when the first is full. A draft thus reads one index, and
+//! nothing ever pauses for a rebuild.
 
 use decode_core::{History, TokenId};
 use hashbrown::HashMap;
 
-use crate::index::{Index, StateId, reserve_tightly};
+use crate::index::{Index, Sighting, StateId, reserve_tightly};
+use crate::search::StoredText;
 
 /// A sequence and the scope that it belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +19,7 @@ pub(crate) struct Text<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scope {
-    pub(crate) root: StateId,
+    root: StateId,
     pub(crate) sequences: usize,
     pub(crate) tokens: usize,
 }
@@ -54,8 +55,8 @@ impl Generation {
             reserve_tightly(records, 1);
             records.push(Record { scope, start: tokens.len() as u32, prompt_len: 0 });
         }
+        *tip = Some(index.append(tip.unwrap_or(own.root), Sighting { token, place: own.tokens as u32, generated }));
         own.tokens += 1;
-        *tip = Some(index.append(tip.unwrap_or(own.root), token, generated));
         records.last_mut().expect("a record is open").prompt_len += u32::from(!generated);
         reserve_tightly(tokens, 1);
         tokens.push(token);
@@ -67,7 +68,7 @@ pub(crate) struct Store {
     serving: Generation,
     successor: Option<Generation>,
     max_bytes: usize,
-    /// Tokens ever appended. A match found at one value is stale at any other.
+    /// Tokens ever appended.
     appended: u64,
 }
 
@@ -84,8 +85,10 @@ impl Store {
         self.appended
     }
 
-    pub(crate) fn index(&self) -> &Index {
-        &self.serving.index
+    /// The text of one scope, unless it has none.
+    pub(crate) fn text(&self, scope: u64) -> Option<StoredText<'_>> {
+        let Scope { root, tokens, .. } = self.scope(scope)?;
+        Some(StoredText { index: &self.serving.index, root, len: tokens as u32, version: self.appended })
     }
 
     pub(crate) fn scope(&self, scope: u64) -> Option<Scope> {
@@ -122,12 +125,12 @@ impl Store {
         if let Some(successor) = &mut self.successor {
             successor.append(scope, token, generated);
         }
-        // A full generation and a half-full one leave an eighth of the bound for the next growth of an array.
-        let full = self.max_bytes / 12 * 7;
+        // A full generation and its successor leave an eighth of the bound for the next growth of an array.
+        let full = self.max_bytes / 32 * 21;
         while self.serving.bytes() > full || self.bytes() > self.max_bytes {
             self.serving = self.successor.take().unwrap_or_default();
         }
-        if self.successor.is_none() && self.serving.bytes() > full / 2 {
+        if self.successor.is_none() && self.serving.bytes() > full / 3 * 2 {
             self.successor = Some(Generation::default());
         }
     }

@@ -12,7 +12,7 @@ use locked::LockedFile;
 
 use crate::{CacheOptions, DraftCache, Error, Result};
 
-/// A token of ordinary text takes at least this much of the memory bound, so more would be evicted on loading.
+/// About what a token of ordinary text takes in the index. More than a bound's worth would be evicted on loading.
 const BOUND_PER_TOKEN: usize = 64;
 
 impl DraftCache {

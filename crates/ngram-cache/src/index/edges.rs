@@ -1,14 +1,12 @@
 //! The followers of the states that have more than one.
 
-use std::hash::BuildHasher;
-
 use decode_core::TokenId;
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::HashMap;
 
 use super::{NONE, StateId, reserve_tightly};
 
 /// How many edges at the start of a block are the commonest, in order. The rest are found by hash.
-pub(crate) const RANKED: usize = 16;
+const RANKED: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Edge {
@@ -25,19 +23,14 @@ pub(super) struct Block {
     pub(super) len: u32,
 }
 
-#[derive(Clone, Debug)]
-struct Unranked {
-    key: (StateId, TokenId),
-    rank: u32,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Edges {
     slots: Vec<Edge>,
     /// By log2 of the size, the first run that was outgrown. Each run's first `target` is the next.
     free: [Option<u32>; 32],
-    unranked: HashTable<Unranked>,
-    hasher: DefaultHashBuilder,
+    /// The place of each edge past the ranked ones. An entry stays, unread, while its edge is ranked: removals would
+    /// make the table's growth, and so eviction, depend on the hash seed.
+    unranked: HashMap<(StateId, TokenId), u32>,
 }
 
 impl Edges {
@@ -53,7 +46,7 @@ impl Edges {
 
     pub(super) fn reserve(&mut self, edges: usize) {
         self.slots.reserve(edges);
-        self.unranked.reserve(edges / 8, |entry| self.hasher.hash_one(entry.key));
+        self.unranked.reserve(edges / 8);
     }
 
     #[inline]
@@ -77,11 +70,7 @@ impl Edges {
         if ranked.is_some() || block.len as usize <= RANKED {
             return ranked;
         }
-        self.filed_rank((block.owner, token))
-    }
-
-    fn filed_rank(&self, key: (StateId, TokenId)) -> Option<usize> {
-        self.unranked.find(self.hasher.hash_one(key), |entry| entry.key == key).map(|entry| entry.rank as usize)
+        self.unranked.get(&(block.owner, token)).map(|&rank| rank as usize)
     }
 
     /// Starts a block with one edge and room for a second, and returns its start.
@@ -101,27 +90,16 @@ impl Edges {
             self.slots[old as usize].target = self.free[len.ilog2() as usize].replace(old).unwrap_or(NONE);
         }
         self.slots[block.start as usize + len] = edge;
-        if len >= RANKED && edge.count < self.slots[block.start as usize + RANKED - 1].count {
+        if !self.settle(block, len) {
             self.file(block, len);
-        } else {
-            self.promote(block, len);
         }
         block.start
     }
 
     /// Counts one more sighting of the edge at `rank`.
     pub(super) fn count(&mut self, block: Block, rank: usize) {
-        let slots = &mut self.slots[block.start as usize..];
-        slots[rank].count += 1;
-        if rank >= RANKED {
-            if slots[rank].count < slots[RANKED - 1].count {
-                return;
-            }
-            let key = (block.owner, slots[rank].token);
-            let entry = self.unranked.find_entry(self.hasher.hash_one(key), |entry| entry.key == key);
-            entry.expect("every unranked edge is filed").remove();
-        }
-        self.promote(block, rank);
+        self.slots[block.start as usize + rank].count += 1;
+        self.settle(block, rank);
     }
 
     /// Copies a block for `owner` with every count set to 1, and returns the copy's start.
@@ -135,11 +113,15 @@ impl Edges {
         copy.start
     }
 
-    /// Moves an edge that belongs among the ranked ones ahead of all that are no commoner, so ties go to the latest.
-    fn promote(&mut self, block: Block, mut rank: usize) {
+    /// Moves an edge ahead of the ranked ones that are no commoner, so ties go to the latest.
+    /// Returns whether it is ranked now.
+    fn settle(&mut self, block: Block, mut rank: usize) -> bool {
         let start = block.start as usize;
         let edge = self.slots[start + rank];
         if rank >= RANKED {
+            if edge.count < self.slots[start + RANKED - 1].count {
+                return false;
+            }
             self.slots[start + rank] = self.slots[start + RANKED - 1];
             self.file(block, rank);
             rank = RANKED - 1;
@@ -150,12 +132,11 @@ impl Edges {
             rank -= 1;
         }
         slots[rank] = edge;
+        true
     }
 
     fn file(&mut self, block: Block, rank: usize) {
-        let key = (block.owner, self.slots[block.start as usize + rank].token);
-        let entry = Unranked { key, rank: rank as u32 };
-        self.unranked.insert_unique(self.hasher.hash_one(key), entry, |entry| self.hasher.hash_one(entry.key));
+        self.unranked.insert((block.owner, self.slots[block.start as usize + rank].token), rank as u32);
     }
 
     fn allocate(&mut self, size: usize) -> u32 {

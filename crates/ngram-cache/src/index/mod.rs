@@ -22,18 +22,26 @@ const NONE: StateId = StateId::MAX;
 struct State {
     /// The state of the longest suffix that also ends elsewhere. A root has none.
     link: StateId,
-    /// The follower that was counted last.
+    /// With `place` and `generated`, the [`Sighting`] that was counted last.
     latest: TokenId,
     /// The target of the only edge, or the start of a block of several.
     edges: u32,
     degree: u32,
     total: u32,
-    /// The number of tokens appended before `latest`.
     place: u32,
     /// The length of the longest n-gram.
     len: u8,
-    /// Whether `latest` was generated, rather than part of a prompt.
     generated: bool,
+}
+
+/// A token in a text.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sighting {
+    pub(crate) token: TokenId,
+    /// The number of tokens before it in its automaton.
+    pub(crate) place: u32,
+    /// Whether a model wrote it, rather than a prompt's author.
+    pub(crate) generated: bool,
 }
 
 /// The longest end of some context that the index holds.
@@ -62,8 +70,7 @@ pub(crate) struct Followers<'a> {
     pub(crate) total: u32,
     pub(crate) latest: TokenId,
     pub(crate) generated: bool,
-    /// Tokens appended since `latest`.
-    pub(crate) age: u32,
+    pub(crate) place: u32,
     /// The commonest, and of those the latest.
     pub(crate) favourite: TokenId,
     pub(crate) favourite_count: u32,
@@ -76,7 +83,6 @@ pub(crate) struct Followers<'a> {
 pub(crate) struct Index {
     states: Vec<State>,
     edges: Edges,
-    appended: u32,
 }
 
 impl Index {
@@ -87,7 +93,6 @@ impl Index {
     pub(crate) fn clear(&mut self) {
         self.states.clear();
         self.edges.clear();
-        self.appended = 0;
     }
 
     /// Makes room for about `tokens` more of ordinary text.
@@ -100,26 +105,25 @@ impl Index {
         self.add_leaf(0, NONE)
     }
 
-    /// Adds `token` to the sequence that ends at `tip`, a root at first, and returns the new tip.
-    pub(crate) fn append(&mut self, tip: StateId, token: TokenId, generated: bool) -> StateId {
-        let len = self.len_after(tip);
+    /// Adds a token to the sequence that ends at `tip`, a root at first, and returns the new tip.
+    pub(crate) fn append(&mut self, tip: StateId, sighting: Sighting) -> StateId {
+        let (token, len) = (sighting.token, self.len_after(tip));
         let mut leaf = None;
         let mut state = tip;
         let known = loop {
             if let Some(rank) = self.rank(state, token) {
-                break self.count(state, rank, token, generated);
+                break self.count(state, rank, sighting);
             }
             let link = self.state(state).link;
             // Two full-length contexts that differ only in their first token lead to the same n-gram.
             let shared = (link != NONE && self.len_after(link) == len).then(|| self.target(link, token)).flatten();
             let target = shared.unwrap_or_else(|| *leaf.get_or_insert_with(|| self.add_leaf(len, NONE)));
-            self.add_edge(state, token, target, generated);
+            self.add_edge(state, sighting, target);
             if link == NONE {
                 break state;
             }
             state = link;
         };
-        self.appended += 1;
         let Some(leaf) = leaf else { return known };
         self.states[leaf as usize].link = known;
         leaf
@@ -170,21 +174,20 @@ impl Index {
             [first, others @ ..] => (first.token, first.count, others),
             [] => (latest, total, ranked),
         };
-        let age = self.appended - place;
         Followers {
             match_len: at.len,
             distinct: degree,
             total,
             latest,
             generated,
-            age,
+            place,
             favourite,
             favourite_count,
             others,
         }
     }
 
-    /// Where the latest follower of a match is, among all the tokens appended.
+    /// Where the latest follower of a match is.
     pub(crate) fn place(&self, at: Match) -> u32 {
         self.state(at.state).place
     }
@@ -235,32 +238,27 @@ impl Index {
         self.add_state(State { link, latest: 0, edges: NONE, degree: 0, total: 0, place: 0, len, generated: false })
     }
 
-    fn add_edge(&mut self, id: StateId, token: TokenId, target: StateId, generated: bool) {
+    fn add_edge(&mut self, id: StateId, sighting: Sighting, target: StateId) {
+        let Sighting { token, place, generated } = sighting;
         let (mut block, old) = (self.block(id), *self.state(id));
         if old.degree == 1 {
             block.start = self.edges.open(Edge { token: old.latest, count: old.total, target: old.edges });
         }
         let edges = if old.degree == 0 { target } else { self.edges.push(block, Edge { token, count: 1, target }) };
-        self.states[id as usize] = State {
-            latest: token,
-            edges,
-            degree: old.degree + 1,
-            total: old.total + 1,
-            place: self.appended,
-            generated,
-            ..old
-        };
+        self.states[id as usize] =
+            State { latest: token, edges, degree: old.degree + 1, total: old.total + 1, place, generated, ..old };
     }
 
-    /// Counts an edge again. Returns the state whose longest n-gram is that of `id` followed by `token`.
-    fn count(&mut self, id: StateId, rank: usize, token: TokenId, generated: bool) -> StateId {
+    /// Counts an edge again. Returns the state whose longest n-gram is that of `id` followed by the token.
+    fn count(&mut self, id: StateId, rank: usize, sighting: Sighting) -> StateId {
+        let Sighting { token, place, generated } = sighting;
         let target = *self.target_mut(id, rank);
         let exact = if self.state(target).len == self.len_after(id) { target } else { self.split(id, token, target) };
         if self.state(id).degree > 1 {
             self.edges.count(self.block(id), rank);
         }
         let state = &mut self.states[id as usize];
-        *state = State { latest: token, total: state.total + 1, place: self.appended, generated, ..*state };
+        *state = State { latest: token, total: state.total + 1, place, generated, ..*state };
         exact
     }
 

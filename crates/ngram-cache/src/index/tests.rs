@@ -29,7 +29,7 @@ fn matches_and_followers_agree_with_a_scan() {
         let mut index = Index::default();
         let root = index.add_root();
         for text in &texts {
-            text.iter().fold(root, |tip, &token| index.append(tip, token, true));
+            text.iter().fold(root, |tip, &token| index.append(tip, Sighting { token, ..Sighting::default() }));
         }
         assert!(index.states.len() <= 2 * texts.concat().len());
         let mut at = Match::empty(root);
@@ -56,7 +56,7 @@ fn the_ranked_followers_are_the_commonest() {
     let mut counts = BTreeMap::new();
     for _ in 0..2000 {
         let token = (rng.uniform().powi(2) * 100.0) as TokenId;
-        index.append(root, token, true);
+        index.append(root, Sighting { token, ..Sighting::default() });
         *counts.entry(token).or_insert(0) += 1;
         let mut expected: Vec<u32> = counts.values().copied().collect();
         expected.sort_by(|a, b| b.cmp(a));

@@ -16,9 +16,29 @@ pub(crate) struct RequestText<'a> {
 }
 
 #[derive(Clone, Copy)]
+pub(crate) struct StoredText<'a> {
+    pub(crate) index: &'a Index,
+    pub(crate) root: StateId,
+    pub(crate) len: u32,
+    /// A match found in one version is stale in any other.
+    pub(crate) version: u64,
+}
+
+impl StoredText<'_> {
+    /// The longest end of `context` in the text.
+    pub(crate) fn find(self, context: &[TokenId]) -> Match {
+        self.advance(Match::empty(self.root), &context[context.len().saturating_sub(MAX_MATCH)..])
+    }
+
+    pub(crate) fn advance(self, from: Match, tokens: &[TokenId]) -> Match {
+        tokens.iter().fold(from, |at, &token| self.index.advance(at, token))
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Sources<'a> {
     pub(crate) request: Option<RequestText<'a>>,
-    pub(crate) stored: &'a Index,
+    pub(crate) stored: Option<StoredText<'a>>,
 }
 
 /// Follows a passage of the request that is being copied, across edits that cut every n-gram match short.
@@ -44,8 +64,8 @@ impl Trail {
             self.run += 1;
             self.strength += 1;
         } else if self.strength > 0 {
-            let ahead = text.tokens[self.anchor as usize..].iter().take(REJOIN_WINDOW);
-            let rejoined = ahead.into_iter().position(|&known| known == token);
+            let rejoined =
+                text.tokens[self.anchor as usize..].iter().take(REJOIN_WINDOW).position(|&known| known == token);
             // Failing that, the token most likely replaced one.
             self.next = self.anchor + rejoined.map_or(1, |skipped| skipped as u32 + 1);
             self.run = u32::from(rejoined.is_some());
@@ -65,7 +85,7 @@ impl Trail {
 pub(crate) struct RequestCursor {
     pub(super) at: Match,
     pub(super) trail: Trail,
-    /// The recent share of generated tokens that were part of a copy.
+    /// The recent share of generated tokens that were part of a copy. It never sinks to the slow, subnormal floats.
     pub(super) copying: f32,
     pub(super) generated: u32,
 }
@@ -106,7 +126,7 @@ impl Cursor {
     }
 
     pub(super) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
-        let stored = self.stored.map(|at| sources.stored.advance(at, token));
+        let stored = self.stored.zip(sources.stored).map(|(at, text)| text.index.advance(at, token));
         let request = self.request.zip(sources.request).map(|(cursor, text)| {
             cursor.moved(text, token, text.index.followed(text.index.advance(cursor.at, token)), true)
         });

@@ -6,74 +6,17 @@
 
 use std::f32::consts::LN_2;
 use std::fmt::Write;
-use std::path::Path;
 
-use decode_core::{Drafter, History, Rng, TokenId};
+use decode_core::Rng;
 
 use super::gate::{Gate, HIDDEN};
-use super::panel::{FEATURES, Panel, VOTERS};
-use super::{Cursor, Sources};
-use crate::DraftCache;
+use super::panel::{FEATURES, VOTERS};
+use super::samples::{Sample, samples};
 
 const EPOCHS: usize = 10;
 const BATCH: usize = 128;
 const LEARNING_RATE: f32 = 0.01;
 const WEIGHT_DECAY: f32 = 0.01;
-/// Records are held out in runs, since the turns of a conversation resemble each other.
-const RUN: usize = 10;
-
-#[derive(serde::Deserialize)]
-struct Record {
-    prompt_ids: Vec<TokenId>,
-    output_ids: Vec<TokenId>,
-}
-
-struct Sample {
-    features: [f32; FEATURES],
-    /// How much of each voter's vote fits what came: the right token if anyone named it, and otherwise no token.
-    right: [f32; VOTERS],
-    named: bool,
-}
-
-fn sample(sources: Sources<'_>, cursor: Cursor, next: TokenId) -> Option<Sample> {
-    let panel = Some(Panel::hear(sources, &cursor)).filter(|panel| !panel.is_miss())?;
-    let (mut right, mut uncast) = ([0.0; VOTERS], [1.0_f32; VOTERS]);
-    for voter in 0..VOTERS {
-        panel.votes(&std::array::from_fn(|other| f32::from(other == voter)), f32::MIN_POSITIVE, |token, part| {
-            uncast[voter] = (uncast[voter] - part).max(0.0);
-            right[voter] += if token == next { part } else { 0.0 };
-        });
-    }
-    let named = right != [0.0; VOTERS];
-    Some(Sample { features: panel.features(), right: if named { right } else { uncast }, named })
-}
-
-/// The samples to fit and those held out, from a cache that is always empty, one that stays small, and one that grows.
-fn samples(path: &Path) -> [Vec<Sample>; 2] {
-    let text = std::fs::read_to_string(path).unwrap();
-    let records: Vec<Record> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let mut parts = [Vec::new(), Vec::new()];
-    for (emptied_every, stride) in [(1, 1), (RUN, 3), (usize::MAX, 1)] {
-        let mut drafter = DraftCache::default().drafter();
-        for (number, Record { prompt_ids, output_ids }) in records.iter().enumerate() {
-            if number % emptied_every == 0 {
-                drafter = DraftCache::default().drafter();
-            }
-            let part = &mut parts[usize::from(number / RUN % 3 == 1)];
-            let tokens = [&prompt_ids[..], output_ids].concat();
-            for end in (prompt_ids.len()..tokens.len()).step_by(stride) {
-                drafter.inspect(History::new(&tokens[..end], prompt_ids.len()), |sources, cursor| {
-                    part.extend(sample(sources, cursor, tokens[end]));
-                    if end % 4 == 0 {
-                        part.extend(sample(sources, Cursor::bare(cursor.stored), tokens[end]));
-                    }
-                });
-            }
-            drafter.finish(History::new(&tokens, prompt_ids.len())).unwrap();
-        }
-    }
-    parts
-}
 
 impl Gate {
     fn zero() -> Self {

@@ -5,11 +5,13 @@ mod cursor;
 mod fit;
 mod gate;
 mod panel;
+#[cfg(test)]
+mod samples;
 mod tally;
 #[rustfmt::skip]
 mod weights;
 
-pub(crate) use cursor::{Cursor, RequestCursor, RequestText, Sources};
+pub(crate) use cursor::{Cursor, RequestCursor, RequestText, Sources, StoredText};
 use decode_core::{Draft, DraftLimits, TokenId};
 use panel::Panel;
 use tally::Tally;

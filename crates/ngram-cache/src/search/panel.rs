@@ -1,56 +1,63 @@
-//! The evidence on the next token: what followed the longest matches in each source, and the passage being copied.
+//! The evidence on the next token: what followed the longest matches in each text, and the passage being copied.
 //!
 //! Each voter spreads one vote over some tokens. A token's chance is its share of the votes, weighted by how far the
 //! gate trusts each voter, given the panel's features.
 
 use decode_core::TokenId;
 
-use super::cursor::{Cursor, Sources};
+use super::cursor::{Cursor, RequestCursor, Sources};
 use crate::index::{Followers, Index, Match};
 
-/// Matches heard from each source.
+/// Matches heard from each text. A third gains 0.3% in accepted tokens.
 const LEVELS: usize = 2;
 const MATCHES: usize = 2 * LEVELS;
 /// A token that has come after this many different ones is worth guessing in any context.
 const RECURRING: u32 = 3;
+
 const PER_MATCH: usize = 4;
-const COUNTS: usize = MATCHES * PER_MATCH + 8;
+const COUNTS: usize = MATCHES * PER_MATCH + 6;
 pub(super) const FEATURES: usize = COUNTS + 4;
 
-/// Two voters for each match, one by its counts and one for its favourite; one for the latest follower of each
-/// source's longest match; one for the trail; and one that stands for every other token.
-pub(super) const VOTERS: usize = 2 * MATCHES + 4;
-const LATEST: usize = 2 * MATCHES;
+// The first voters go by the counts of each match.
+/// The first of those that vote for the favourite of each match.
+const FAVOURITE: usize = MATCHES;
+/// The first of those that vote for the latest follower of each text's longest match.
+const LATEST: usize = FAVOURITE + MATCHES;
 const TRAIL: usize = LATEST + 2;
+/// The last voter stands for every other token.
+pub(super) const VOTERS: usize = TRAIL + 2;
 
+#[derive(Default)]
 pub(super) struct Panel<'a> {
     /// The request's matches, then the stored ones, the longest first. One that is missing has no followers.
     matches: [Followers<'a>; MATCHES],
-    cursor: &'a Cursor,
+    /// Tokens since the latest follower of the longest match, in the request and in the stored text.
+    ages: [u32; 2],
+    request: Option<&'a RequestCursor>,
     trail: Option<TokenId>,
 }
 
 impl<'a> Panel<'a> {
     #[inline(always)]
     pub(super) fn hear(sources: Sources<'a>, cursor: &'a Cursor) -> Self {
-        let mut matches = [Followers::default(); MATCHES];
-        let mut trail = None;
-        if let Some(at) = cursor.stored {
-            let at = sources.stored.followed(at);
+        let mut panel = Self { request: cursor.request.as_ref(), ..Self::default() };
+        if let (Some(text), Some(at)) = (sources.stored, cursor.stored) {
             // A longer match could not be found again from a bare context.
-            hear_source(sources.stored, at.capped(), &mut matches[LEVELS..]);
+            hear_text(text.index, text.index.followed(at).capped(), &mut panel.matches[LEVELS..]);
+            panel.ages[1] = text.len - panel.matches[LEVELS].place;
         }
-        if let (Some(text), Some(request)) = (sources.request, &cursor.request) {
-            hear_source(text.index, request.at, &mut matches[..LEVELS]);
-            trail = text.tokens.get(request.trail.next as usize).copied().filter(|_| request.trail.strength > 0);
+        if let (Some(text), Some(RequestCursor { at, trail, .. })) = (sources.request, panel.request) {
+            hear_text(text.index, *at, &mut panel.matches[..LEVELS]);
+            panel.ages[0] = text.tokens.len() as u32 - panel.matches[0].place;
+            panel.trail = text.tokens.get(trail.next as usize).copied().filter(|_| trail.strength > 0);
         }
-        Self { matches, cursor, trail }
+        panel
     }
 
     /// Whether there is nothing to go by. With no match, a request falls back on the commonest tokens, if any recur.
     pub(super) fn is_miss(&self) -> bool {
         let (own, stored) = (&self.matches[0], &self.matches[LEVELS]);
-        let falls_back = self.cursor.request.is_some() && own.favourite_count.max(stored.favourite_count) >= RECURRING;
+        let falls_back = self.request.is_some() && own.favourite_count.max(stored.favourite_count) >= RECURRING;
         own.match_len == 0 && stored.match_len == 0 && self.trail.is_none() && !falls_back
     }
 
@@ -58,37 +65,33 @@ impl<'a> Panel<'a> {
     #[inline(always)]
     pub(super) fn features(&self) -> [f32; FEATURES] {
         let mut counts = [0; COUNTS];
-        let (own, stored) = (&self.matches[0], &self.matches[LEVELS]);
-        let trail = self.trail.unwrap_or(TokenId::MAX);
-        for (index, followers) in self.matches.iter().enumerate() {
-            let rivals = &self.matches[if index < LEVELS { LEVELS } else { 0 }..][..2];
-            let agrees = |token| u32::from((followers.total > 0) & (followers.favourite == token));
-            let agreement = 4 * agrees(rivals[0].favourite) + 2 * agrees(rivals[1].favourite) + agrees(trail);
-            counts[index * PER_MATCH..][..PER_MATCH].copy_from_slice(&[
-                followers.match_len,
-                followers.total,
-                followers.distinct.saturating_sub(1),
-                agreement,
-            ]);
+        let (per_match, rest) = counts.split_at_mut(MATCHES * PER_MATCH);
+        for (index, (followers, counts)) in self.matches.iter().zip(per_match.as_chunks_mut().0).enumerate() {
+            *counts = [followers.match_len, followers.total, followers.distinct.saturating_sub(1), self.support(index)];
         }
-        let mut copying = 0.0;
-        counts[COUNTS - 8] = stored.age / 64;
-        counts[COUNTS - 7] = own.age / 4;
-        if let Some(request) = &self.cursor.request {
-            let trail = if self.trail.is_some() { request.trail } else { Default::default() };
-            counts[COUNTS - 6..COUNTS - 2].copy_from_slice(&[
-                trail.run,
-                trail.strength,
-                trail.strayed,
-                request.generated.min(255),
-            ]);
-            copying = request.copying;
-        }
+        let trail = self.request.filter(|_| self.trail.is_some()).map(|request| request.trail).unwrap_or_default();
+        let (generated, copying) = self.request.map_or((0, 0.0), |request| (request.generated, request.copying));
+        let [own_age, stored_age] = self.ages;
+        // Scaled so that `magnitude` levels off where more makes no difference.
+        let others = [own_age / 4, stored_age / 64, trail.run, trail.strength, trail.strayed, generated.min(255)];
+        rest.copy_from_slice(&others);
+
         let mut features = [0.0; FEATURES];
         features.iter_mut().zip(counts).for_each(|(feature, count)| *feature = magnitude(count));
-        let flags = [own.generated, stored.generated, own.favourite == own.latest];
-        features[COUNTS..].copy_from_slice(&[flags[0].into(), flags[1].into(), flags[2].into(), copying]);
+        let (own, stored) = (&self.matches[0], &self.matches[LEVELS]);
+        let steady = own.favourite == own.latest;
+        features[COUNTS..].copy_from_slice(&[own.generated.into(), stored.generated.into(), steady.into(), copying]);
         features
+    }
+
+    /// From 0 to 7, how far the other text's matches and the trail share a match's favourite.
+    #[inline(always)]
+    fn support(&self, index: usize) -> u32 {
+        let Followers { total, favourite, .. } = self.matches[index];
+        let rivals = &self.matches[if index < LEVELS { LEVELS } else { 0 }..];
+        let agrees = |rival: &Followers<'_>| u32::from((rival.total > 0) & (rival.favourite == favourite));
+        u32::from(total > 0)
+            * (4 * agrees(&rivals[0]) + 2 * agrees(&rivals[1]) + u32::from(self.trail == Some(favourite)))
     }
 
     /// Calls `vote` with a token and a part of some voter's `trust`. Parts below `floor` may be left out.
@@ -97,15 +100,12 @@ impl<'a> Panel<'a> {
         if let Some(token) = self.trail {
             vote(token, trust[TRAIL]);
         }
-        for (index, followers) in self.matches.iter().enumerate() {
-            if followers.total == 0 {
-                continue;
-            }
+        for (index, followers) in self.matches.iter().enumerate().filter(|(_, followers)| followers.total > 0) {
             if index % LEVELS == 0 {
                 vote(followers.latest, trust[LATEST + index / LEVELS]);
             }
             let unit = trust[index] / followers.total as f32;
-            vote(followers.favourite, trust[MATCHES + index] + unit * followers.favourite_count as f32);
+            vote(followers.favourite, trust[FAVOURITE + index] + unit * followers.favourite_count as f32);
             for edge in followers.others.iter().take_while(|edge| unit * edge.count as f32 >= floor) {
                 vote(edge.token, unit * edge.count as f32);
             }
@@ -114,11 +114,10 @@ impl<'a> Panel<'a> {
 }
 
 #[inline(always)]
-fn hear_source<'a>(index: &'a Index, mut at: Match, levels: &mut [Followers<'a>]) {
-    for level in levels {
-        *level = index.followers(at);
-        let Some(shorter) = index.shorter(at) else { break };
-        at = shorter;
+fn hear_text<'a>(index: &'a Index, longest: Match, levels: &mut [Followers<'a>]) {
+    levels[0] = index.followers(longest);
+    if let Some(shorter) = index.shorter(longest) {
+        levels[1] = index.followers(shorter);
     }
 }
 

@@ -1,0 +1,230 @@
+//! Saving, loading and updating.
+
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use allocation_counter::measure;
+use common::{bounded, chain, draft, text};
+use decode_core::{DraftLimits, History, Rng};
+use ngram_cache::{CacheOptions, DraftCache, Error, Result};
+use tempfile::TempDir;
+use twox_hash::XxHash64;
+
+const FINGERPRINT: u64 = 0x0123_4567_89ab_cdef;
+/// Every release must open this file. Never regenerate it.
+const SAMPLE: &[u8] = include_bytes!("data/version-1.ngram");
+
+fn open(bytes: &[u8]) -> Result<DraftCache> {
+    DraftCache::from_reader(bytes, FINGERPRINT, CacheOptions::default())
+}
+
+fn load(path: &Path) -> DraftCache {
+    DraftCache::load(path, FINGERPRINT, CacheOptions::default()).unwrap()
+}
+
+fn bytes_of(cache: &DraftCache) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    cache.to_writer(&mut bytes, FINGERPRINT).unwrap();
+    bytes
+}
+
+fn repair_checksum(bytes: &mut [u8]) {
+    if let Some((content, checksum)) = bytes.split_last_chunk_mut() {
+        *checksum = XxHash64::oneshot(0, content).to_le_bytes();
+    }
+}
+
+/// The sample with `field` written at `offset`, and a checksum to match.
+fn patched(offset: usize, field: &[u8]) -> Vec<u8> {
+    let mut bytes = SAMPLE.to_vec();
+    bytes[offset..][..field.len()].copy_from_slice(field);
+    repair_checksum(&mut bytes);
+    bytes
+}
+
+fn new_path() -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("cache.ngram");
+    (folder, path)
+}
+
+#[test]
+fn the_sample_file_opens_with_all_its_content() {
+    let expected = DraftCache::default();
+    expected.insert_history(History::new(&[1, 2, 3, 4, 5], 2));
+    expected.scope(u64::MAX - 1).insert(&[5, 0, 0, 70_000, u32::MAX]);
+    expected.insert_history(History::new(&[8, 9], 2));
+    let cache = open(SAMPLE).unwrap();
+    assert_eq!(bytes_of(&cache), bytes_of(&expected));
+    assert_eq!((cache.stats().sequences, cache.stats().tokens), (2, 7));
+    assert_eq!(chain(&cache, &[1], 8), [2, 3, 4, 5]);
+    assert_eq!(chain(&cache.scope(u64::MAX - 1), &[5], 8), [0, 0, 70_000, u32::MAX]);
+    assert_eq!(bytes_of(&cache), SAMPLE, "a new way of writing needs a new format version");
+}
+
+#[test]
+fn n6_a_reloaded_cache_gives_the_same_drafts() {
+    let mut rng = Rng::new(1);
+    for max_bytes in [60_000, 200_000, 10_000_000] {
+        let (cache, tokens) = (bounded(max_bytes), text(&mut rng, 10_000));
+        for (number, sequence) in (0..).zip(tokens.chunks(170)) {
+            cache.scope(number % 2).insert_history(History::new(sequence, 60));
+        }
+        let (_folder, path) = new_path();
+        cache.save(&path, FINGERPRINT).unwrap();
+        let again = DraftCache::load(&path, FINGERPRINT, CacheOptions::default().max_bytes(max_bytes)).unwrap();
+        assert_eq!(again.stats(), cache.stats());
+        for (scope, context) in [0, 1].into_iter().cycle().zip(tokens.chunks(41)) {
+            let limits = DraftLimits::new(16);
+            assert_eq!(draft(&again.scope(scope), context, limits), draft(&cache.scope(scope), context, limits));
+        }
+    }
+}
+
+#[test]
+fn n6_bad_files_are_named_and_never_overwritten() {
+    let mut flipped = SAMPLE.to_vec();
+    flipped[50] ^= 1;
+    let cases = [
+        (b"my notes, which are not a cache at all".to_vec(), "not an n-gram cache file"),
+        (vec![], "not an n-gram cache file"),
+        (SAMPLE[..SAMPLE.len() - 1].to_vec(), "cut off"),
+        ([SAMPLE, b"x"].concat(), "past its end"),
+        (flipped, "checksum"),
+        (patched(8, &[2]), "format version 2"),
+        (patched(12, &[0]), "another vocabulary"),
+        (patched(20, &[0xff; 8]), "cut off"),
+        (patched(36, &[6]), "prompt is longer"),
+        (patched(40, &[0xff; 4]), "runs past the end"),
+    ];
+    let (_folder, path) = new_path();
+    let cache = open(SAMPLE).unwrap();
+    for (bytes, cause) in cases {
+        fs::write(&path, &bytes).unwrap();
+        assert!(measure(|| assert!(open(&bytes).is_err())).bytes_max < 10_000);
+        let loaded = DraftCache::load(&path, FINGERPRINT, CacheOptions::default()).map(drop);
+        for result in [loaded, cache.save(&path, FINGERPRINT), cache.update(&path, FINGERPRINT)] {
+            let error = result.unwrap_err();
+            assert!(error.to_string().contains(cause) && error.to_string().contains("cache.ngram"), "{error}");
+            assert!(!error.is_not_found());
+        }
+        assert_eq!(fs::read(&path).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_mangled_file_is_refused_or_read_exactly() {
+    assert!((0..SAMPLE.len()).all(|len| open(&SAMPLE[..len]).is_err()));
+    let mut rng = Rng::new(2);
+    let mut opened = 0;
+    for _ in 0..3000 {
+        let mut bytes = SAMPLE.to_vec();
+        for _ in 0..=rng.next_u64() % 3 {
+            let at = rng.next_u64() as usize % bytes.len();
+            match rng.next_u64() % 8 {
+                0 => drop(bytes.remove(at)),
+                1 => bytes.insert(at, 0),
+                2 => bytes[at] = 0,
+                3 => bytes[at] = 0xff,
+                _ => bytes[at] ^= 1 << (rng.next_u64() % 8),
+            }
+        }
+        assert_eq!(open(&bytes).is_ok(), bytes == SAMPLE);
+        repair_checksum(&mut bytes);
+        if let Ok(cache) = open(&bytes) {
+            assert_eq!(bytes_of(&cache), bytes);
+            assert!(draft(&cache, &[1, 2], DraftLimits::new(8)).guesses() <= 8);
+            opened += 1;
+        }
+    }
+    assert!((300..2700).contains(&opened), "{opened} opened, so one side is hardly tested");
+}
+
+#[test]
+fn a_missing_file_is_told_from_a_bad_one() {
+    let (_folder, path) = new_path();
+    assert!(DraftCache::load(&path, FINGERPRINT, CacheOptions::default()).unwrap_err().is_not_found());
+    assert!(matches!(open(b"junk"), Err(Error::NotACache)));
+}
+
+#[test]
+fn an_update_adds_only_what_is_new() {
+    let (_folder, path) = new_path();
+    fs::write(&path, SAMPLE).unwrap();
+    let cache = load(&path);
+    cache.update(&path, FINGERPRINT).unwrap();
+    assert_eq!(fs::read(&path).unwrap(), SAMPLE);
+    for sequence in [[20, 21], [22, 23]] {
+        cache.insert(&sequence);
+        cache.update(&path, FINGERPRINT).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), bytes_of(&cache));
+    }
+    fs::remove_file(&path).unwrap();
+    cache.update(&path, FINGERPRINT).unwrap();
+    assert_eq!(fs::read(&path).unwrap(), bytes_of(&cache));
+}
+
+/// Each cache opens the lock file for itself, so threads contend for it just as processes do.
+#[test]
+fn caches_that_update_one_file_lose_no_text() {
+    let (_folder, path) = new_path();
+    fs::write(&path, SAMPLE).unwrap();
+    std::thread::scope(|threads| {
+        for scope in 1..=4 {
+            let (cache, path) = (load(&path).scope(scope), &path);
+            threads.spawn(move || {
+                for token in 0..10 {
+                    cache.insert(&[token, token + 1]);
+                    cache.update(path, FINGERPRINT).unwrap();
+                }
+            });
+        }
+    });
+    let cache = load(&path);
+    assert_eq!([0, 1, 2, 3, 4].map(|scope| cache.scope(scope).stats().sequences), [2, 10, 10, 10, 10]);
+}
+
+#[test]
+fn an_updated_file_keeps_the_newest_text_and_stops_growing() {
+    let (_folder, path) = new_path();
+    for run in 0..20 {
+        let cache = bounded(64_000);
+        cache.insert(&Vec::from_iter(run * 200..run * 200 + 200));
+        cache.update(&path, FINGERPRINT).unwrap();
+    }
+    let cache = load(&path);
+    assert_eq!((cache.stats().tokens, chain(&cache, &[3000], 1)), (1000, vec![3001]));
+}
+
+#[test]
+fn what_a_killed_save_leaves_behind_does_no_harm() {
+    let (folder, path) = new_path();
+    let partial = folder.path().join("cache.ngram.partial");
+    fs::write(&path, SAMPLE).unwrap();
+    fs::write(&partial, &SAMPLE[..30]).unwrap();
+    // A second name shows whether the old file is ever written to, which is what a kill could interrupt.
+    let old = folder.path().join("old");
+    fs::hard_link(&path, &old).unwrap();
+    let cache = load(&path);
+    cache.insert(&[30, 31]);
+    cache.save(&path, FINGERPRINT).unwrap();
+    assert_eq!((fs::read(&old).unwrap(), fs::read(&path).unwrap()), (SAMPLE.to_vec(), bytes_of(&cache)));
+    assert!(!partial.exists());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_save_keeps_links_and_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let (folder, path) = new_path();
+    let link = folder.path().join("link");
+    symlink("cache.ngram", &link).unwrap();
+    let cache = open(SAMPLE).unwrap();
+    cache.save(&link, FINGERPRINT).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    cache.update(&link, FINGERPRINT).unwrap();
+    assert!(link.is_symlink());
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+}
