@@ -12,12 +12,16 @@ const COUNT: usize = SIZES.len();
 const NOISE: f64 = 0.06 * 0.06;
 /// The variance that the level gains from call to call.
 const DRIFT: f64 = 0.025 * 0.025;
-/// The part of its first uncertainty that the curve's shape regains with each call.
+/// With each call, the variance that each size gains, and the part of its first uncertainty that the shape regains.
 const FORGETTING: f64 = 2e-5;
-/// A timing further off than this many deviations is weighed down, as the process was likely descheduled.
+/// A timing that is slower by this many deviations counts only if the last of its size was too. The process was likely
+/// descheduled, and believing that of a new size would keep it from being tried again.
 const OUTLIER: f64 = 2.5;
 /// The deviations by which a size gets the benefit of the doubt. Without that, an untried size would stay untried.
-const OPTIMISM: f64 = 1.0;
+const OPTIMISM: f64 = 0.5;
+/// One call in this many is far more hopeful, which finds a cheap size that hides just below a step in the cost.
+const BOLD_EVERY: usize = 16;
+const BOLD_OPTIMISM: f64 = 2.5;
 
 #[derive(Clone, Debug)]
 pub(super) struct CostCurve {
@@ -26,6 +30,9 @@ pub(super) struct CostCurve {
     shape_prior: [[f64; COUNT]; COUNT],
     /// The size of the last call that was timed.
     last: Option<usize>,
+    calls: usize,
+    /// By size, the surprise of its last timing if that was an outlier.
+    suspect: [Option<f64>; COUNT],
 }
 
 impl CostCurve {
@@ -34,11 +41,18 @@ impl CostCurve {
             SIZES.map(|b| {
                 let (x, y) = ((a as f64).ln(), (b as f64).ln());
                 // A power law of unknown exponent, a random walk around it, and a quirk of each size.
-                0.1 * x * y + 0.04 * x.min(y) + if a == b { 0.002 } else { 0.0 }
+                0.1 * x * y + 0.04 * x.min(y) + if a == b { 0.004 } else { 0.0 }
             })
         });
         let covariance = shape_prior.map(|row| row.map(|entry| entry + 1.0));
-        Self { mean: SIZES.map(|size| (1.0 + 0.08 * (size - 1) as f64).ln()), covariance, shape_prior, last: None }
+        Self {
+            mean: SIZES.map(|size| (1.0 + 0.08 * (size - 1) as f64).ln()),
+            covariance,
+            shape_prior,
+            last: None,
+            calls: 0,
+            suspect: [None; COUNT],
+        }
     }
 
     pub(super) fn is_timed(&self) -> bool {
@@ -49,16 +63,24 @@ impl CostCurve {
         if nodes == 0 || nodes > SIZES[COUNT - 1] || seconds <= 0.0 {
             return;
         }
+        self.calls += 1;
         let mut surprise = seconds.ln() - self.log_seconds(nodes);
         if self.last.replace(nodes).is_none() {
             self.mean.iter_mut().for_each(|mean| *mean += surprise);
             surprise = 0.0;
         }
-        for (row, prior) in self.covariance.iter_mut().zip(&self.shape_prior) {
+        for (size, (row, prior)) in self.covariance.iter_mut().zip(&self.shape_prior).enumerate() {
             row.iter_mut().zip(prior).for_each(|(entry, prior)| *entry += DRIFT + FORGETTING * prior);
+            row[size] += FORGETTING;
         }
         let shared = self.covariance.each_ref().map(|row| interpolate(row, nodes));
         let variance = interpolate(&shared, nodes) + NOISE;
+        let slow = (surprise > OUTLIER * variance.sqrt()).then_some(surprise);
+        match (std::mem::replace(&mut self.suspect[index(nodes)], slow), slow) {
+            (None, Some(_)) => return,
+            (Some(earlier), Some(_)) => surprise = surprise.min(earlier),
+            _ => {}
+        }
         let variance = variance * (surprise.abs() / (OUTLIER * variance.sqrt())).max(1.0);
         for ((mean, row), own) in self.mean.iter_mut().zip(&mut self.covariance).zip(shared) {
             *mean += own / variance * surprise;
@@ -75,7 +97,8 @@ impl CostCurve {
     pub(super) fn hopeful_seconds(&self, nodes: usize) -> f64 {
         let (a, b) = (index(nodes), index(self.last.unwrap_or(nodes)));
         let doubt = self.covariance[a][a] + self.covariance[b][b] - 2.0 * self.covariance[a][b];
-        (self.log_seconds(nodes) - OPTIMISM * doubt.max(0.0).sqrt()).exp()
+        let optimism = if self.calls % BOLD_EVERY == BOLD_EVERY - 1 { BOLD_OPTIMISM } else { OPTIMISM };
+        (self.log_seconds(nodes) - optimism * doubt.max(0.0).sqrt()).exp()
     }
 
     fn log_seconds(&self, nodes: usize) -> f64 {

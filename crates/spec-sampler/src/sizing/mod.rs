@@ -14,6 +14,9 @@ use crate::{Error, lock};
 
 /// The most guesses in an adaptive draft.
 const ADAPTIVE_NODES: usize = 31;
+/// After this many drafts in a row, one that promises little is left out, to time a plain step again. Some models
+/// have a much faster path for a single token, which no timing of a draft would hint at.
+const PLAIN_EVERY: usize = 24;
 /// The weight of the newest step in the running averages.
 const RECENT: f64 = 0.05;
 
@@ -36,6 +39,7 @@ struct State {
     costs: CostCurve,
     calibration: Calibration,
     selection: Selection,
+    drafts_in_a_row: usize,
     /// Running averages for one request's step.
     tokens: f64,
     draft_seconds: f64,
@@ -55,6 +59,7 @@ impl DraftSizer {
             costs: CostCurve::new(),
             calibration: Calibration::default(),
             selection: Selection::default(),
+            drafts_in_a_row: PLAIN_EVERY,
             tokens: 1.0,
             draft_seconds: 0.0,
             nodes: 1.0,
@@ -125,7 +130,8 @@ impl DraftSizer {
         out: &mut Draft,
         chance: impl Fn(&Calibration, usize) -> f32,
     ) -> Result<()> {
-        let State { costs, calibration, selection, draft_seconds, nodes, .. } = &mut *lock(&self.state);
+        let State { costs, calibration, selection, drafts_in_a_row, draft_seconds, nodes, .. } =
+            &mut *lock(&self.state);
         if let Some(size) = self.fixed {
             selection.rank_by_score(draft, limits.min_score(0.0));
             return selection.copy(draft, size, out);
@@ -145,6 +151,10 @@ impl DraftSizer {
                 best = (count, tokens / (seconds + drafting));
             }
         }
+        if *drafts_in_a_row >= PLAIN_EVERY * requests && selection.chances().take(best.0).sum::<f32>() < 1.0 {
+            best.0 = 0;
+        }
+        *drafts_in_a_row = if best.0 == 0 { 0 } else { *drafts_in_a_row + 1 };
         *nodes += RECENT * ((best.0 + 1) as f64 - *nodes);
         selection.copy(draft, best.0, out)
     }
