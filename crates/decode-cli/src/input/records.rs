@@ -243,3 +243,34 @@ impl<'de> Visitor<'de> for UniqueKeys {
         Ok(keys)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_layout_gives_the_same_records(texts in vec("[\\[\\]{},\"\\\\ \n\ré]{0,8}", 0..4)) {
+            let objects: Vec<_> = texts.iter().map(|text| json!({text: [text, {"a": text}]})).collect();
+            let lines: String = objects.iter().map(|object| format!("{object}\n")).collect();
+            let indented: String = objects.iter().map(|object| format!("{object:#}\r\n")).collect();
+            for file in [lines, indented, json!(objects).to_string(), format!("{:#}", json!(objects))] {
+                let read: Vec<Value> = Records::new(file.as_bytes()).map(|record| record.keys.unwrap().into()).collect();
+                prop_assert_eq!(&read, &objects);
+            }
+        }
+
+        #[test]
+        fn any_bytes_give_records_in_order(bytes in vec(prop::sample::select(&b"[]{},:\"\\ \n\r1a\0\xFF"[..]), 0..40)) {
+            let lines: Vec<_> = Records::new(&bytes[..]).take(99).map(|record| record.label.line).collect();
+            prop_assert!(lines.len() <= bytes.len() && lines.is_sorted());
+        }
+    }
+}

@@ -18,7 +18,8 @@ pub(super) fn svg(speedups: &[f64], best: usize) -> Result<String> {
             .y_label_area_size(55)
             .build_cartesian_2d(0..speedups.len(), 0.0..top)?;
         let mut mesh = chart.configure_mesh();
-        mesh.max_light_lines(0)
+        // Asking for no light lines makes plotters loop for ever, so they are drawn without colour.
+        mesh.light_line_style(TRANSPARENT)
             .label_style(("sans-serif", 15))
             .x_desc("Draft length (nextn)")
             .y_desc("Speed-up")
