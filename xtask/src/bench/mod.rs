@@ -1,0 +1,153 @@
+//! Times each peer and our side back to back.
+
+mod chart;
+mod engine;
+mod page;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::shell::{self, cargo, root};
+
+/// The figures behind the page, so that one suite can be run again without the others.
+const RESULTS: &str = "benches/results.json";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The suites to run [default: all]
+    suites: Vec<Suite>,
+    /// A folder of recorded traffic (*.jsonl.gz), for the ngram suite
+    #[arg(long, value_name = "FOLDER")]
+    replay: Option<PathBuf>,
+    /// A Python with torch, transformers and ctranslate2, for the beams suite
+    #[arg(long, value_name = "PROGRAM", default_value = "python3")]
+    python: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Suite {
+    Engine,
+    Calls,
+    DraftModel,
+    Beams,
+    Gguf,
+    Samplers,
+    Ngram,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Measured {
+    machine: String,
+    rows: Vec<Row>,
+}
+
+/// One comparison, whose ratio is `ours / other`.
+#[derive(Debug, Serialize, Deserialize)]
+struct Row {
+    name: String,
+    unit: String,
+    ours: f64,
+    other: f64,
+    against: String,
+    target: Target,
+    /// Its label in the chart, if it is drawn there.
+    headline: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Target {
+    /// More is better, and the ratio should reach this.
+    AtLeast(f64),
+    /// Less is better, and the ratio should stay within this.
+    AtMost(f64),
+    /// Less is better, and the inverse of the ratio should reach this.
+    Faster(f64),
+}
+
+impl Row {
+    fn new(name: impl Into<String>, unit: &str, ours: f64, (against, other): (&str, f64), target: Target) -> Self {
+        Self { name: name.into(), unit: unit.into(), ours, other, against: against.into(), target, headline: None }
+    }
+
+    fn headline(self, label: impl Into<String>) -> Self {
+        Self { headline: Some(label.into()), ..self }
+    }
+
+    fn ratio(&self) -> f64 {
+        if matches!(self.target, Target::Faster(_)) { self.other / self.ours } else { self.ours / self.other }
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
+    let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
+    let mut build = cargo("build --release -p decode-cli -p decode-benches --bins");
+    shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
+
+    let mut results: BTreeMap<Suite, Measured> = match std::fs::read(root().join(RESULTS)) {
+        Ok(saved) => serde_json::from_slice(&saved).context(RESULTS)?,
+        Err(_) => BTreeMap::new(),
+    };
+    for &suite in suites {
+        eprintln!("measuring {suite:?}");
+        let rows = match suite {
+            Suite::Engine => engine::generation()?,
+            Suite::Calls => engine::calls()?,
+            Suite::DraftModel => engine::draft_model()?,
+            Suite::Beams => engine::beams(&args.python)?,
+            Suite::Gguf => engine::gguf()?,
+            Suite::Samplers => Ok(steps::samplers()?),
+            Suite::Ngram => steps::ngram(args.replay.as_deref())?,
+        };
+        match rows {
+            Ok(rows) => {
+                println!("{}", page::table(&rows));
+                results.insert(suite, Measured { machine: machine(), rows });
+                std::fs::write(root().join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
+                page::write(&results)?;
+            }
+            Err(why) => println!("skipped {suite:?}, and kept its last figures: {why}"),
+        }
+    }
+    Ok(())
+}
+
+/// A suite's rows, or why it cannot run here.
+type Outcome = Result<Vec<Row>, String>;
+
+fn machine() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field =
+        |name| info.lines().find_map(|line| Some(line.split_once(':').filter(|(key, _)| key.trim() == name)?.1.trim()));
+    let simd = ["avx512f", "avx2"].into_iter().find(|flag| field("flags").is_some_and(|flags| flags.contains(flag)));
+    let model = field("model name").unwrap_or(std::env::consts::ARCH);
+    let family =
+        field("cpu family").zip(field("model")).map(|(family, model)| format!(" (family {family}, model {model})"));
+    format!("{} cores of {model}{}, {}", cores(), family.unwrap_or_default(), simd.unwrap_or("no AVX2"))
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn binary(name: &str) -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("release").join(name)
+}
+
+fn peer(path: &str) -> PathBuf {
+    root().join("benches/peers").join(path)
+}
+
+/// The number at `key` in the first of `lines` that has all the fields of `matching`.
+fn figure(lines: &[Value], matching: &Value, key: &str) -> Result<f64> {
+    let matches = |line: &&Value| matching.as_object().into_iter().flatten().all(|(key, value)| line[key] == *value);
+    let found = lines.iter().find(matches).and_then(|line| line.pointer(&format!("/{key}"))?.as_f64());
+    found.with_context(|| format!("no line with {matching} has a number at {key}"))
+}

@@ -1,0 +1,92 @@
+//! What is checked before a release, and the release itself.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::shell::{self, cargo};
+
+const STRATEGY_CRATES: [&str; 5] = ["token-data", "decode-beam", "greedy-multi", "spec-sampler", "ngram-cache"];
+const MAX_DEPENDENCIES: usize = 15;
+
+/// The manifests of the published crates, or of the one that is named.
+fn published(name: Option<&str>) -> Result<Vec<Value>> {
+    let metadata = shell::read_json(&mut cargo("metadata --no-deps --format-version 1"))?;
+    let packages = metadata.first().and_then(|all| all["packages"].as_array()).context("cargo listed no packages")?;
+    let mut packages: Vec<_> = packages.iter().filter(|package| package["publish"].is_null()).cloned().collect();
+    let all = packages.iter().map(name_of).collect::<Vec<_>>().join(", ");
+    packages.retain(|package| name.is_none_or(|name| name_of(package) == name));
+    ensure!(!packages.is_empty(), "there is no crate {}; the crates are {all}", name.unwrap_or_default());
+    Ok(packages)
+}
+
+fn name_of(package: &Value) -> &str {
+    package["name"].as_str().unwrap_or_default()
+}
+
+/// A strategy crate stays light, and no package carries more than its source, README and licences.
+pub fn check_packages() -> Result<()> {
+    for name in STRATEGY_CRATES {
+        let tree = shell::read(&mut cargo(&format!("tree -p {name} -e normal,build --prefix none --format {{p}}")))?;
+        let crates: BTreeSet<Vec<_>> = tree.lines().map(|line| line.split(' ').take(2).collect()).collect();
+        ensure!(crates.len() <= MAX_DEPENDENCIES, "{name} pulls in over {MAX_DEPENDENCIES} crates:\n{tree}");
+        let heavy = |other: &&str| {
+            *other != name && (STRATEGY_CRATES.contains(other) || ["cc", "tokenizers", "burn"].contains(other))
+        };
+        ensure!(!crates.iter().flatten().any(heavy), "{name} pulls in a sibling, C code, a tokenizer or Burn:\n{tree}");
+    }
+    for package in published(None)? {
+        let name = name_of(&package);
+        let files = shell::read(&mut cargo(&format!("package --list --allow-dirty -p {name}")))?;
+        let expected = ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "Cargo.toml"];
+        ensure!(
+            expected.iter().all(|file| files.lines().any(|listed| listed == *file)),
+            "{name} lacks one of {expected:?}"
+        );
+        let data = files.lines().find(|file| file.contains('/') && !file.ends_with(".rs"));
+        ensure!(data.is_none(), "the package {name} would carry {}", data.unwrap_or_default());
+    }
+    Ok(())
+}
+
+pub fn features() -> Result<()> {
+    for package in published(None)? {
+        let features = package["features"].as_object().into_iter().flatten().map(|(feature, _)| feature.as_str());
+        for feature in features.filter(|&feature| feature != "default").chain([""]) {
+            shell::run(&mut cargo(&format!(
+                "check -p {} --no-default-features --features={feature}",
+                name_of(&package)
+            )))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn semver(commit: &str, name: Option<&str>) -> Result<()> {
+    ensure!(
+        shell::works(&mut cargo("semver-checks --version")),
+        "cargo-semver-checks is missing; run `cargo install --locked cargo-semver-checks`"
+    );
+    // Whatever the version numbers say, nothing may break.
+    let mut check = cargo("semver-checks --release-type minor --all-features --baseline-rev");
+    check.arg(commit);
+    for package in published(name)? {
+        check.args(["-p", name_of(&package)]);
+    }
+    shell::run(&mut check)
+}
+
+/// Cargo orders the crates by their dependencies, and builds each against the packages of the others.
+pub fn publish(name: Option<&str>, dry_run: bool) -> Result<()> {
+    let mut names: Vec<_> = published(name)?.iter().map(|package| name_of(package).to_owned()).collect();
+    check_packages()?;
+    if let (true, Some(name)) = (dry_run, name) {
+        // Its dependencies here may not be in the registry yet, at this version.
+        let tree = shell::read(&mut cargo(&format!("tree -p {name} -e normal,dev --all-features --prefix none")))?;
+        let needed = |other: &&str| tree.lines().any(|line| line.split(' ').next() == Some(other));
+        names = published(None)?.iter().map(name_of).filter(needed).map(String::from).collect();
+    }
+    let mut publish = cargo(if dry_run { "publish --dry-run" } else { "publish" });
+    shell::run(publish.args(names.iter().flat_map(|name| ["-p", name])))
+}
