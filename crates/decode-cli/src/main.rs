@@ -5,6 +5,7 @@ mod generate;
 mod input;
 mod keys;
 mod output;
+mod sample;
 mod simulate;
 
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ struct Cli {
 enum Command {
     /// Continue a prompt, or each request of a file
     Generate(Box<generate::Args>),
+    /// Show what a sampler chain does to a row of logits
+    Sample(Box<sample::Args>),
     /// Predict what speculation gains, from acceptance rates
     Simulate(simulate::Args),
 }
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
     let mut output = output::Output::new(cli.json);
     let outcome = match cli.command {
         Command::Generate(args) => generate::run(*args, &mut output),
+        Command::Sample(args) => sample::run(*args, &mut output),
         Command::Simulate(args) => simulate::run(&args, &mut output),
     };
     output.exit_code(outcome)
