@@ -98,8 +98,8 @@ fn bound_for<S: Simd>(simd: S, maxima: &[Line<f32>], max: f32, k: usize) -> f32 
     low
 }
 
-/// Appends the tokens that reach `bound`, by rising id, though those past rank `last` may be left out. Hits are gathered
-/// as bits, since a branch on each would mispredict.
+/// Appends the tokens that reach `bound`, by rising id, though those past rank `last` may be left out. Hits are
+/// gathered as bits, since a branch on each would mispredict.
 #[inline(always)]
 fn collect<S: Simd>(
     simd: S,

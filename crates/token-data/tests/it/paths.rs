@@ -9,7 +9,7 @@ use crate::common::{BAN, applied, assert_draws_follow, listed, proptest_config};
 
 /// Any stage but mirostat, made from a share in `[0, 1)`, a positive scale and a count.
 fn stage(index: u8, share: f32, scale: f32, count: usize) -> Stage {
-    let min_keep = if count % 3 == 0 { count } else { 0 };
+    let min_keep = if count.is_multiple_of(3) { count } else { 0 };
     match index {
         0 => Stage::top_k(count),
         1 => Stage::top_k_ties(count + 1),
