@@ -5,6 +5,7 @@ mod generate;
 mod input;
 mod keys;
 mod output;
+mod replay;
 mod sample;
 mod simulate;
 
@@ -29,6 +30,8 @@ enum Command {
     Generate(Box<generate::Args>),
     /// Show what a sampler chain does to a row of logits
     Sample(Box<sample::Args>),
+    /// Measure the n-gram drafter on recorded traffic, with no model
+    Replay(replay::Args),
     /// Predict what speculation gains, from acceptance rates
     Simulate(simulate::Args),
 }
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Generate(args) => generate::run(*args, &mut output),
         Command::Sample(args) => sample::run(*args, &mut output),
+        Command::Replay(args) => replay::run(&args, &mut output),
         Command::Simulate(args) => simulate::run(&args, &mut output),
     };
     output.exit_code(outcome)
