@@ -2,12 +2,13 @@
 //!
 //! usage: cpu_calls MODEL DEPTH...
 //! Prints one JSON line per depth: the median milliseconds of a call by its nodes, and the rate of a 128-token prompt.
+//! `SIMD_STEPS_DOWN=1` times the second-best instruction set: AVX2 on a processor with AVX-512.
 
 use std::time::Instant;
 
 use anyhow::Context;
 use decode_checkpoint::Checkpoint;
-use decode_core::{Model, Node, NodeId};
+use decode_core::{Model, Node, NodeId, SimdLevel};
 use decode_cpu::CpuModel;
 
 const SIZES: [usize; 8] = [1, 2, 4, 5, 6, 8, 12, 16];
@@ -16,7 +17,10 @@ const PROMPT: usize = 128;
 
 fn main() -> anyhow::Result<()> {
     let mut args = std::env::args().skip(1);
-    let mut model = CpuModel::load(&Checkpoint::open(args.next().context("usage: cpu_calls MODEL DEPTH...")?)?)?;
+    let checkpoint = Checkpoint::open(args.next().context("usage: cpu_calls MODEL DEPTH...")?)?;
+    let steps_down = std::env::var("SIMD_STEPS_DOWN").map_or(Ok(0), |steps| steps.parse())?;
+    let level = *SimdLevel::available().get(steps_down).context("there is no such SIMD level")?;
+    let mut model = level.scope(|| CpuModel::load(&checkpoint))?;
     for depth in args {
         let depth: usize = depth.parse()?;
         let context = chain(depth, None, false);

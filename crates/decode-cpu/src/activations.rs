@@ -1,9 +1,37 @@
 //! The layout in which rows of activations pass between matrix products.
 
 /// One cache line of values.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(64))]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
 pub(crate) struct Line(pub(crate) [f32; 16]);
+
+impl Line {
+    /// One row as lines, padded with zeros as [`Activations`] are.
+    pub(crate) fn split(values: &[f32]) -> Vec<Self> {
+        let mut row = Activations::default();
+        row.reshape(1, values.len());
+        if !values.is_empty() {
+            row.write_row(0, values);
+        }
+        row.lines
+    }
+}
+
+/// Floats that start on a cache line, so that no vector straddles two.
+#[derive(Debug, Default)]
+pub(crate) struct Floats(Vec<Line>);
+
+impl Floats {
+    /// Makes room for `len` stale values.
+    pub(crate) fn reset(&mut self, len: usize) -> &mut [f32] {
+        self.0.resize(self.0.len().max(len.div_ceil(16)), Line::default());
+        &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
+    }
+
+    pub(crate) fn values(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
 
 /// Rows of values, stored as `[column / 16][row][16]`. A kernel finds all its rows' next inputs side by side, and the
 /// outputs of one panel of weights are one slice, which one thread can own.
@@ -32,12 +60,18 @@ impl Activations {
         &mut self.lines
     }
 
+    /// Takes the shape and values of `rows`, which lie one after another.
+    pub(crate) fn write_rows(&mut self, rows: &[f32], columns: usize) {
+        self.reshape(rows.len() / columns, columns);
+        rows.chunks_exact(columns).enumerate().for_each(|(row, values)| self.write_row(row, values));
+    }
+
     /// Copies the first `values.len()` columns of a row out.
     pub(crate) fn read_row(&self, row: usize, values: &mut [f32]) {
         let mut lines = self.lines[row..].iter().step_by(self.rows);
         let (whole, tail) = values.as_chunks_mut::<16>();
         whole.iter_mut().zip(&mut lines).for_each(|(values, line)| *values = line.0);
-        if let Some(line) = lines.next() {
+        if let Some(line) = lines.next().filter(|_| !tail.is_empty()) {
             tail.copy_from_slice(&line.0[..tail.len()]);
         }
     }

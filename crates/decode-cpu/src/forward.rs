@@ -64,18 +64,18 @@ impl Forward {
                 self.mlp(weights, layer);
             }
         }
+        weights.final_norm.apply(weights.level, &self.residual, &mut self.input);
         for row in (0..slots.len()).filter(|&row| wanted[row]) {
             let start = states.len();
             states.resize(start + weights.hidden, 0.0);
-            self.residual.read_row(row, &mut states[start..]);
-            weights.final_norm.apply(&mut states[start..]);
+            self.input.read_row(row, &mut states[start..]);
         }
     }
 
     /// Turns final states into rows of logits.
     pub(crate) fn head(&mut self, weights: &Weights, states: &[f32], logits: &mut [f32]) {
         let rows = states.len() / weights.hidden;
-        write_rows(&mut self.input, states, weights.hidden);
+        self.input.write_rows(states, weights.hidden);
         multiply(weights, weights.head.as_ref().unwrap_or(&weights.embedding), &self.input, &mut self.outputs[0]);
         let rows = logits.par_chunks_mut(logits.len() / rows).enumerate();
         rows.for_each(|(row, logits)| self.outputs[0].read_row(row, logits));
@@ -101,19 +101,9 @@ impl Forward {
         }
     }
 
-    fn normalise(&mut self, norm: &Norm, hidden: usize) {
-        self.input.reshape(self.residual.rows(), hidden);
-        self.row.resize(hidden, 0.0);
-        for row in 0..self.residual.rows() {
-            self.residual.read_row(row, &mut self.row);
-            norm.apply(&mut self.row);
-            self.input.write_row(row, &self.row);
-        }
-    }
-
     /// Makes the queries, and caches the keys and values.
     fn project(&mut self, weights: &Weights, layer: &Layer, index: usize, slots: &[usize]) {
-        self.normalise(&layer.attention_norm, weights.hidden);
+        layer.attention_norm.apply(weights.level, &self.residual, &mut self.input);
         let (input, [queries, keys, values]) = (&self.input, &mut self.outputs);
         rayon::join(
             || multiply(weights, &layer.query, input, queries),
@@ -150,12 +140,12 @@ impl Forward {
 
     fn attend(&mut self, weights: &Weights, layer: &Layer, index: usize) {
         self.attention.run(&self.cache, index, &mut self.attended);
-        write_rows(&mut self.input, &self.attended, weights.heads.queries * weights.heads.size);
+        self.input.write_rows(&self.attended, weights.heads.queries * weights.heads.size);
         add_product(weights, &layer.output, &self.input, &mut self.residual);
     }
 
     fn mlp(&mut self, weights: &Weights, layer: &Layer) {
-        self.normalise(&layer.mlp_norm, weights.hidden);
+        layer.mlp_norm.apply(weights.level, &self.residual, &mut self.input);
         let (input, [inner, ups, _]) = (&self.input, &mut self.outputs);
         let activate = |values: &mut [Line], factors: Option<&[Line]>| {
             kernels::activate(weights.level, weights.nonlinearity, values, factors);
@@ -178,15 +168,10 @@ impl Forward {
     }
 }
 
-fn write_rows(activations: &mut Activations, rows: &[f32], width: usize) {
-    activations.reshape(rows.len() / width, width);
-    rows.chunks_exact(width).enumerate().for_each(|(row, values)| activations.write_row(row, values));
-}
-
 /// Normalises one head of a query or key, and rotates it to its position.
 fn place(head: &mut [f32], norm: Option<&Norm>, rotation: Option<&[f32]>) {
     if let Some(norm) = norm {
-        norm.apply(head);
+        norm.apply_to_head(head);
     }
     if let Some(rotation) = rotation {
         let (cosines, sines) = rotation.split_at(head.len() / 2);

@@ -1,14 +1,17 @@
 use decode_checkpoint::NormKind;
+use fearless_simd::Level;
 
-use crate::Error;
+use crate::activations::{Activations, Line};
+use crate::{Error, kernels};
 
 /// RMS or layer normalisation.
 #[derive(Debug)]
 pub(crate) struct Norm {
-    centred: bool,
-    weight: Vec<f32>,
-    bias: Vec<f32>,
-    epsilon: f32,
+    pub(crate) centred: bool,
+    pub(crate) columns: usize,
+    pub(crate) weight: Vec<Line>,
+    pub(crate) bias: Vec<Line>,
+    pub(crate) epsilon: f32,
 }
 
 impl Norm {
@@ -18,27 +21,26 @@ impl Norm {
             NormKind::Layer => true,
             other => return Err(Error::unsupported(other)),
         };
-        let bias = norm.bias.clone().unwrap_or_default();
-        Ok(Self { centred, weight: norm.weight.clone(), bias, epsilon: norm.epsilon })
+        let (columns, weight) = (norm.weight.len(), Line::split(&norm.weight));
+        let mut bias = Line::split(norm.bias.as_deref().unwrap_or_default());
+        bias.resize(weight.len(), Line::default());
+        Ok(Self { centred, columns, weight, bias, epsilon: norm.epsilon })
     }
 
-    pub(crate) fn apply(&self, values: &mut [f32]) {
-        if self.centred {
-            let mean = mean(values, |value| value);
-            values.iter_mut().for_each(|value| *value -= mean);
+    pub(crate) fn apply(&self, level: Level, input: &Activations, output: &mut Activations) {
+        output.reshape(input.rows(), self.columns);
+        kernels::normalise(level, self, input, output.lines_mut());
+    }
+
+    /// The same for one head of a query or key, in place.
+    pub(crate) fn apply_to_head(&self, head: &mut [f32]) {
+        let mean = if self.centred { head.iter().sum::<f32>() / head.len() as f32 } else { 0.0 };
+        let variance = head.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / head.len() as f32;
+        let scale = (variance + self.epsilon).sqrt().recip();
+        for ((values, weight), bias) in head.chunks_mut(16).zip(&self.weight).zip(&self.bias) {
+            for ((value, weight), bias) in values.iter_mut().zip(weight.0).zip(bias.0) {
+                *value = (*value - mean) * scale * weight + bias;
+            }
         }
-        let scale = (mean(values, |value| value * value) + self.epsilon).sqrt().recip();
-        values.iter_mut().zip(&self.weight).for_each(|(value, weight)| *value = *value * scale * weight);
-        values.iter_mut().zip(&self.bias).for_each(|(value, bias)| *value += bias);
     }
-}
-
-/// Sums in 16 independent lanes, which the compiler can vectorise.
-fn mean(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
-    let (lines, tail) = values.as_chunks::<16>();
-    let mut lanes = [0.0; 16];
-    for line in lines {
-        lanes.iter_mut().zip(line).for_each(|(lane, &value)| *lane += term(value));
-    }
-    lanes.into_iter().chain(tail.iter().map(|&value| term(value))).sum::<f32>() / values.len() as f32
 }

@@ -37,13 +37,8 @@ impl Packed {
         };
         let outputs = matrix.rows().next_multiple_of(32);
         let panel_bytes = width * matrix.cols().next_multiple_of(16) * format.bytes_per_weight();
-        let mut lines = Activations::default();
-        if let Some(bias) = bias {
-            lines.reshape(1, outputs);
-            lines.write_row(0, bias);
-        }
         let bytes = start..start + outputs / width * panel_bytes;
-        Ok(Self { format, outputs, width, panel_bytes, bytes, bias: lines.lines().to_vec() })
+        Ok(Self { format, outputs, width, panel_bytes, bytes, bias: Line::split(bias.unwrap_or_default()) })
     }
 
     pub(crate) fn end(&self) -> usize {

@@ -12,6 +12,7 @@ use fearless_simd::Level;
 use plan::Tile;
 use rayon::prelude::*;
 
+use crate::activations::Floats;
 use crate::cache::Cache;
 
 /// Positions in a segment. Their weights for a tile's queries fit in the first-level cache.
@@ -44,7 +45,7 @@ pub(crate) struct Attention {
 #[derive(Debug, Default)]
 struct Partial {
     /// The values, weighted by e^(score - max).
-    values: Vec<f32>,
+    values: Floats,
     /// The maximum, and the sum of the weights.
     scales: Vec<(f32, f32)>,
 }
@@ -79,7 +80,7 @@ impl Attention {
             let partials = &self.partials[head / group * self.tiles.len()..];
             let parts = tiles.iter().map(|&(index, tile)| {
                 let (partial, query) = (&partials[index], (row - tile.rows.start) * group + head % group);
-                (partial.scales[query], &partial.values[query * stride..])
+                (partial.scales[query], &partial.values.values()[query * stride..])
             });
             let max = parts.clone().map(|((max, _), _)| max).fold(f32::NEG_INFINITY, f32::max);
             let mut total = 0.0;

@@ -6,7 +6,7 @@ use fearless_simd::Level;
 
 use super::plan::{Run, Tile};
 use super::{Heads, Partial, SEGMENT};
-use crate::activations::Activations;
+use crate::activations::{Activations, Floats};
 use crate::cache::{Cache, Span};
 use crate::kernels;
 
@@ -14,9 +14,9 @@ use crate::kernels;
 struct Scratch {
     queries: Activations,
     /// By query, then as the slots lie in the tile's panels.
-    scores: Vec<f32>,
+    scores: Floats,
     /// By query, then position.
-    weights: Vec<[f32; SEGMENT]>,
+    weights: Floats,
 }
 
 thread_local! {
@@ -38,7 +38,8 @@ impl Source<'_> {
             let head = layer * self.heads.keys + head;
             self.score(head, tile, scratch);
             self.softmax(tile, scratch, &mut partial.scales);
-            self.weigh(head, tile, next, &scratch.weights, &mut partial.values);
+            let weights = &scratch.weights.values().as_chunks().0[..partial.scales.len()];
+            self.weigh(head, tile, next, weights, &mut partial.values);
         });
     }
 
@@ -53,7 +54,7 @@ impl Source<'_> {
 
     fn score(&self, head: usize, tile: &Tile, Scratch { queries, scores, .. }: &mut Scratch) {
         let stride = tile.panels.len() * self.cache.panel();
-        scores.resize(scores.len().max(queries.rows() * stride), 0.0);
+        let scores = scores.reset(queries.rows() * stride);
         for (index, &slot) in tile.panels.iter().enumerate() {
             let next = match tile.panels.get(index + 1) {
                 Some(&slot) => self.cache.keys(head, slot),
@@ -65,9 +66,9 @@ impl Source<'_> {
     }
 
     fn softmax(&self, tile: &Tile, Scratch { queries, scores, weights }: &mut Scratch, scales: &mut Vec<(f32, f32)>) {
-        weights.resize(queries.rows(), [0.0; SEGMENT]);
+        let weights = weights.reset(queries.rows() * SEGMENT).as_chunks_mut().0;
         scales.clear();
-        let scores = scores.chunks_exact(tile.panels.len() * self.cache.panel());
+        let scores = scores.values().chunks_exact(tile.panels.len() * self.cache.panel());
         for (query, (weights, scores)) in weights.iter_mut().zip(scores).enumerate() {
             let mut len = 0;
             for runs in [&tile.shared, &tile.own[query / self.heads.group()]] {
@@ -82,10 +83,10 @@ impl Source<'_> {
         }
     }
 
-    fn weigh(&self, head: usize, tile: &Tile, next: Option<&Tile>, weights: &[[f32; SEGMENT]], output: &mut Vec<f32>) {
+    fn weigh(&self, head: usize, tile: &Tile, next: Option<&Tile>, weights: &[[f32; SEGMENT]], output: &mut Floats) {
         let (group, stride, panel) = (self.heads.group(), self.cache.dimensions(), self.cache.panel());
-        output.clear();
-        output.resize(weights.len() * stride, 0.0);
+        let output = output.reset(weights.len() * stride);
+        output.fill(0.0);
         let shared_len = tile.shared.iter().map(|run| run.len).sum();
         let mut spans = Vec::with_capacity(tile.shared.len());
         for part in 0..stride / panel {

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
 use super::pointwise::exp;
-use super::{for_each_tile, prefetch};
+use super::{for_each_tile, not_unrolled, prefetch, sum_lanes};
 use crate::activations::Line;
 use crate::attention::SEGMENT;
 use crate::cache::Span;
@@ -25,15 +25,14 @@ pub(crate) fn score_panel(
     fn tiles<S: Simd>(simd: S, keys: Span<'_>, queries: &[Line], count: usize, scores: &mut [f32], stride: usize) {
         for_each_tile!(simd: S, 0..count, |first, R, P| {
             let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
-            for (lines, queries) in keys.lines.chunks_exact(16 * P).zip(queries.chunks_exact(count)) {
+            for (lines, queries) in keys.lines.chunks_exact(not_unrolled(16) * P).zip(queries.chunks_exact(count)) {
                 let queries = &queries[first..][..R];
-                for dimension in 0..16 {
-                    let lines = &lines[dimension * P..][..P];
-                    step::<S, R, P>(simd, &mut sums, lines, keys.ahead, |row| queries[row].0[dimension]);
+                for (dimension, lines) in lines.chunks_exact(P).enumerate() {
+                    step::<S, R, P>(simd, &mut sums, lines, keys.ahead, |row| queries[row].0[dimension % 16]);
                 }
             }
-            for (row, sums) in sums.into_iter().enumerate() {
-                for (vector, sum) in sums.into_iter().enumerate() {
+            for (row, sums) in sums.iter().enumerate() {
+                for (vector, sum) in sums.iter().enumerate() {
                     sum.store_slice(&mut scores[(first + row) * stride + 16 * vector..][..16]);
                 }
             }
@@ -73,8 +72,8 @@ pub(crate) fn weigh_values(
                     position += 1;
                 }
             }
-            for (row, sums) in sums.into_iter().enumerate() {
-                for (vector, sum) in sums.into_iter().enumerate() {
+            for (row, sums) in sums.iter().enumerate() {
+                for (vector, sum) in sums.iter().enumerate() {
                     sum.store_slice(&mut output[(first + row) * stride + 16 * vector..][..16]);
                 }
             }
@@ -99,7 +98,7 @@ fn step<S: Simd, const R: usize, const P: usize>(
     }
     for (row, sums) in sums.iter_mut().enumerate() {
         let factor = f32x16::splat(simd, factor(row));
-        for (sum, loaded) in sums.iter_mut().zip(loaded) {
+        for (sum, loaded) in sums.iter_mut().zip(&loaded) {
             *sum = loaded.mul_add(factor, *sum);
         }
     }
@@ -121,10 +120,6 @@ pub(crate) fn softmax(level: Level, scores: &mut [f32; SEGMENT], len: usize) -> 
             weights.store_array(lanes);
             sum += weights;
         }
-        // Halving by hand fixes the order of the additions at every vector width.
-        let (low, high) = sum.split();
-        let (low, high) = (low + high).split();
-        let [a, b, c, d] = (low + high).to_array();
-        (max, (a + b) + (c + d))
+        (max, sum_lanes(sum))
     })
 }

@@ -2,11 +2,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
 use super::formats::{Bf16, Bits, F16, F32, Format, Widen};
-use super::{for_each_tile, prefetch};
+use super::{for_each_tile, not_unrolled, prefetch, prefetch_near};
 use crate::activations::{Activations, Line};
 
 /// How far ahead of the sums the weights are asked for, in bytes.
-const AHEAD: usize = 4096;
+const AHEAD: usize = 8192;
 
 /// Adds `input` times one panel of weights to `output`, which is `[column / 16][row]`.
 pub(crate) fn multiply_panel(level: Level, format: Format, panel: &[u8], input: &Activations, output: &mut [Line]) {
@@ -34,10 +34,13 @@ fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
 ) {
     let rows = input.rows();
     let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
-    for (weights, inputs) in panel.chunks_exact(8 * W::LINES * P).zip(input.lines().chunks_exact(rows)) {
+    for (weights, inputs) in panel.chunks_exact(not_unrolled(8) * W::LINES * P).zip(input.lines().chunks_exact(rows)) {
         let inputs = &inputs[first..][..R];
-        for pair in 0..8 {
-            let lines = &weights[pair * W::LINES * P..][..W::LINES * P];
+        for (pair, lines) in weights.chunks_exact(W::LINES * P).enumerate() {
+            // A high tile is one of several, whose inputs do not all fit in the first-level cache.
+            for line in 0..if R > 6 { 2 } else { 0 } {
+                prefetch_near(inputs.as_ptr(), (rows + pair + line * (R - 8.min(R))) * size_of::<Line>());
+            }
             for line in lines {
                 prefetch(line, AHEAD);
             }
@@ -47,7 +50,7 @@ fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
                     *widened = W::widen::<S, P>(simd, lines, half, vector);
                 }
                 for row in 0..R {
-                    let value = f32x16::splat(simd, inputs[row].0[2 * pair + half]);
+                    let value = f32x16::splat(simd, inputs[row].0[pair % 8 * 2 + half]);
                     for vector in 0..P {
                         sums[row][vector] = widened[vector].mul_add(value, sums[row][vector]);
                     }
@@ -55,10 +58,10 @@ fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
             }
         }
     }
-    for (row, sums) in sums.into_iter().enumerate() {
-        for (vector, sum) in sums.into_iter().enumerate() {
+    for (row, sums) in sums.iter().enumerate() {
+        for (vector, sum) in sums.iter().enumerate() {
             let line = &mut output[vector * rows + first + row].0;
-            (f32x16::load_array_ref(simd, line) + sum).store_array(line);
+            (f32x16::load_array_ref(simd, line) + *sum).store_array(line);
         }
     }
 }

@@ -6,13 +6,15 @@
 mod attend;
 mod formats;
 mod matmul;
+mod normalise;
 mod pointwise;
 
 pub(crate) use attend::{score_panel, softmax, weigh_values};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f32x16};
 pub(crate) use formats::Format;
 pub(crate) use matmul::multiply_panel;
+pub(crate) use normalise::normalise;
 pub(crate) use pointwise::{Nonlinearity, activate};
 
 /// The columns of one panel at this level: two vectors of 16 where the registers hold that many sums, or else one.
@@ -22,6 +24,15 @@ pub(crate) fn panel_width(level: Level) -> usize {
         if S::f32s::LEN == 16 { 32 } else { 16 }
     }
     dispatch!(level, simd => of(simd))
+}
+
+/// Adds the lanes by halving, in the same order at every vector width.
+#[inline(always)]
+fn sum_lanes<S: Simd>(lanes: f32x16<S>) -> f32 {
+    let (low, high) = lanes.split();
+    let (low, high) = (low + high).split();
+    let [a, b, c, d] = (low + high).to_array();
+    (a + b) + (c + d)
 }
 
 /// The most rows whose sums for one panel fit in registers.
@@ -36,6 +47,8 @@ const fn max_rows<S: Simd>() -> usize {
 
 /// Splits `rows` into the fewest tiles of nearly equal height, and runs `$body` for each with `$first` its first row,
 /// `$R` its height and `$P` the vectors in a panel, the last two as constants for a generic function.
+///
+/// Sums stay in registers only if they are walked by reference: moving the array copies it through the stack.
 macro_rules! for_each_tile {
     ($simd:ident: $S:ty, $rows:expr, |$first:ident, $R:ident, $P:ident| $body:expr) => {{
         let rows: std::ops::Range<usize> = $rows;
@@ -64,15 +77,31 @@ macro_rules! for_each_tile {
 }
 use for_each_tile;
 
-/// Asks for the cache line `ahead` bytes past `from`, which need not be inside any allocation.
+/// Hides a loop's count from the compiler. Unrolled, the loop's prefetches would be bunched together and stall.
+#[inline(always)]
+fn not_unrolled(count: usize) -> usize {
+    std::hint::black_box(count)
+}
+
+/// Asks for the line `ahead` bytes past `from` to be in the second-level cache.
+#[inline(always)]
+fn prefetch<T>(from: *const T, ahead: usize) {
+    prefetch_to::<2>(from.cast::<i8>().wrapping_add(ahead));
+}
+
+/// The same for the first-level cache.
+#[inline(always)]
+fn prefetch_near<T>(from: *const T, ahead: usize) {
+    prefetch_to::<3>(from.cast::<i8>().wrapping_add(ahead));
+}
+
 #[inline(always)]
 #[allow(unsafe_code)]
-fn prefetch<T>(from: *const T, ahead: usize) {
-    let address = from.cast::<i8>().wrapping_add(ahead);
+fn prefetch_to<const HINT: i32>(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: A prefetch reads nothing and cannot fault, and every x86-64 processor has the instruction.
+    // SAFETY: A prefetch reads nothing and cannot fault at any address, and every x86-64 processor has it.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
+        std::arch::x86_64::_mm_prefetch::<HINT>(address);
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -1,0 +1,51 @@
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16};
+
+use super::sum_lanes;
+use crate::activations::{Activations, Line};
+use crate::forward::PASS_ROWS;
+use crate::norm::Norm;
+
+/// Normalises every row of `input`. It goes through the lines in the order they lie, as other cores wrote most of them.
+pub(crate) fn normalise(level: Level, norm: &Norm, input: &Activations, output: &mut [Line]) {
+    dispatch!(level, simd => {
+        let mut means = [0.0; PASS_ROWS];
+        if norm.centred {
+            means = row_means::<_, false>(simd, input, norm.columns, &means);
+        }
+        let mut scales = row_means::<_, true>(simd, input, norm.columns, &means);
+        scales[..input.rows()].iter_mut().for_each(|scale| *scale = (*scale + norm.epsilon).sqrt().recip());
+        let columns = input.lines().chunks_exact(input.rows()).zip(output.chunks_exact_mut(input.rows()));
+        for ((lines, outputs), (weight, bias)) in columns.zip(norm.weight.iter().zip(&norm.bias)) {
+            let (weight, bias) = (f32x16::load_array_ref(simd, &weight.0), f32x16::load_array_ref(simd, &bias.0));
+            for ((line, output), (&mean, &scale)) in lines.iter().zip(outputs).zip(means.iter().zip(&scales)) {
+                ((f32x16::load_array_ref(simd, &line.0) - mean) * scale * weight + bias).store_array(&mut output.0);
+            }
+        }
+    });
+}
+
+/// For each row, the mean distance of its values from its centre, or the mean square of that.
+#[inline(always)]
+fn row_means<S: Simd, const SQUARE: bool>(
+    simd: S,
+    input: &Activations,
+    columns: usize,
+    centres: &[f32; PASS_ROWS],
+) -> [f32; PASS_ROWS] {
+    let zero = f32x16::splat(simd, 0.0);
+    let (mut sums, mut column) = ([zero; PASS_ROWS], f32x16::from_fn(simd, |lane| lane as f32));
+    for lines in input.lines().chunks_exact(input.rows()) {
+        let is_real = column.simd_lt(columns as f32);
+        for ((line, sum), &centre) in lines.iter().zip(&mut sums).zip(centres) {
+            let distance = is_real.select(f32x16::load_array_ref(simd, &line.0) - centre, zero);
+            *sum += if SQUARE { distance * distance } else { distance };
+        }
+        column += 16.0;
+    }
+    let mut means = [0.0; PASS_ROWS];
+    for (mean, &sum) in means.iter_mut().zip(&sums).take(input.rows()) {
+        *mean = sum_lanes(sum) / columns as f32;
+    }
+    means
+}
