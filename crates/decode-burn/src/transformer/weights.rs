@@ -8,7 +8,8 @@ use crate::{Error, Result};
 /// The `f32` numbers in 128 MiB, which is all that wgpu promises to bind at once. Most embeddings are larger.
 const PIECE: usize = 32 << 20;
 
-/// Outputs x inputs, in pieces of whole rows.
+/// A checkpoint's matrix in pieces of whole rows. Each piece is stored transposed, as inputs x outputs, because the
+/// ndarray backend copies a transposed operand at every product.
 pub(super) struct Matrix(Vec<Tensor<2>>);
 
 impl Matrix {
@@ -18,31 +19,45 @@ impl Matrix {
 
     fn split(values: &[f32], cols: usize, piece: usize, device: &Device) -> Self {
         let pieces = values.chunks((piece / cols).max(1) * cols);
-        Self(pieces.map(|piece| upload(piece.to_vec(), [piece.len() / cols, cols], device)).collect())
+        Self(pieces.map(|piece| upload(transposed(piece, cols), [cols, piece.len() / cols], device)).collect())
     }
 
     /// From `[nodes, inputs]` to `[nodes, outputs]`.
     pub(super) fn apply(&self, x: &Tensor<2>) -> Tensor<2> {
-        let product = |piece: &Tensor<2>| x.clone().matmul(piece.clone().transpose());
+        let product = |piece: &Tensor<2>| x.clone().matmul(piece.clone());
         match &self.0[..] {
             [whole] => product(whole),
             pieces => Tensor::cat(pieces.iter().map(product).collect(), 1),
         }
     }
 
-    /// The rows with these numbers.
+    /// The rows with these numbers, as `[nodes, inputs]`.
     pub(super) fn lookup(&self, rows: Tensor<1, Int>) -> Tensor<2> {
         let nearest = |piece: &Tensor<2>, rows: Tensor<1, Int>| {
-            piece.clone().select(0, rows.clamp(0, piece.dims()[0] as i64 - 1))
+            piece.clone().select(1, rows.clamp(0, piece.dims()[1] as i64 - 1)).transpose()
         };
         let mut found = nearest(&self.0[0], rows.clone());
         for (index, piece) in self.0.iter().enumerate().skip(1) {
-            let rows = rows.clone() - (index * self.0[0].dims()[0]) as i64;
+            let rows = rows.clone() - (index * self.0[0].dims()[1]) as i64;
             let here_or_later = rows.clone().greater_equal_elem(0).unsqueeze_dim::<2>(1).expand(found.dims());
             found = found.mask_where(here_or_later, nearest(piece, rows));
         }
         found
     }
+}
+
+fn transposed(values: &[f32], cols: usize) -> Vec<f32> {
+    // A band of rows at a time, so that each line of the processor's cache is written once.
+    const BAND: usize = 16;
+    let (rows, mut out) = (values.len() / cols, vec![0.0; values.len()]);
+    for first in (0..rows).step_by(BAND) {
+        for col in 0..cols {
+            for row in first..rows.min(first + BAND) {
+                out[col * rows + row] = values[row * cols + col];
+            }
+        }
+    }
+    out
 }
 
 pub(super) struct Projection {
