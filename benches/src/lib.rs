@@ -1,3 +1,4 @@
 //! What the benchmarks share.
 
+pub mod heads;
 pub mod traffic;
