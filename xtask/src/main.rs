@@ -2,6 +2,7 @@
 
 mod bench;
 mod ci;
+mod matrix;
 mod release;
 mod shell;
 
@@ -13,6 +14,12 @@ enum Task {
     /// Check formatting, lints and dependencies, and run every test
     Ci {
         /// Fail, rather than skip, where a tool or a backend is missing
+        #[arg(long)]
+        require_all: bool,
+    },
+    /// Run one suite on each Burn backend: ndarray, flex and wgpu
+    Matrix {
+        /// Fail, rather than skip, where a backend cannot start
         #[arg(long)]
         require_all: bool,
     },
@@ -47,6 +54,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Ci { require_all } => ci::run(require_all),
+        Task::Matrix { require_all } => matrix::run(require_all),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz { seconds } => ci::fuzz(seconds),
         Task::Features => release::features(),
