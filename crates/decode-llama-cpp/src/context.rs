@@ -1,0 +1,137 @@
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use decode_core::{Limits, Rows, TokenId};
+use llama_cpp_2::context::params::{LlamaAttentionType, LlamaContextParams, RopeScalingType};
+use llama_cpp_2::llama_batch::LlamaBatch;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::token::LlamaToken;
+
+use crate::error::in_range;
+use crate::ffi::{self, OwnedContext, log};
+use crate::{Error, Result};
+
+pub(crate) const MAX_THREADS: usize = 512;
+pub(crate) const MAX_TOKENS: usize = 1 << 24;
+const MAX_SEQUENCES: usize = 256;
+/// llama.cpp rounds its cache up to a multiple of this, but only after it has cut the batch to the size asked for.
+const CACHE_STEP: u32 = 256;
+
+/// One of llama.cpp's sequence ids.
+pub(crate) type Sequence = i32;
+
+/// A llama.cpp context, a batch to fill, and the rows of the last one.
+#[derive(Debug)]
+pub(crate) struct Context {
+    inner: OwnedContext,
+    batch: LlamaBatch<'static>,
+    /// The places in the batch that asked for logits.
+    outputs: Vec<i32>,
+    /// With `tips` as the number of sequence ids.
+    pub(crate) limits: Limits,
+    pub(crate) can_truncate: bool,
+}
+
+impl Context {
+    pub(crate) fn new(model: &Arc<LlamaModel>, params: LlamaContextParams) -> Result<Self> {
+        if params.embeddings() || params.attention_type() == LlamaAttentionType::NonCausal {
+            return Err(Error::NotGenerative { what: "a context for embeddings or non-causal attention" });
+        }
+        let architecture = model.meta_val_str("general.architecture").unwrap_or_default();
+        let causal = model.meta_val_str(&format!("{architecture}.attention.causal"));
+        if !ffi::is_decoder_only(model) || causal.is_ok_and(|causal| causal == "false") {
+            return Err(Error::NotGenerative { what: "an encoder or a diffusion model" });
+        }
+        in_range("n_threads", params.n_threads(), 1, MAX_THREADS)?;
+        in_range("n_threads_batch", params.n_threads_batch(), 1, MAX_THREADS)?;
+        let asked = in_range("n_ctx", params.n_ctx().map_or(model.n_ctx_train(), NonZeroU32::get), 1, MAX_TOKENS)?;
+        let tokens = asked.next_multiple_of(CACHE_STEP);
+        let batch = in_range("n_batch", params.n_batch(), 1, i32::MAX as usize)?.min(tokens) as usize;
+        let has_state = model.is_recurrent() || model.is_hybrid();
+        let sequences = match params.n_seq_max() {
+            _ if has_state => 1,
+            0 | 1 => batch.min(MAX_SEQUENCES) as u32,
+            asked => in_range("n_seq_max", asked, 1, batch.min(MAX_SEQUENCES))?,
+        };
+        let is_stretched = params.rope_scaling_type() != RopeScalingType::Unspecified
+            || params.rope_freq_scale() != 0.0
+            || params.rope_freq_base() != 0.0;
+        let path = if is_stretched && model.rope_type().is_some() { asked } else { asked.min(model.n_ctx_train()) };
+        let limits = Limits::new(model.n_vocab() as usize).context(path as usize).capacity(tokens as usize);
+
+        let params = params.with_n_ctx(NonZeroU32::new(tokens)).with_n_seq_max(sequences);
+        let inner =
+            log::explained(|| OwnedContext::new(model.clone(), params.with_kv_unified(true).with_swa_full(true)));
+        let mut context = Self {
+            inner: inner.map_err(|cause| Error::Context { tokens, cause })?,
+            batch: LlamaBatch::new(batch, sequences as i32),
+            outputs: Vec::new(),
+            limits: limits.nodes_per_call(batch).tips(sequences as usize),
+            can_truncate: false,
+        };
+        context.can_truncate = context.probe()? && !has_state;
+        Ok(context)
+    }
+
+    /// Whether the cache can drop a token, which llama.cpp tells only by trying.
+    fn probe(&mut self) -> Result<bool> {
+        for position in 0..self.limits.context.min(2) {
+            self.evaluate([(0, position, &[0][..], false)])?;
+            if self.inner.kv_cache_seq_pos_max(0) < 0 {
+                return Err(Error::NotGenerative { what: "a model without a cache, such as one for embeddings," });
+            }
+        }
+        let can_truncate = self.truncate(0, 1);
+        self.truncate(0, 0);
+        Ok(can_truncate)
+    }
+
+    /// Evaluates tokens, each with its position, its sequences, and whether it wants a row. They fit the limits.
+    pub(crate) fn evaluate<'a>(
+        &mut self,
+        tokens: impl IntoIterator<Item = (TokenId, usize, &'a [Sequence], bool)>,
+    ) -> Result<()> {
+        self.batch.clear();
+        self.outputs.clear();
+        for (token, position, sequences, wants_row) in tokens {
+            self.outputs.extend(wants_row.then_some(self.batch.n_tokens()));
+            let added = self.batch.add(LlamaToken(token as i32), position as i32, sequences, wants_row);
+            added.map_err(|error| Error::Evaluate { cause: error.to_string() })?;
+        }
+        if self.batch.n_tokens() == 0 {
+            return Ok(());
+        }
+        log::explained(|| self.inner.decode(&mut self.batch)).map_err(|cause| Error::Evaluate { cause })
+    }
+
+    /// Keeps the first `len` tokens of a sequence, if the cache can. It can always keep none.
+    pub(crate) fn truncate(&mut self, sequence: Sequence, len: usize) -> bool {
+        self.inner.kv_cache_seq_rm(sequence, Some(len as u32), None).is_ok()
+    }
+
+    /// Makes the empty sequence `to` share the first `len` tokens of `from`. No keys or values are copied.
+    pub(crate) fn share(&mut self, from: Sequence, to: Sequence, len: usize) -> Result<()> {
+        let shared = self.inner.kv_cache_seq_cp(from, to, None, Some(len as u32));
+        shared.map_err(|error| Error::Evaluate { cause: error.to_string() })
+    }
+
+    /// The first position of a sequence that a sliding window has not overwritten, unless none is left.
+    pub(crate) fn first_position(&self, sequence: Sequence) -> Option<usize> {
+        self.inner.kv_cache_seq_pos_min(sequence).try_into().ok()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.inner.clear_kv_cache();
+    }
+}
+
+impl Rows for Context {
+    fn count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    fn row(&mut self, index: usize) -> decode_core::Result<&[f32]> {
+        let missing = || decode_core::Error::RowCount { expected: index.saturating_add(1), actual: self.outputs.len() };
+        Ok(self.inner.get_logits_ith(*self.outputs.get(index).ok_or_else(missing)?))
+    }
+}

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+
+mod chat;
+mod context;
+mod error;
+#[allow(unsafe_code, reason = "the parts of llama.cpp that llama-cpp-2 does not wrap")]
+mod ffi;
+mod file;
+mod forest;
+mod model;
+mod options;
+mod replay;
+mod tokenizer;
+
+pub use chat::Message;
+pub use error::{Error, Result};
+/// The bindings whose model and parameters [`LlamaCppModel::new`] takes.
+pub use llama_cpp_2;
+pub use model::LlamaCppModel;
+pub use options::LlamaCppOptions;
+pub use tokenizer::Tokenizer;
