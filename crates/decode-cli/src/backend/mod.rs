@@ -2,6 +2,7 @@
 
 mod burn;
 mod download;
+#[cfg(feature = "llama-cpp")]
 mod llama_cpp;
 
 use std::path::Path;
@@ -25,6 +26,12 @@ pub(crate) struct Options {
     /// Threads to run on [default: one per core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// Layers of a GGUF model to run on the GPU [default: all, if llama.cpp has one]
+    #[arg(long, value_name = "N")]
+    gpu_layers: Option<usize>,
+    /// Tokens that a GGUF model's cache holds, over all beams and requests [default: its context, up to 8192]
+    #[arg(long, value_name = "N")]
+    context: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -74,7 +81,13 @@ pub(crate) fn load(name: &Path, options: &Options) -> Result<Loaded> {
         if options.backend != Backend::Cpu {
             return Err(Usage("a GGUF file runs on llama.cpp; leave out --backend".into()).into());
         }
+        #[cfg(feature = "llama-cpp")]
         return llama_cpp::load(name, options);
+        #[cfg(not(feature = "llama-cpp"))]
+        return Err(not_built("GGUF files", "llama-cpp"));
+    }
+    if let Some(flag) = options.gpu_layers.map(|_| "--gpu-layers").or(options.context.map(|_| "--context")) {
+        return Err(Usage(format!("{flag} is for GGUF files; leave it out, or give --model a .gguf file")).into());
     }
     if options.backend != Backend::Cpu {
         return burn::load(name, options);
