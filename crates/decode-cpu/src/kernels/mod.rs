@@ -35,12 +35,12 @@ fn sum_lanes<S: Simd>(lanes: f32x16<S>) -> f32 {
     (a + b) + (c + d)
 }
 
-/// The most rows whose sums for one panel fit in registers.
+/// The most rows whose sums for one panel fit in registers, beside the weights. On AVX2 a sixth spills.
 const fn max_rows<S: Simd>() -> usize {
     match S::f32s::LEN {
         16 => 12,
-        8 => 6,
-        _ if cfg!(target_arch = "aarch64") => 6,
+        8 => 5,
+        _ if cfg!(target_arch = "aarch64") => 5,
         _ => 2,
     }
 }
