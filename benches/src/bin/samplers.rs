@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use cpu_time::ThreadTime;
+use decode_benches::npy;
 use token_data::{Chain, Penalties, Preset, Stage, TokenId};
 
 const USAGE: &str = "usage: samplers LOGITS.npy [--vocab N]... [--workload NAME]... [--seconds S]";
@@ -28,7 +29,7 @@ fn workloads() -> [(&'static str, Vec<Stage>); 7] {
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let (path, flags) = args.split_first().context(USAGE)?;
-    let real = read_npy(path).with_context(|| format!("cannot read {path}"))?;
+    let real = npy::read(path).with_context(|| format!("cannot read {path}"))?;
     let width = real[0].len();
 
     let (mut vocabs, mut only, mut budget) = (Vec::new(), Vec::new(), Duration::from_millis(400));
@@ -64,21 +65,6 @@ fn main() -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn read_npy(path: &str) -> Result<Rows> {
-    let file = std::fs::read(path)?;
-    let matrix = || {
-        let (length, rest) = file.strip_prefix(b"\x93NUMPY\x01\x00")?.split_first_chunk()?;
-        let (header, data) = rest.split_at_checked(u16::from_le_bytes(*length).into())?;
-        let header = str::from_utf8(header).ok().filter(|h| h.contains("'<f4'") && h.contains("_order': False"))?;
-        let (rows, width) = header.split_once("'shape': (")?.1.split_once(')')?.0.split_once(", ")?;
-        let (rows, width): (usize, usize) = (rows.parse().ok()?, width.parse().ok()?);
-        let values: Vec<f32> = data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
-        (!values.is_empty() && values.len() == rows.checked_mul(width)?)
-            .then(|| values.chunks(width).map(Vec::from).collect())
-    };
-    matrix().context("it must be a version 1 .npy file of a float32 matrix [rows, vocab] in C order")
 }
 
 /// Keeps the real logits and appends a tail of lowered, shuffled copies.
