@@ -37,7 +37,10 @@ fn schemas() -> [Value; 20] {
         json!({"type": "object", "properties": {"a": digit, "b": word}, "additionalProperties": false}),
         json!({"type": "object", "patternProperties": {"^k[0-2]$": digit}, "additionalProperties": false}),
         json!({"anyOf": [word, digit, {"type": "array", "items": word, "maxItems": 2}]}),
-        json!({"oneOf": [record(json!({"kind": {"const": "dot"}})), record(json!({"kind": {"const": "n"}, "n": digit}))]}),
+        json!({"oneOf": [
+            record(json!({"kind": {"const": "dot"}})),
+            record(json!({"kind": {"const": "n"}, "n": digit})),
+        ]}),
         json!({"allOf": [{"type": "integer", "minimum": 10}, {"maximum": 99}]}),
         json!({
             "$defs": {"list": record(json!({"next": {"anyOf": [{"type": "null"}, {"$ref": "#/$defs/list"}]}}))},

@@ -58,7 +58,8 @@ proptest! {
         required in vec(vec(vec(0..VOCAB, 1..3), 1..3), 0..3),
         set in prop::option::of(vec(vec(0..VOCAB - 1, 1..=LIMIT), 1..12)),
     ) {
-        let (logits, end_tokens) = (HashLogits::new(seed, VOCAB as usize), Vec::from_iter(has_end.then_some(VOCAB - 1)));
+        let logits = HashLogits::new(seed, VOCAB as usize);
+        let end_tokens = Vec::from_iter(has_end.then_some(VOCAB - 1));
         // Without an end token, a closed set ends only where it allows nothing more, which is tested elsewhere.
         let set = set.filter(|_| has_end);
         let is_met = |tokens: &[TokenId]| {

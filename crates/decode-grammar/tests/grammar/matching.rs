@@ -7,7 +7,8 @@ use decode_grammar::Compiler;
 
 use crate::{END, ROW, TOOL, allowed, compiler, id, status_after, vocabulary};
 
-const NAMED: &str = r#"{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"], "additionalProperties": false}"#;
+const NAMED: &str = r#"{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"],
+    "additionalProperties": false}"#;
 
 #[test]
 fn each_kind_of_grammar_matches_its_language() {
