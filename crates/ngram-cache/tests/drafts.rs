@@ -3,7 +3,7 @@
 mod common;
 
 use common::{bounded, chain, draft, text};
-use decode_core::{Draft, DraftLimits, Drafter, History, Rng, TokenId};
+use decode_core::{Draft, DraftLimits, Drafter, History, Rng, SimdLevel, TokenId};
 use ngram_cache::{DraftCache, NgramDrafter};
 
 fn ask(drafter: &mut NgramDrafter, tokens: &[TokenId], prompt_len: usize, limits: DraftLimits) -> Draft {
@@ -83,6 +83,17 @@ fn drafts_do_not_depend_on_how_the_history_arrived() {
         if rng.uniform() < 0.2 {
             cache.insert(&tokens[end - 10..end - 5]);
         }
+    }
+}
+
+#[test]
+fn drafts_are_the_same_at_every_simd_width() {
+    let mut rng = Rng::new(6);
+    let (cache, tokens) = (filled(&mut rng), text(&mut rng, 100));
+    let drafts =
+        || Vec::from_iter((1..100).map(|end| ask(&mut cache.drafter(), &tokens[..end], 9, DraftLimits::new(16))));
+    for level in SimdLevel::available() {
+        assert_eq!(level.scope(drafts), drafts(), "{level:?}");
     }
 }
 

@@ -57,6 +57,7 @@ pub(super) struct Trail {
 }
 
 impl Trail {
+    #[inline]
     fn follow(mut self, text: RequestText<'_>, token: TokenId, at: Match) -> Self {
         self.strayed += 1;
         if self.strength > 0 && text.tokens.get(self.next as usize) == Some(&token) {
@@ -96,6 +97,7 @@ impl RequestCursor {
     }
 
     /// The cursor after `token`, which makes the match `at`.
+    #[inline(always)]
     pub(crate) fn moved(self, text: RequestText<'_>, token: TokenId, mut at: Match, generated: bool) -> Self {
         if at.len as usize >= MAX_MATCH {
             at.len = at.len.max(self.at.len + 1);
@@ -125,6 +127,7 @@ impl Cursor {
         Self { request: None, stored }
     }
 
+    #[inline(always)]
     pub(super) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
         let stored = self.stored.zip(sources.stored).map(|(at, text)| text.index.advance(at, token));
         let request = self.request.zip(sources.request).map(|(cursor, text)| {

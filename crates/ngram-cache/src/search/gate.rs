@@ -15,6 +15,7 @@ pub(super) struct Gate {
 
 impl Gate {
     /// Shares that add up to 1.
+    #[inline]
     pub(super) fn trust(&self, features: &[f32; FEATURES]) -> [f32; VOTERS] {
         // The plain loops below are compiled once for each SIMD width. Every width adds in the same order.
         dispatch!(Level::from(SimdLevel::current()), _simd => self.shares(&self.activations(features)))

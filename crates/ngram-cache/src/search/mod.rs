@@ -18,14 +18,14 @@ use tally::Tally;
 
 use crate::DraftCache;
 
-// These three save about half of the work, and cost under 1% of the accepted tokens.
+// These three save much of the work, and cost about 1% of the accepted tokens.
 /// A vote is left out when it is below this fraction of what a token needs to be drafted.
 const NEGLIGIBLE_VOTE: f32 = 0.25;
-/// No guess with a lower score is drafted, in a draft of up to `USUAL_NODES`.
+/// No guess with a lower score is drafted, in a draft of `USUAL_NODES`.
 const NEGLIGIBLE_SCORE: f32 = 0.005;
 /// Once such a draft is full, a node's children are looked at only if they could beat its worst guess by this much.
 const NEGLIGIBLE_GAIN: f32 = 0.04;
-/// A larger draft has smaller scores, and what is negligible shrinks in proportion.
+/// A larger draft has smaller scores, so what is negligible goes inversely with the size, down to half of this one.
 const USUAL_NODES: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl Search {
         if nodes == 0 || limits.depth == 0 {
             return;
         }
-        let scale = USUAL_NODES as f32 / nodes.max(USUAL_NODES) as f32;
+        let scale = USUAL_NODES as f32 / nodes.max(USUAL_NODES / 2) as f32;
         self.ranking.guesses.clear();
         self.ranking.guesses.reserve(nodes);
         self.ranking.capacity = nodes;
@@ -103,6 +103,7 @@ impl Search {
     }
 
     /// Ranks the children of the draft's newest node among the best guesses.
+    #[inline(always)]
     fn expand(&mut self, sources: Sources<'_>, cursor: Cursor, score: f32, branching: usize) {
         let parent = self.cursors.len() as u32;
         self.cursors.push(Some(cursor));

@@ -42,6 +42,7 @@ impl Tally {
     }
 
     /// Empties the tally, and gives the tokens with at least `floor`, the best first and then by id.
+    #[inline]
     pub(super) fn drain_ranked(&mut self, floor: f32) -> impl Iterator<Item = (TokenId, f32)> {
         let mut kept = 0;
         for (&token, sum) in self.tokens.iter().zip(&mut self.sums).take(std::mem::take(&mut self.len)) {
