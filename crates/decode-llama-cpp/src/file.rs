@@ -1,7 +1,7 @@
 //! Loads a GGUF file, after refusing what llama.cpp would abort on.
 
 use std::collections::HashSet;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -55,6 +55,15 @@ fn check_metadata(header: &Header) -> Result<(), String> {
     }
     check("context_length", 1, i32::MAX as u32)?;
     check("embedding_length", 1, i32::MAX as u32)?;
+    for key in ["attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"] {
+        if let Some(epsilon) = header.float(&format!("{architecture}.{key}")).filter(|e| !(0.0..1.0).contains(e)) {
+            return Err(format!("`{key}` is {epsilon} and must be from 0 to below 1"));
+        }
+    }
+    let needs_floats = |name: &&CStr| *name == c"token_embd.weight" || name.to_bytes().ends_with(b"norm.weight");
+    if let Some(name) = header.integer_tensors().into_iter().find(needs_floats) {
+        return Err(format!("the tensor {name:?} holds integers"));
+    }
 
     let tokens = header.texts("tokenizer.ggml.tokens").unwrap_or_default();
     let mut seen = HashSet::with_capacity(tokens.len());

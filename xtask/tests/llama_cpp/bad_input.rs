@@ -37,6 +37,7 @@ fn bad_metadata_is_refused() {
         ("llama.attention.head_count", json!(0), "llama.cpp cannot load"),
         ("llama.attention.head_count_kv", json!(0), "llama.cpp cannot load"),
         ("llama.rope.scaling.type", json!("unheard"), "unheard"),
+        ("llama.attention.layer_norm_rms_epsilon", json!(-1.0), "epsilon` is -1"),
         ("llama.attention.causal", json!(false), "cannot generate"),
         ("tokenizer.ggml.tokens", Value::Null, "vocab"),
     ] {

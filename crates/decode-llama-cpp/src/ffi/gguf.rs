@@ -31,6 +31,22 @@ impl Header {
         self.find(key, sys::GGUF_TYPE_UINT32).map(|index| unsafe { sys::gguf_get_val_u32(self.0.as_ptr(), index) })
     }
 
+    pub(crate) fn float(&self, key: &str) -> Option<f32> {
+        // SAFETY: `find` gives the index of a value of this type.
+        self.find(key, sys::GGUF_TYPE_FLOAT32).map(|index| unsafe { sys::gguf_get_val_f32(self.0.as_ptr(), index) })
+    }
+
+    /// The names of the tensors that hold plain integers.
+    pub(crate) fn integer_tensors(&self) -> Vec<&CStr> {
+        let (header, integers) = (self.0.as_ptr(), sys::GGML_TYPE_I8..=sys::GGML_TYPE_I64);
+        // SAFETY: Each index is below the count, and the names last as long as the header.
+        unsafe {
+            let indices = 0..sys::gguf_get_n_tensors(header);
+            let found = indices.filter(|&index| integers.contains(&sys::gguf_get_tensor_type(header, index)));
+            found.map(|index| CStr::from_ptr(sys::gguf_get_tensor_name(header, index))).collect()
+        }
+    }
+
     pub(crate) fn text(&self, key: &str) -> Option<&CStr> {
         let index = self.find(key, sys::GGUF_TYPE_STRING)?;
         // SAFETY: The value is a string, which lasts as long as the header.
