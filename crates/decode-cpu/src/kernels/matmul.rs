@@ -37,9 +37,12 @@ fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
     for (weights, inputs) in panel.chunks_exact(not_unrolled(8) * W::LINES * P).zip(input.lines().chunks_exact(rows)) {
         let inputs = &inputs[first..][..R];
         for (pair, lines) in weights.chunks_exact(W::LINES * P).enumerate() {
-            // A high tile is one of several, whose inputs do not all fit in the first-level cache.
-            for line in 0..if R > 6 { 2 } else { 0 } {
-                prefetch_near(inputs.as_ptr(), (rows + pair + line * (R - 8.min(R))) * size_of::<Line>());
+            // A high tile is often one of several, whose inputs do not all fit in the first-level cache.
+            if R > 3 * P {
+                prefetch_near(inputs.as_ptr(), (rows + pair) * size_of::<Line>());
+            }
+            if R > 8 {
+                prefetch_near(inputs.as_ptr(), (rows + pair + R - 8) * size_of::<Line>());
             }
             for line in lines {
                 prefetch(line, AHEAD);
