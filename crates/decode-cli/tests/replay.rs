@@ -25,7 +25,8 @@ fn number(value: &Value) -> f64 {
 
 /// Thirty answers that share passages, with a different token here and there.
 fn traffic() -> String {
-    let answer = |n: u32| (0..60).map(move |i| if (i * i + n) % 7 == 0 { 100 + (n + i) % 5 } else { i + n % 3 });
+    let answer =
+        |n: u32| (0..60).map(move |i| if (i * i + n).is_multiple_of(7) { 100 + (n + i) % 5 } else { i + n % 3 });
     (0..30).map(|n| record([500 + n], answer(n))).collect()
 }
 
