@@ -12,5 +12,6 @@ pub use architecture::{Activation, Architecture, Layer, Norm, NormKind, Position
 pub use checkpoint::Checkpoint;
 pub use error::{Error, Result};
 pub use source::{Loader, Progress};
-pub use tokenizer::{Message, Tokenizer};
+pub use tokenizer::Tokenizer;
+pub use decode_core::Message;
 pub use weights::{Dtype, Matrix};

@@ -6,6 +6,7 @@ mod draft;
 mod error;
 mod history;
 mod mask;
+mod message;
 mod model;
 mod output;
 mod plain;
@@ -27,6 +28,7 @@ pub use draft::{Draft, DraftLimits, DraftStats, Drafter, Verified};
 pub use error::{Error, Result};
 pub use history::History;
 pub use mask::TokenMask;
+pub use message::Message;
 pub use model::{
     FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Rollback, RowBuffer, Rows, Span,
 };

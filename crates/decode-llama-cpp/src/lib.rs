@@ -12,7 +12,7 @@ mod options;
 mod replay;
 mod tokenizer;
 
-pub use chat::Message;
+pub use decode_core::Message;
 pub use error::{Error, Result};
 /// The bindings whose model and parameters [`LlamaCppModel::new`] takes.
 pub use llama_cpp_2;

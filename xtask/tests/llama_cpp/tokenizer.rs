@@ -19,7 +19,7 @@ pub fn assert_same(tokenizer: &Tokenizer, checkpoint: &Checkpoint) {
     let chat = [("user", " Good "), ("assistant", "morning"), ("user", "all")];
     assert_eq!(
         tokenizer.encode_chat(&chat.map(|(role, content)| Message::new(role, content))).ok(),
-        expected.encode_chat(&chat.map(|(role, content)| decode_checkpoint::Message::new(role, content))).ok()
+        expected.encode_chat(&chat.map(|(role, content)| Message::new(role, content))).ok()
     );
 }
 

@@ -1,35 +1,12 @@
 use std::path::Path;
 
+use decode_core::Message;
 use hf_chat_template::ChatTemplate;
 use serde_json::{Map, Value, json};
 
 use crate::json::{Object, read_text};
 use crate::source::files;
 use crate::{Error, Result};
-
-/// One turn of a chat.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
-    role: String,
-    content: String,
-}
-
-impl Message {
-    /// A turn by `role`, which most templates expect to be `system`, `user` or `assistant`.
-    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { role: role.into(), content: content.into() }
-    }
-
-    /// Who speaks.
-    pub fn role(&self) -> &str {
-        &self.role
-    }
-
-    /// What they say.
-    pub fn content(&self) -> &str {
-        &self.content
-    }
-}
 
 /// A chat template, and the special tokens that it can name.
 pub(super) struct Chat {
@@ -70,7 +47,7 @@ impl Chat {
             return Err(failed("the chat has no messages".into()));
         }
         let mut context = Value::Object(self.named_tokens.clone());
-        context["messages"] = messages.iter().map(|turn| json!({"role": turn.role, "content": turn.content})).collect();
+        context["messages"] = messages.iter().map(|turn| json!({"role": turn.role(), "content": turn.content()})).collect();
         context["add_generation_prompt"] = true.into();
         // Templates test these with `is none`, which an undefined name is not.
         (context["tools"], context["documents"]) = (Value::Null, Value::Null);

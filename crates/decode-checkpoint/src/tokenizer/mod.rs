@@ -6,10 +6,9 @@ use std::fmt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use decode_core::{TokenId, TokenTable, Vocabulary};
+use decode_core::{Message, TokenId, TokenTable, Vocabulary};
 
 use self::chat::Chat;
-pub use self::chat::Message;
 use self::continuation::Continuation;
 use crate::json::read_text;
 use crate::source::files;

@@ -32,7 +32,6 @@ impl Encoder for Tokenizer {
     }
 
     fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
-        let convert = |message: &Message| decode_llama_cpp::Message::new(message.role(), message.content());
-        Ok(self.encode_chat(&messages.iter().map(convert).collect::<Vec<_>>())?)
+        Ok(self.encode_chat(messages)?)
     }
 }
