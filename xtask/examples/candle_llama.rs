@@ -53,18 +53,17 @@ fn main() -> anyhow::Result<()> {
     let mut decoder = Decoder::new(Linear::new(Candle { llama, empty, cache: empty.clone(), limits }));
 
     let prompt = tokenizer.encode("The sea is")?;
-    let stopper = Stopper::new(24).end_tokens(checkpoint.end_tokens().to_vec());
+    let stopper = Stopper::new(24).end_tokens(checkpoint.end_tokens().to_vec()).text(tokenizer.clone());
     let chain = Chain::new([Stage::top_k(40), Stage::temp(1.5)])?.seed(1);
-    let plain =
-        |stops: &[&str]| stopper.clone().text(tokenizer.clone(), stops.to_vec()).map(|s| Plain::new(chain.clone(), s));
+    let plain = |stopper: &Stopper| Plain::new(chain.clone(), stopper.clone());
 
-    let whole = decoder.generate(&prompt, plain(&[])?)?.sequences.remove(0).text;
-    let cut = decoder.generate(&prompt, plain(&["e"])?)?.sequences.remove(0).text;
+    let whole = decoder.generate(&prompt, plain(&stopper))?.sequences.remove(0).text;
+    let cut = decoder.generate(&prompt, plain(&stopper.clone().stop_strings(["e"])?))?.sequences.remove(0).text;
     println!("sampled: {whole:?}\nstopped at \"e\": {cut:?}");
     assert_eq!(whole.split('e').next(), Some(&*cut));
 
     let grammar = decode_grammar::Compiler::new(tokenizer.clone())?.json_schema(r#"{"enum": ["calm", "rough"]}"#)?;
-    let json = decoder.generate(&prompt, plain(&[])?.constraint(grammar))?.sequences.remove(0).text;
+    let json = decoder.generate(&prompt, plain(&stopper).constraint(grammar))?.sequences.remove(0).text;
     println!("under a schema: {json}");
     assert!(["calm", "rough"].contains(&serde_json::from_str(&json)?));
 

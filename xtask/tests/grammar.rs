@@ -55,7 +55,7 @@ fn every_generation_that_ends_is_valid_and_speculation_changes_none() {
     let tokenizer = checkpoint.tokenizer();
     let compiler = Compiler::new(tokenizer.clone()).unwrap();
     let mut decoder = Decoder::new(CpuModel::load(&checkpoint).unwrap());
-    let stopper = Stopper::new(64).end_tokens(checkpoint.end_tokens().to_vec()).text(tokenizer.clone(), []).unwrap();
+    let stopper = Stopper::new(64).end_tokens(checkpoint.end_tokens().to_vec()).text(tokenizer.clone());
     let cache = DraftCache::new(CacheOptions::default()).unwrap();
     // By strategy: sampling, speculation, beams.
     let (mut runs, mut ended, mut accepted) = ([0; 3], [0; 3], 0);

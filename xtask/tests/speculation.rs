@@ -48,7 +48,7 @@ proptest! {
         (ends, stops) in (subsequence(vec![0], 0..=1), subsequence(vec!["1 2", "7 7 7"], 0..=2)),
     ) {
         let vocabulary: Arc<TokenTable> = Arc::new((0..VOCAB).map(|id| format!("{id} ")).collect());
-        let stopper = Stopper::new(limit).end_tokens(ends).text(vocabulary.clone(), stops).unwrap();
+        let stopper = Stopper::new(limit).end_tokens(ends).text(vocabulary.clone()).stop_strings(stops).unwrap();
         let plain = || Plain::new(Chain::new(stages.clone()).unwrap().seed(seed), stopper.clone());
         let sizer = size.map_or_else(DraftSizer::adaptive, |size| DraftSizer::fixed(size).unwrap());
         let (cache, near) = (ngrams(), DraftModel::new(looping(seed, 1.0), &*vocabulary, &*vocabulary).unwrap());

@@ -49,10 +49,6 @@ pub enum Error {
     RepeatedToken { beam: usize, token: TokenId },
     #[error("the log-sum-exp of beam {beam} is {value}; leave NaN and plus infinity out of the row")]
     LogSumExp { beam: usize, value: f32 },
-    #[error("the search has not begun; call `begin` first")]
-    NotBegun,
-    #[error("the search has already begun; build a new one for each prompt")]
-    AlreadyBegun,
     /// An error of the rows, a processor or a constraint, or a search that found nothing.
     #[error(transparent)]
     Core(#[from] decode_core::Error),

@@ -59,7 +59,7 @@ impl BeamSearch {
     /// A decoder calls this itself.
     pub fn begin(&mut self, prompt: &[TokenId], vocab_size: usize) -> Result<()> {
         if !self.groups.is_empty() {
-            return Err(Error::AlreadyBegun);
+            return Err(decode_core::Error::AlreadyBegun.into());
         }
         let Shared { options, scorer, trie, max_length, .. } = &mut self.shared;
         decode_core::Limits::new(vocab_size).check_tokens(self.stopper.end_token_ids())?;
@@ -163,7 +163,7 @@ impl BeamSearch {
 
     fn check_count(&self, actual: usize) -> Result<()> {
         match self.shared.trie.states.len() {
-            _ if self.groups.is_empty() => Err(Error::NotBegun),
+            _ if self.groups.is_empty() => Err(decode_core::Error::NotBegun.into()),
             0 => Err(decode_core::Error::Finished.into()),
             expected if expected != actual => Err(decode_core::Error::RowCount { expected, actual }.into()),
             _ => Ok(()),

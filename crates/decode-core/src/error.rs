@@ -22,6 +22,8 @@ pub enum Error {
     UnknownToken { token: TokenId, vocab_size: usize },
     #[error("a stop string is empty; remove it")]
     EmptyStopString,
+    #[error("stop strings need text; call `Stopper::text` with the vocabulary first")]
+    NoVocabulary,
     #[error("the model does not hold {node}: it was never evaluated, or `retain` dropped it")]
     StaleNode { node: NodeId },
     #[error("the model already holds {node}; make a new node to evaluate a token again")]
@@ -39,7 +41,7 @@ pub enum Error {
     MustClear { cause: Box<Error> },
     #[error("expected {expected} rows of logits and got {actual}")]
     RowCount { expected: usize, actual: usize },
-    #[error("{values} logits are not a whole number of rows of {width}")]
+    #[error("got {values} logits where a row has {width}")]
     RowWidth { values: usize, width: usize },
     #[error("node {node} has parent {parent}; a parent must come before its children")]
     ParentOutOfOrder { node: usize, parent: usize },
@@ -47,6 +49,10 @@ pub enum Error {
     MaskSize { nodes: usize, actual: usize },
     #[error("row {node} of the mask is not node {node} and its ancestors")]
     MalformedMask { node: usize },
+    #[error("the request has not begun; call `begin` first")]
+    NotBegun,
+    #[error("the request has already begun; build a new strategy for each prompt")]
+    AlreadyBegun,
     #[error("the request has finished and takes no more logits")]
     Finished,
     /// An error of a model, strategy or constraint from another crate. Downcast it to get its own type back.

@@ -47,13 +47,6 @@ impl TokenMask {
         self.trim();
     }
 
-    /// Bans every token that `other` bans.
-    pub fn intersect(&mut self, other: &Self) {
-        for (index, word) in self.words.iter_mut().enumerate() {
-            *word &= other.words.get(index).unwrap_or(&0);
-        }
-    }
-
     /// Whether `token` may come next.
     pub fn allows(&self, token: TokenId) -> bool {
         self.words.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)

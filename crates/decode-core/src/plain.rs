@@ -55,8 +55,8 @@ impl Plain {
 
     /// Begins after `prompt`, for rows of `vocab_size` logits. A decoder calls this itself.
     pub fn begin(&mut self, prompt: &[TokenId], vocab_size: usize) -> Result<()> {
-        if !self.sequence.tokens.is_empty() || self.is_finished() {
-            return Err(Error::Finished);
+        if self.mask.vocab_size() > 0 {
+            return Err(Error::AlreadyBegun);
         }
         if let Some(&token) = self.stopper.end_token_ids().last().filter(|&&token| token as usize >= vocab_size) {
             return Err(Error::UnknownToken { token, vocab_size });
@@ -136,6 +136,7 @@ impl Plain {
     fn check(&self, row: &[f32]) -> Result<()> {
         match self.mask.vocab_size() {
             _ if self.is_finished() => Err(Error::Finished),
+            0 => Err(Error::NotBegun),
             width if width != row.len() => Err(Error::RowWidth { values: row.len(), width }),
             _ => Ok(()),
         }

@@ -11,7 +11,7 @@ use crate::{Constraint, ConstraintStatus, Error, FinishReason, Result, TextStrea
 /// ```
 /// # use decode_core::{FinishReason, Stopper, TokenTable};
 /// let vocabulary: TokenTable = ["a E", "N", "D b"].into_iter().collect();
-/// let mut stopper = Stopper::new(100).text(std::sync::Arc::new(vocabulary), ["END"])?;
+/// let mut stopper = Stopper::new(100).text(std::sync::Arc::new(vocabulary)).stop_strings(["END"])?;
 /// let mut text = String::new();
 /// let reasons = [0, 1, 2].map(|token| stopper.push(token, &mut text));
 /// assert_eq!((text.as_str(), reasons), ("a ", [None, None, Some(FinishReason::StopString)]));
@@ -57,17 +57,23 @@ impl Stopper {
         Self { max_time: Some(limit), ..self }
     }
 
-    /// Makes text, and ends it before the first stop string to be completed; the longest, if several are at once.
-    pub fn text<'a>(
-        self,
-        vocabulary: Arc<dyn Vocabulary>,
-        stop_strings: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Self> {
-        let stop_strings: Arc<[String]> = stop_strings.into_iter().map(String::from).collect();
+    /// Also makes the sequence's text.
+    #[must_use]
+    pub fn text(self, vocabulary: Arc<dyn Vocabulary>) -> Self {
+        Self { stream: Some(TextStream::new(vocabulary)), ..self }
+    }
+
+    /// Also ends the [`text`](Self::text), which must be on, before the first of these to be completed; the longest,
+    /// if several are at once.
+    pub fn stop_strings(self, strings: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let stop_strings: Arc<[String]> = strings.into_iter().map(|string| string.as_ref().to_owned()).collect();
         if stop_strings.iter().any(String::is_empty) {
             return Err(Error::EmptyStopString);
         }
-        Ok(Self { stream: Some(TextStream::new(vocabulary)), stop_strings, ..self })
+        if self.stream.is_none() && !stop_strings.is_empty() {
+            return Err(Error::NoVocabulary);
+        }
+        Ok(Self { stop_strings, ..self })
     }
 
     /// Lowers the number of tokens that may still come to at most `room`.
@@ -88,11 +94,6 @@ impl Stopper {
     /// Whether `token` ends a sequence.
     pub fn is_end_token(&self, token: TokenId) -> bool {
         self.end_tokens.binary_search(&token).is_ok()
-    }
-
-    /// Whether a token that is not an end token can end a sequence before the length limit.
-    pub fn has_stop_strings(&self) -> bool {
-        !self.stop_strings.is_empty()
     }
 
     /// Why the sequence has ended, if it has.

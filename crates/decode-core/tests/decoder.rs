@@ -75,6 +75,29 @@ fn dropping_a_stream_between_prompt_chunks_keeps_what_was_done() {
 }
 
 #[test]
+fn a_cancelled_request_frees_its_nodes_and_leaves_the_others() {
+    let mut decoder = Decoder::new(model(Limits::new(VOCAB)));
+    let mut batch = decoder.batch();
+    let [cancelled, kept] = [[1], [2]].map(|prompt| batch.submit(&prompt, plain(2)).unwrap());
+    assert!(batch.step().is_empty() && batch.cancel(cancelled) && !batch.cancel(cancelled));
+    let (ended, output) = batch.step().remove(0);
+    assert_eq!((ended, &output.unwrap().sequences[0].tokens), (kept, &oracle(&[2], 2)));
+    drop(batch);
+    assert_eq!(decoder.into_model().table().len(), 2);
+}
+
+#[test]
+fn a_step_on_slices_needs_one_begin_and_rows_of_its_width() {
+    let mut plain = plain(1);
+    assert!(matches!(plain.step(&[0.0]), Err(Error::NotBegun)));
+    plain.begin(&[0], 2).unwrap();
+    assert!(matches!(plain.begin(&[0], 2), Err(Error::AlreadyBegun)));
+    assert!(matches!(plain.step(&[0.0]), Err(Error::RowWidth { values: 1, width: 2 })));
+    assert_eq!(plain.step(&[0.0, 1.0]).unwrap(), 1);
+    assert!(matches!(std::thread::spawn(move || plain.step(&[0.0; 2])).join().unwrap(), Err(Error::Finished)));
+}
+
+#[test]
 fn bad_prompts_are_refused_before_the_model_runs() {
     let mut decoder = Decoder::new(Recorder::new(model(Limits::new(VOCAB).context(5))));
     assert!(matches!(decoder.generate(&[], plain(1)), Err(Error::EmptyPrompt)));
@@ -132,7 +155,7 @@ fn l5_padded_output_rows() {
     let vocabulary: TokenTable = (0..1000).map(|id| format!("{id} ")).collect();
     let model =
         scripted_model(1024, |tokens| (0..1024).map(|id| f32::from(id == [1010, 5][tokens.len() % 2])).collect());
-    let plain = Plain::new(Greedy, Stopper::new(3).text(Arc::new(vocabulary), []).unwrap());
+    let plain = Plain::new(Greedy, Stopper::new(3).text(Arc::new(vocabulary)));
     let pieces: Result<Vec<_>> = Decoder::new(model).stream(&[0], plain).unwrap().collect();
     assert_eq!(pieces.unwrap(), ["5 ", "", "5 "]);
 }

@@ -24,7 +24,7 @@ fn run<B: AsRef<[u8]>>(
     limit: usize,
 ) -> (Vec<String>, Option<FinishReason>) {
     let stopper = Stopper::new(limit).end_tokens([pieces.len() as TokenId]);
-    let mut stopper = stopper.text(vocabulary(pieces), stops.iter().copied()).unwrap();
+    let mut stopper = stopper.text(vocabulary(pieces)).stop_strings(stops).unwrap();
     let mut release = |&token: &TokenId| {
         let mut text = String::new();
         stopper.push(token, &mut text);
@@ -79,7 +79,8 @@ fn t6_finish_reason() {
 #[test]
 fn the_time_limit_releases_held_text_and_does_not_replace_an_earlier_reason() {
     let second = Duration::from_secs(1);
-    let mut stopper = Stopper::new(9).max_time(second).end_tokens([1]).text(vocabulary(&["E"]), ["END"]).unwrap();
+    let mut stopper =
+        Stopper::new(9).max_time(second).end_tokens([1]).text(vocabulary(&["E"])).stop_strings(["END"]).unwrap();
     let (mut ended, mut text) = (stopper.clone(), String::new());
     stopper.push(0, &mut text);
     assert_eq!((stopper.check_time(second / 2, &mut text), text.as_str()), (None, ""));
@@ -89,8 +90,9 @@ fn the_time_limit_releases_held_text_and_does_not_replace_an_earlier_reason() {
 }
 
 #[test]
-fn an_empty_stop_string_is_refused() {
-    assert!(matches!(Stopper::new(1).text(vocabulary(&["a"]), [""]), Err(Error::EmptyStopString)));
+fn a_stop_string_that_could_not_work_is_refused() {
+    assert!(matches!(Stopper::new(1).text(vocabulary(&["a"])).stop_strings([""]), Err(Error::EmptyStopString)));
+    assert!(matches!(Stopper::new(1).stop_strings(["a"]), Err(Error::NoVocabulary)));
 }
 
 #[test]

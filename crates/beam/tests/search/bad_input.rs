@@ -53,9 +53,9 @@ fn what_the_model_cannot_take_is_refused_before_it_runs() {
 #[test]
 fn steps_out_of_turn_or_of_the_wrong_shape() {
     let mut search = search(BeamOptions::new(2), Stopper::new(9));
-    assert!(matches!(search.step(&mut [[0.0; 3]]), Err(Error::NotBegun)));
+    assert!(matches!(search.step(&mut [[0.0; 3]]), Err(Error::Core(decode_core::Error::NotBegun))));
     search.begin(&[], 3).unwrap();
-    assert!(matches!(search.begin(&[], 3), Err(Error::AlreadyBegun)));
+    assert!(matches!(search.begin(&[], 3), Err(Error::Core(decode_core::Error::AlreadyBegun))));
     assert_says(search.step(&mut [[0.0; 3]; 2]), "expected 1 rows");
     assert_says(search.step_top(&[TopLogits::new(&[(3, 0.0)], 0.0)]), "token id 3");
     assert_says(search.step_top(&[TopLogits::new(&[(1, 0.0), (1, 0.0)], 0.0)]), "token 1 twice");

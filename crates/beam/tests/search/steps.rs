@@ -97,7 +97,7 @@ fn nan_infinity_and_a_tiny_temperature() {
 #[test]
 fn progress_shows_the_leader_and_the_time_limit_returns_it() {
     let pieces: Arc<TokenTable> = Arc::new(["a", "b"].into_iter().collect());
-    let stopper = Stopper::new(99).max_time(Duration::from_secs(2)).text(pieces, []).unwrap();
+    let stopper = Stopper::new(99).max_time(Duration::from_secs(2)).text(pieces);
     let mut search = search(BeamOptions::new(2).results(2), stopper);
     search.begin(&[], 2).unwrap();
     for (step, text) in [(1, "b"), (2, "bb")] {

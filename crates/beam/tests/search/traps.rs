@@ -52,7 +52,7 @@ fn b3_end_tokens_leave_the_beams_full() {
 #[test]
 fn b3_a_stop_string_ends_only_its_own_beam() {
     let pieces: Arc<TokenTable> = Arc::new(["a E", "ND b", "x", "y"].into_iter().collect());
-    let stopper = Stopper::new(4).text(pieces, ["END"]).unwrap();
+    let stopper = Stopper::new(4).text(pieces).stop_strings(["END"]).unwrap();
     let script = |generated: &[TokenId]| {
         if generated.ends_with(&[0]) { vec![0.0, 9.0, 0.0, 0.0] } else { vec![1.0, 0.0, 2.0, 0.0] }
     };
@@ -67,7 +67,7 @@ fn b3_a_stop_string_ends_only_its_own_beam() {
 fn b3_any_number_of_stop_strings_leaves_the_beams_full() {
     let pieces: TokenTable = (0..50).map(|id| if id < 47 { "." } else { "a" }).collect();
     let options = BeamOptions::new(2).early_stopping(EarlyStopping::Exact);
-    let mut search = search(options, Stopper::new(99).text(Arc::new(pieces), ["."]).unwrap());
+    let mut search = search(options, Stopper::new(99).text(Arc::new(pieces)).stop_strings(["."]).unwrap());
     search.begin(&[], 50).unwrap();
     let beams = search.step(&mut [Vec::from_iter((0..50).map(|id| -id as f32))]).unwrap();
     assert_eq!(beams.iter().map(|beam| beam.token).collect::<Vec<_>>(), [47, 48]);

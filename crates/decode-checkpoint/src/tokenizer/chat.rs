@@ -47,7 +47,8 @@ impl Chat {
             return Err(failed("the chat has no messages".into()));
         }
         let mut context = Value::Object(self.named_tokens.clone());
-        context["messages"] = messages.iter().map(|turn| json!({"role": turn.role(), "content": turn.content()})).collect();
+        context["messages"] =
+            messages.iter().map(|turn| json!({"role": turn.role(), "content": turn.content()})).collect();
         context["add_generation_prompt"] = true.into();
         // Templates test these with `is none`, which an undefined name is not.
         (context["tools"], context["documents"]) = (Value::Null, Value::Null);

@@ -83,7 +83,8 @@ impl Engine {
         self.limits.check_tokens(end_tokens).context("eos_token_id")?;
         let stopper = Stopper::new(options.max_new_tokens.unwrap_or(DEFAULT_MAX_NEW_TOKENS))
             .end_tokens(end_tokens.iter().copied())
-            .text(self.encoder.clone(), options.stop.iter().map(String::as_str))?;
+            .text(self.encoder.clone())
+            .stop_strings(&options.stop)?;
         let stopper = request.max_time.into_iter().fold(stopper, Stopper::max_time);
         let (mut processors, grammar) = (self.processors(options, end_tokens)?, self.grammar(options)?);
         match &request.method {

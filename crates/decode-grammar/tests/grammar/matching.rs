@@ -76,7 +76,7 @@ fn l5_padded_rows_with_any_set_of_end_tokens() {
     let cases = [(vec![], FinishReason::Complete), (vec![END, TOOL, id("a"), 300], FinishReason::EndToken)];
     for (end_tokens, reason) in cases {
         let model = HashLogits::new(1, ROW).bias(310, 50.0).bias(TOOL, 20.0).model();
-        let stopper = Stopper::new(9).end_tokens(end_tokens).text(vocabulary(), []).unwrap();
+        let stopper = Stopper::new(9).end_tokens(end_tokens).text(vocabulary());
         let output =
             Decoder::new(model).generate(&[0], Plain::new(Greedy, stopper).constraint(grammar.clone())).unwrap();
         let sequence = &output.sequences[0];

@@ -50,7 +50,8 @@ fn v3_an_end_token_in_a_draft() {
 #[test]
 fn v4_a_stop_string_in_a_draft() {
     const SCRIPT: &[TokenId] = &[3, 4, 5, 6, 7, 8, 9, 10, 11, 3, 4, 6, 7, 8];
-    let plain = || Plain::new(Greedy, Stopper::new(14).text(Arc::new(vocabulary(VOCAB)), ["4><5"]).unwrap());
+    let plain =
+        || Plain::new(Greedy, Stopper::new(14).text(Arc::new(vocabulary(VOCAB))).stop_strings(["4><5"]).unwrap());
     let (mut slow, mut fast) = (Decoder::new(reciting(SCRIPT)), Decoder::new(reciting(SCRIPT)));
     let output = fast.generate(&[1], fixed(plain(), guessing(SCRIPT), 12)).unwrap();
     assert_eq!(output.sequences, slow.generate(&[1], plain()).unwrap().sequences);
