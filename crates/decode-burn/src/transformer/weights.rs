@@ -122,12 +122,14 @@ mod tests {
 
     #[test]
     fn a_matrix_in_pieces_acts_as_the_whole() {
-        let device = Device::flex();
-        let matrix = Matrix::split(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0], 2, 5, &device);
-        assert_eq!(matrix.0.len(), 3);
-        let values = |tensor: Tensor<2>| tensor.try_into_vec_as::<f32>().unwrap();
-        assert_eq!(values(matrix.apply(&upload_row(&[10.0, 1.0], &device))), [1.0, 23.0, 45.0, 67.0, 89.0]);
-        let rows = Tensor::from_ints([4, 0, 2, 1, 3], &device);
-        assert_eq!(values(matrix.lookup(rows)), [8.0, 9.0, 0.0, 1.0, 4.0, 5.0, 2.0, 3.0, 6.0, 7.0]);
+        for adapter in crate::Backend::ALL.iter().filter_map(|backend| backend.open().ok()) {
+            let device = adapter.device();
+            let matrix = Matrix::split(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0], 2, 5, device);
+            assert_eq!(matrix.0.len(), 3);
+            let values = |tensor: Tensor<2>| tensor.try_into_vec_as::<f32>().unwrap();
+            assert_eq!(values(matrix.apply(&upload_row(&[10.0, 1.0], device))), [1.0, 23.0, 45.0, 67.0, 89.0]);
+            let rows = Tensor::from_ints([4, 0, 2, 1, 3], device);
+            assert_eq!(values(matrix.lookup(rows)), [8.0, 9.0, 0.0, 1.0, 4.0, 5.0, 2.0, 3.0, 6.0, 7.0]);
+        }
     }
 }
