@@ -85,14 +85,16 @@ pub(super) fn ngram(folder: Option<&Path>) -> Result<Outcome> {
             if a.1 > b.1 { a } else { b },
             AtLeast(1.0),
         )?;
+        let query = sglang("query_us_mean")?;
+        let query = row(format!("query at {budget}"), "µs", "query_us_mean", query, Faster(2.0))?;
         if budget == 8 {
-            rows.push(steps);
+            rows.extend([steps, query]);
             continue;
         }
         products = (products.0 * steps.ours, products.1 * steps.other);
         rows.extend([
             steps,
-            row("query".into(), "µs", "query_us_mean", sglang("query_us_mean")?, Faster(2.0))?,
+            query,
             row("insert".into(), "ns/token", "insert_ns_per_token", suffix("insert_ns_per_token")?, Faster(2.0))?,
             row("memory".into(), "bytes/token", "bytes_per_stored_token", ("our bound", 100.0), AtMost(1.0))?,
         ]);
