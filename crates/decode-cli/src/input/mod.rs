@@ -16,14 +16,14 @@ pub(crate) fn records(path: &Path) -> Result<Records<Box<dyn Read + Send>>> {
     Ok(Records::new(open(path)?))
 }
 
-/// The whole of a text file, or of standard input for `-`, with CRLF read as a newline.
+/// The whole of a text file, or of standard input for `-`, with CRLF and CR read as a newline.
 pub(crate) fn text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     open(path)?.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(|| cannot_read(path))?;
     if bytes.len() > MAX_RECORD_BYTES {
         bail!("{} is over the limit of {} MiB", path.display(), MAX_RECORD_BYTES >> 20);
     }
-    Ok(records::utf8(&bytes).with_context(|| cannot_read(path))?.replace("\r\n", "\n"))
+    Ok(records::utf8(&bytes).with_context(|| cannot_read(path))?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Opens a file, gzipped or not, and gives UTF-8 where a byte-order mark says that it holds UTF-16.

@@ -15,6 +15,7 @@ fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     vec![
         text.into(),
         text.trim_end().into(),
+        text.replace('\n', "\r").into(),
         format!("\n{text}\n\n").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
