@@ -10,13 +10,13 @@ use decode_burn::{Backend, BurnModel};
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node};
 use greedy_multi::tensor::{DeviceSelector, TensorHeads};
-use greedy_multi::{Options, Selector};
+use greedy_multi::{Selector, SelectorOptions};
 
 fn selection(c: &mut Criterion, label: &str, device: &Device, vocab_size: usize) {
     let shape = [8, 4, vocab_size];
     let logits = Tensor::<3>::from_data(TensorData::new(logits(shape), shape), device);
     let logit_bytes = logits.shape().num_elements() * logits.dtype().size();
-    let (heads, options) = (TensorHeads::new(logits).unwrap(), Options::new(vocab_size, 0));
+    let (heads, options) = (TensorHeads::new(logits).unwrap(), SelectorOptions::new(vocab_size, 0));
     let (host, selector) = (Selector::new(options, 8).unwrap(), DeviceSelector::new(options, 8, device).unwrap());
     // Each run starts from a copy, so that the rows never use up their vocabulary.
     let on_device = || {

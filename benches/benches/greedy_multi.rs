@@ -5,13 +5,13 @@ use std::hint::black_box;
 use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
 use decode_benches::heads::{SHAPE, logits, prior};
 use decode_core::{Draft, DraftLimits};
-use greedy_multi::{Candidates, Heads, Options, Selector};
+use greedy_multi::{Candidates, Heads, Selector, SelectorOptions};
 
 fn slices(c: &mut Criterion) {
     let logits = logits(SHAPE);
     let heads = Heads::new(&logits, SHAPE).unwrap();
     for count in [0, 1000] {
-        let mut selector = Selector::new(Options::new(SHAPE[2], 0), SHAPE[0]).unwrap();
+        let mut selector = Selector::new(SelectorOptions::new(SHAPE[2], 0), SHAPE[0]).unwrap();
         selector.start(&prior(count)).unwrap();
         selector.step(heads).unwrap();
         c.bench_function(&format!("greedy_multi/step/prior_{count}"), |b| {

@@ -27,11 +27,17 @@ pub fn run(require_all: bool) -> Result<()> {
         None => "--workspace --all-features",
         Some(why) => {
             skip("llama.cpp and GGUF", why)?;
-            "--workspace --exclude decode-llama-cpp --features xtask/burn,xtask/candle"
+            "--workspace --exclude decode-llama-cpp --features xtask/burn,xtask/candle,decode-cli/flex"
         }
     };
     shell::run(&mut cargo(&format!("clippy {everything} --all-targets -- -D warnings")))?;
-    shell::run(&mut cargo(&format!("test {everything} -- --include-ignored")))?;
+    // The ignored tests download models, apart from the one that refits the drafter. The matrix runs the backends'.
+    let elsewhere = "--skip search::fit:: --skip ndarray:: --skip flex:: --skip wgpu::";
+    shell::run(&mut cargo(&format!("test {everything} --no-fail-fast -- --include-ignored {elsewhere}")))?;
+    for example in ["async_engine", "candle_llama"] {
+        shell::run(&mut command(shell::target().join("debug/examples").join(example), ""))?;
+    }
+    crate::matrix::run(everything, require_all)?;
     skipped.iter().for_each(|line| println!("{line}"));
     Ok(())
 }

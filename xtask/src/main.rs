@@ -54,7 +54,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Ci { require_all } => ci::run(require_all),
-        Task::Matrix { require_all } => matrix::run(require_all),
+        Task::Matrix { require_all } => matrix::run("-p xtask --features burn", require_all),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz { seconds } => ci::fuzz(seconds),
         Task::Features => release::features(),

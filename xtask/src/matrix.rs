@@ -21,13 +21,10 @@ struct Row {
 }
 
 /// Fails if a backend fails, or with `require_all` if one cannot start.
-pub fn run(require_all: bool) -> anyhow::Result<()> {
-    run_with("--package xtask --features burn", require_all)
-}
-
-/// As [`run`], with cargo's words for the packages and features to build. Cargo merges features across the packages
-/// that it is given, so only the words of an earlier build save compiling Burn again.
-pub fn run_with(packages: &str, require_all: bool) -> anyhow::Result<()> {
+///
+/// `packages` is cargo's words for what to build. Cargo merges features across the packages that it is given, so only
+/// the words of an earlier build save compiling Burn again.
+pub fn run(packages: &str, require_all: bool) -> anyhow::Result<()> {
     let suite = format!("test {packages} --test matrix");
     shell::run(cargo(&suite).arg("--no-run"))?;
     let rows = BACKENDS.into_iter().map(|backend| run_backend(&suite, backend)).collect::<anyhow::Result<Vec<_>>>()?;

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use decode_benches::heads::{SHAPE, logits, prior};
-use greedy_multi::{Heads, Options, Selector};
+use greedy_multi::{Heads, Selector, SelectorOptions};
 
 const PRIORS: [usize; 2] = [0, 1000];
 const ROUNDS: usize = 2001;
@@ -15,7 +15,7 @@ const ROUNDS: usize = 2001;
 fn main() -> anyhow::Result<()> {
     let [batch, slots, vocab] = SHAPE;
     let (logits, priors) = (logits(SHAPE), PRIORS.map(prior));
-    let mut selector = Selector::new(Options::new(vocab, 0), batch)?;
+    let mut selector = Selector::new(SelectorOptions::new(vocab, 0), batch)?;
     let mut times = [Vec::new(), Vec::new()];
     // The two take turns, so that a change in the machine's speed falls on both.
     for _ in 0..ROUNDS {

@@ -16,6 +16,6 @@ pub use block::{Block, BlockRow};
 pub use candidates::Candidates;
 pub use error::{Error, Result};
 pub use heads::Heads;
-pub use options::Options;
+pub use options::SelectorOptions;
 pub use prior::Prior;
 pub use selector::Selector;

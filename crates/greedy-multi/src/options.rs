@@ -9,7 +9,7 @@ pub(crate) const MAX_COUNT: usize = i32::MAX as usize;
 
 /// The rules of a selection. They are checked once, when a selector is built.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Options {
+pub struct SelectorOptions {
     pub(crate) vocab_size: usize,
     pub(crate) end_token: TokenId,
     pub(crate) max_tokens: usize,
@@ -18,7 +18,7 @@ pub struct Options {
     pub(crate) no_end_token: bool,
 }
 
-impl Options {
+impl SelectorOptions {
     /// For heads that give `vocab_size` logits each. Slots that are not valid hold `end_token`.
     pub fn new(vocab_size: usize, end_token: TokenId) -> Self {
         Self {

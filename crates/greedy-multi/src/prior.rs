@@ -1,6 +1,6 @@
 use decode_core::TokenId;
 
-use crate::{Error, Options, Result};
+use crate::{Error, Result, SelectorOptions};
 
 /// Where the rows of a batch stand before a selector's first step. The default is at their very start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Prior {
         Self { first_token: Some(first_token), ..self }
     }
 
-    pub(crate) fn check(&self, options: &Options, batch_size: usize) -> Result<()> {
+    pub(crate) fn check(&self, options: &SelectorOptions, batch_size: usize) -> Result<()> {
         let counts = [
             ("lists of prior tokens", self.tokens.as_ref().map(Vec::len)),
             ("finished flags", self.finished.as_ref().map(Vec::len)),

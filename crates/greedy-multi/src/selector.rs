@@ -1,11 +1,11 @@
 use crate::bans::Bans;
 use crate::pick::pick;
-use crate::{Block, Heads, Options, Prior, Result};
+use crate::{Block, Heads, Prior, Result, SelectorOptions};
 
 /// Picks a block of tokens per step for each row of a batch, and remembers what each row has taken.
 #[derive(Clone, Debug)]
 pub struct Selector {
-    options: Options,
+    options: SelectorOptions,
     rows: Vec<RowState>,
     first_token: bool,
     block: Block,
@@ -20,7 +20,7 @@ struct RowState {
 
 impl Selector {
     /// A selector for `batch_size` rows that have no tokens yet.
-    pub fn new(options: Options, batch_size: usize) -> Result<Self> {
+    pub fn new(options: SelectorOptions, batch_size: usize) -> Result<Self> {
         options.check(batch_size)?;
         let row = RowState { bans: Bans::new(options.vocab_size), len: 0, finished: false };
         let mut selector = Self { options, rows: vec![row; batch_size], first_token: true, block: Block::default() };

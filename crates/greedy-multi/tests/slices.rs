@@ -5,7 +5,7 @@ mod suite;
 use std::path::Path;
 
 use decode_core::{Draft, DraftLimits, SimdLevel};
-use greedy_multi::{Candidates, Error, Heads, Options, Prior, Selector};
+use greedy_multi::{Candidates, Error, Heads, Prior, Selector, SelectorOptions};
 use suite::oracle::{assert_blocks, assert_top_k, for_random_cases};
 use suite::{Case, vectors};
 
@@ -46,7 +46,7 @@ fn a_long_tail_of_small_terms_counts() {
 #[test]
 fn start_forgets_the_last_run_and_infers_the_first_token() {
     let heads = Heads::new(&[0.0, 2.0, 1.0], [1, 1, 3]).unwrap().task_loss(&[0.0]).unwrap();
-    let mut selector = Selector::new(Options::new(3, 0).loss_threshold(0.5), 1).unwrap();
+    let mut selector = Selector::new(SelectorOptions::new(3, 0).loss_threshold(0.5), 1).unwrap();
     let first = selector.step(heads).unwrap().clone();
     assert_eq!(first.row(0).unwrap().valid_tokens().collect::<Vec<_>>(), [1]);
     assert!(first.row(1).is_none());
@@ -101,11 +101,11 @@ fn a_bad_draft_is_refused() {
 
 #[test]
 fn bad_settings_are_refused() {
-    assert!(matches!(Selector::new(Options::new(4, 4), 1), Err(Error::UnknownToken { token: 4, .. })));
-    assert!(matches!(Selector::new(Options::new(0, 0), 1), Err(Error::UnknownToken { .. })));
-    assert!(matches!(Selector::new(Options::new(4, 0).loss_threshold(f32::NAN), 1), Err(Error::NanThreshold)));
-    assert!(matches!(Selector::new(Options::new(4, 0), usize::MAX), Err(Error::TooLarge { .. })));
-    assert!(matches!(Selector::new(Options::new(usize::MAX, 0), 0), Err(Error::TooLarge { .. })));
+    assert!(matches!(Selector::new(SelectorOptions::new(4, 4), 1), Err(Error::UnknownToken { token: 4, .. })));
+    assert!(matches!(Selector::new(SelectorOptions::new(0, 0), 1), Err(Error::UnknownToken { .. })));
+    assert!(matches!(Selector::new(SelectorOptions::new(4, 0).loss_threshold(f32::NAN), 1), Err(Error::NanThreshold)));
+    assert!(matches!(Selector::new(SelectorOptions::new(4, 0), usize::MAX), Err(Error::TooLarge { .. })));
+    assert!(matches!(Selector::new(SelectorOptions::new(usize::MAX, 0), 0), Err(Error::TooLarge { .. })));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn bad_input_is_refused_and_changes_nothing() {
     let heads = Heads::new(&logits, [1, 1, 4]).unwrap();
     assert!(matches!(heads.task_loss(&[0.0; 2]), Err(Error::LossCount { values: 2, .. })));
 
-    let mut selector = Selector::new(Options::new(4, 0).loss_threshold(0.5), 1).unwrap();
+    let mut selector = Selector::new(SelectorOptions::new(4, 0).loss_threshold(0.5), 1).unwrap();
     selector.start(&Prior::default().tokens([[3]])).unwrap();
     assert!(matches!(selector.start(&Prior::default().tokens([[1], [2]])), Err(Error::PriorCount { count: 2, .. })));
     assert!(matches!(selector.start(&Prior::default().finished([])), Err(Error::PriorCount { count: 0, .. })));
@@ -131,7 +131,7 @@ fn bad_input_is_refused_and_changes_nothing() {
 #[test]
 fn an_empty_batch_or_no_slots_gives_an_empty_block() {
     for shape in [[0, 3, 4], [2, 0, 4]] {
-        let mut selector = Selector::new(Options::new(4, 0), shape[0]).unwrap();
+        let mut selector = Selector::new(SelectorOptions::new(4, 0), shape[0]).unwrap();
         let block = selector.step(Heads::new(&[], shape).unwrap()).unwrap();
         assert_eq!((block.rows().len(), block.width(), block.is_last()), (shape[0], 0, true));
     }

@@ -138,7 +138,7 @@ fn cores() -> usize {
 }
 
 fn binary(name: &str) -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("release").join(name)
+    shell::target().join("release").join(name)
 }
 
 fn peer(path: &str) -> PathBuf {

@@ -2,7 +2,7 @@ use burn::tensor::{Bool, Int, IntDType, Tensor};
 use decode_core::TokenId;
 
 use super::Readback;
-use crate::{Block, Options};
+use crate::{Block, SelectorOptions};
 
 /// One step's picks, on the device. Each tensor is `[batch_size, slots]`, padded as a [`Block`] is.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(super) struct Unread {
 
 /// Lays the steps side by side: a row of integers has each step's tokens, valid flags and three columns, and a row of
 /// floats has each step's confidences.
-pub(super) fn read_blocks(steps: Vec<Unread>, batch_size: usize, options: Options) -> Readback<Vec<Block>> {
+pub(super) fn read_blocks(steps: Vec<Unread>, batch_size: usize, options: SelectorOptions) -> Readback<Vec<Block>> {
     let slots: Vec<_> = steps.iter().map(|step| step.block.tokens.dims()[1]).collect();
     let tensors = (batch_size > 0 && !steps.is_empty()).then(|| {
         let (mut ints, mut floats) = (Vec::new(), Vec::new());

@@ -5,11 +5,11 @@
 //!
 //! ```
 //! use burn::tensor::{Device, Tensor};
-//! use greedy_multi::Options;
+//! use greedy_multi::SelectorOptions;
 //! use greedy_multi::tensor::{DeviceSelector, TensorHeads};
 //!
 //! let device = Device::flex();
-//! let mut selector = DeviceSelector::new(Options::new(6, 0).max_tokens(3), 1, &device)?;
+//! let mut selector = DeviceSelector::new(SelectorOptions::new(6, 0).max_tokens(3), 1, &device)?;
 //! for _ in 0..2 {
 //!     let logits = Tensor::from_floats([[[9.0, 1.0, 4.0, 3.0, 2.0, 0.0]; 2]], &device);
 //!     let picked = selector.step(TensorHeads::new(logits)?)?;

@@ -5,13 +5,13 @@ use super::heads::check_device;
 use super::masked::{Best, Masked, token_ids};
 use super::{DeviceBlock, Readback, TensorHeads};
 use crate::options::MAX_COUNT;
-use crate::{Block, Options, Prior, Result};
+use crate::{Block, Prior, Result, SelectorOptions};
 
 /// A [`Selector`](crate::Selector) whose state lives on a device: the taken tokens, the finished flags and each row's
 /// length. A step reads nothing back, and so never waits for the device.
 #[derive(Clone, Debug)]
 pub struct DeviceSelector {
-    options: Options,
+    options: SelectorOptions,
     batch_size: usize,
     device: Device,
     ids: Tensor<2, Int>,
@@ -29,7 +29,7 @@ struct RowStates {
 }
 
 impl RowStates {
-    fn upload(options: &Options, batch_size: usize, prior: &Prior, device: &Device) -> Self {
+    fn upload(options: &SelectorOptions, batch_size: usize, prior: &Prior, device: &Device) -> Self {
         let mut banned = vec![false; batch_size * options.vocab_size];
         for (row, flags) in banned.chunks_mut(options.vocab_size).enumerate() {
             options.banned(prior.tokens_of(row)).for_each(|token| flags[token as usize] = true);
@@ -46,7 +46,7 @@ impl RowStates {
 
 impl DeviceSelector {
     /// A selector on `device` for `batch_size` rows that have no tokens yet.
-    pub fn new(options: Options, batch_size: usize, device: &Device) -> Result<Self> {
+    pub fn new(options: SelectorOptions, batch_size: usize, device: &Device) -> Result<Self> {
         options.check(batch_size)?;
         Ok(Self {
             options,
@@ -108,7 +108,7 @@ impl DeviceSelector {
     /// Returns the block, and how many slots each row filled.
     fn fill(&mut self, heads: &TensorHeads) -> (DeviceBlock, Tensor<2, Int>) {
         let [batch_size, slots, vocab_size] = heads.logits.dims();
-        let Options { end_token, max_tokens, no_repeat, no_end_token, .. } = self.options;
+        let SelectorOptions { end_token, max_tokens, no_repeat, no_end_token, .. } = self.options;
         let (end_token, lengths_before) = (end_token as i32, self.rows.lengths.clone());
         let (mut tokens, mut valids, mut confidences) = (Vec::new(), Vec::new(), Vec::new());
         let mut going = !self.rows.finished.clone();

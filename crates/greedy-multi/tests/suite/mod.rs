@@ -4,7 +4,7 @@ pub(crate) mod oracle;
 pub(crate) mod vectors;
 
 use decode_core::TokenId;
-use greedy_multi::{Block, Heads, Options, Prior, Selector};
+use greedy_multi::{Block, Heads, Prior, Selector, SelectorOptions};
 
 /// Settings, a starting point and the model's output for some steps.
 #[derive(Clone, Debug)]
@@ -53,8 +53,8 @@ impl Case {
         }
     }
 
-    pub(crate) fn options(&self) -> Options {
-        let options = Options::new(self.vocab_size, self.end_token).max_tokens(self.max_tokens);
+    pub(crate) fn options(&self) -> SelectorOptions {
+        let options = SelectorOptions::new(self.vocab_size, self.end_token).max_tokens(self.max_tokens);
         options.loss_threshold(self.loss_threshold).no_repeat(self.no_repeat).no_end_token(self.no_end_token)
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use burn::tensor::{DType, Device, Tensor, TensorData, f16};
 use greedy_multi::tensor::{DeviceSelector, TensorHeads};
-use greedy_multi::{Block, Error, Options, Prior, Selector};
+use greedy_multi::{Block, Error, Prior, Selector, SelectorOptions};
 use pollster::block_on;
 
 use crate::suite::oracle::{assert_blocks, assert_top_k, for_random_cases};
@@ -136,7 +136,7 @@ pub(crate) fn g2_top_k_on_the_device(device: &Device) {
 
 pub(crate) fn bytes_read_do_not_depend_on_the_vocabulary(device: &Device) {
     for vocab_size in [12, 4096] {
-        let mut selector = DeviceSelector::new(Options::new(vocab_size, 0), 2, device).unwrap();
+        let mut selector = DeviceSelector::new(SelectorOptions::new(vocab_size, 0), 2, device).unwrap();
         for _ in 0..3 {
             selector.step(TensorHeads::new(Tensor::zeros([2, 3, vocab_size], device)).unwrap()).unwrap();
         }
@@ -148,7 +148,7 @@ pub(crate) fn bytes_read_do_not_depend_on_the_vocabulary(device: &Device) {
 }
 
 pub(crate) fn picks_and_state_are_on_the_device(device: &Device) {
-    let mut selector = DeviceSelector::new(Options::new(3, 0).max_tokens(2), 2, device).unwrap();
+    let mut selector = DeviceSelector::new(SelectorOptions::new(3, 0).max_tokens(2), 2, device).unwrap();
     selector.start(&Prior::default().tokens([vec![], vec![1]])).unwrap();
     let picked = selector.step(TensorHeads::new(Tensor::zeros([2, 2, 3], device)).unwrap()).unwrap();
     assert_eq!(picked.tokens().try_into_vec_as::<i32>().unwrap(), [1, 2, 2, 0]);
@@ -161,9 +161,9 @@ pub(crate) fn picks_and_state_are_on_the_device(device: &Device) {
 pub(crate) fn bad_input_is_refused(device: &Device) {
     let zeros = |shape: [usize; 3], device| TensorHeads::new(Tensor::zeros(shape, device)).unwrap();
     assert!(matches!(zeros([1, 2, 4], device).task_loss(Tensor::zeros([2, 1], device)), Err(Error::LossShape { .. })));
-    assert!(matches!(DeviceSelector::new(Options::new(4, 4), 1, device), Err(Error::UnknownToken { .. })));
+    assert!(matches!(DeviceSelector::new(SelectorOptions::new(4, 4), 1, device), Err(Error::UnknownToken { .. })));
 
-    let options = Options::new(4, 0).loss_threshold(0.5);
+    let options = SelectorOptions::new(4, 0).loss_threshold(0.5);
     let (mut host, mut selector) =
         (Selector::new(options, 1).unwrap(), DeviceSelector::new(options, 1, device).unwrap());
     assert!(matches!(selector.start(&Prior::default().tokens([[1], [2]])), Err(Error::PriorCount { .. })));
