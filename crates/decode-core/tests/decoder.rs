@@ -35,7 +35,9 @@ fn together(decoder: &mut Decoder<impl Model>, requests: &[(Vec<TokenId>, usize)
     let (mut batch, mut ended) = (decoder.batch(), Vec::new());
     for (prompt, count) in requests {
         batch.submit(prompt, plain(*count)).unwrap();
-        ended.extend(batch.step());
+        if count % 2 == 1 {
+            ended.extend(batch.step());
+        }
     }
     while !batch.is_empty() {
         ended.extend(batch.step());
@@ -54,6 +56,26 @@ fn a_second_turn_evaluates_only_its_new_tokens() {
     // The answer's last token was never evaluated, so it is new as well.
     assert_eq!(decoder.model().calls(), [3, 1, 1, 1, 3, 1]);
     assert_eq!((second.stats.cached_tokens, second.stats.model_calls), (6, 2));
+}
+
+#[test]
+fn requests_that_arrive_together_share_their_prefix() {
+    for nodes_per_call in [3, 99] {
+        let mut decoder = Decoder::new(Recorder::new(model(Limits::new(VOCAB).nodes_per_call(nodes_per_call))));
+        let (mut batch, mut ended) = (decoder.batch(), Vec::new());
+        let prompts = [2, 3, 4].map(|own| [&[1; 10][..], &[own, own]].concat());
+        let ids = prompts.each_ref().map(|prompt| batch.submit(prompt, plain(6)).unwrap());
+        while !batch.is_empty() {
+            ended.extend(batch.step());
+        }
+        drop(batch);
+        for (index, (id, output)) in ended.into_iter().enumerate() {
+            let output = output.unwrap();
+            assert_eq!((id, &output.sequences[0].tokens), (ids[index], &oracle(&prompts[index], 6)));
+            assert_eq!(output.stats.cached_tokens, if index == 0 { 0 } else { 10 });
+        }
+        assert_eq!(decoder.model().calls().iter().sum::<usize>(), 10 + 3 * (2 + 5));
+    }
 }
 
 #[test]

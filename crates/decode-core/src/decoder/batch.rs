@@ -131,7 +131,7 @@ impl<'d, M: Model, S: Strategy> Batch<'d, M, S> {
         let mut prompt_budget = self.decoder.limits.nodes_per_call.clamp(1, PROMPT_CHUNK);
         for (index, request) in self.requests.iter_mut().enumerate().filter(|(_, request)| !request.has_ended()) {
             let first = self.nodes.len();
-            request.plan(&mut prompt_budget, &mut self.nodes);
+            request.plan(&self.decoder.held, &mut prompt_budget, &mut self.nodes);
             if let Err(error) = self.decoder.held.extend(&self.nodes[first..]) {
                 self.nodes.truncate(first);
                 return Some((index, error));

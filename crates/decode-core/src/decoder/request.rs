@@ -10,6 +10,7 @@ use crate::{Error, Limits, Node, NodeId, NodeTable, Output, Result, Start, Stats
 pub(super) struct Request<S> {
     pub(super) id: RequestId,
     pub(super) strategy: S,
+    tokens: Vec<TokenId>,
     /// The prompt's nodes that were not cached, without the last, which is the strategy's root.
     prompt: Vec<Node>,
     /// How many of those are evaluated.
@@ -26,6 +27,8 @@ pub(super) struct Request<S> {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Turn {
+    /// Prompt nodes that need no evaluating, as a request before this one has just planned the same.
+    shared_nodes: usize,
     prompt_nodes: usize,
     /// The strategy's rows among the step's, if its nodes are in the step.
     pub(super) rows: Option<Range<usize>>,
@@ -54,6 +57,7 @@ impl<S: Strategy> Request<S> {
         Ok(Self {
             id,
             strategy,
+            tokens: prompt.to_vec(),
             prompt: nodes,
             evaluated: 0,
             cached,
@@ -70,13 +74,19 @@ impl<S: Strategy> Request<S> {
     }
 
     /// Appends this step's nodes: up to `prompt_budget` of the prompt, and the strategy's if that completes it.
-    pub(super) fn plan(&mut self, prompt_budget: &mut usize, nodes: &mut Vec<Node>) {
-        let pending = &self.prompt[self.evaluated..];
+    pub(super) fn plan(&mut self, held: &NodeTable, prompt_budget: &mut usize, nodes: &mut Vec<Node>) {
+        let shared = (*prompt_budget > 0).then(|| self.newly_shared(held)).flatten();
+        let shared_nodes = shared.map_or(0, |(_, count)| count);
+        let pending = &self.prompt[self.evaluated + shared_nodes..];
         let needed = pending.len() + usize::from(self.first_logits.is_none());
         let granted = needed.min(*prompt_budget);
         *prompt_budget -= granted;
-        self.turn = Turn { prompt_nodes: granted.min(pending.len()), rows: None };
+        self.turn = Turn { shared_nodes, prompt_nodes: granted.min(pending.len()), rows: None };
+        let first = nodes.len();
         nodes.extend(&pending[..self.turn.prompt_nodes]);
+        if let Some((parent, _)) = shared {
+            nodes[first] = nodes[first].with_parent(parent);
+        }
         if granted == needed {
             let first = super::calls::row_count(nodes);
             self.turn.rows = Some(first..first + super::calls::row_count(self.strategy.nodes()));
@@ -84,10 +94,19 @@ impl<S: Strategy> Request<S> {
         }
     }
 
+    /// The held node that the prompt can start from instead, if that saves some of its nodes, and how many. Its last
+    /// node is always its own, since the strategy's root refers to it.
+    fn newly_shared(&self, held: &NodeTable) -> Option<(NodeId, usize)> {
+        let (cached, shareable) = (self.stats.cached_tokens, self.prompt.len().checked_sub(1)?);
+        let longest = (self.evaluated == 0).then(|| held.longest_prefix(&self.tokens[..cached + shareable]))?;
+        longest.filter(|&(_, len)| len > cached).map(|(node, len)| (node, len - cached))
+    }
+
     /// Notes that the planned nodes are evaluated, and returns the time since the request was submitted.
     pub(super) fn evaluated(&mut self, calls: usize) -> Duration {
         let elapsed = self.submitted.elapsed();
-        self.evaluated += self.turn.prompt_nodes;
+        self.evaluated += self.turn.shared_nodes + self.turn.prompt_nodes;
+        self.stats.cached_tokens += self.turn.shared_nodes;
         if self.turn.prompt_nodes > 0 || self.turn.rows.is_some() {
             self.stats.model_calls += calls;
         }

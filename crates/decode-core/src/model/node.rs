@@ -47,6 +47,11 @@ impl Node {
         Self { wants_row, ..self }
     }
 
+    /// The same node after another parent, whose path must hold the same tokens.
+    pub(crate) fn with_parent(self, parent: NodeId) -> Self {
+        Self { parent: Some(parent), ..self }
+    }
+
     /// The name by which children and [`retain`](crate::Model::retain) refer to it.
     pub fn id(&self) -> NodeId {
         self.id
