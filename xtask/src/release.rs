@@ -38,7 +38,7 @@ pub fn check_packages() -> Result<()> {
     }
     for package in published(None)? {
         let name = name_of(&package);
-        let files = shell::read(&mut cargo(&format!("package --list --allow-dirty -p {name}")))?;
+        let files = shell::read(&mut cargo(&format!("package --quiet --list --allow-dirty -p {name}")))?;
         let expected = ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "Cargo.toml"];
         ensure!(
             expected.iter().all(|file| files.lines().any(|listed| listed == *file)),
