@@ -61,7 +61,7 @@ fn steps_out_of_turn_or_of_the_wrong_shape() {
     assert_says(search.step_top(&[TopLogits::new(&[(1, 0.0), (1, 0.0)], 0.0)]), "token 1 twice");
     assert_says(search.step_top(&[TopLogits::new(&[(1, 0.0)], f32::NAN)]), "is NaN");
     assert_eq!(search.step(&mut [[0.0; 3]]).unwrap().len(), 2);
-    assert_says(search.step(&mut [[0.0; 4]; 2]), "rows of 3");
+    assert_says(search.step(&mut [[0.0; 4]; 2]), "a row has 3");
     assert_says(search.step(&mut [[0.0; 3]; 2]), "finished");
 }
 
