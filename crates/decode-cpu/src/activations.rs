@@ -13,7 +13,7 @@ impl Line {
         if !values.is_empty() {
             row.write_row(0, values);
         }
-        row.lines
+        row.storage
     }
 }
 
@@ -37,15 +37,17 @@ impl Floats {
 /// outputs of one panel of weights are one slice, which one thread can own.
 #[derive(Debug, Default)]
 pub(crate) struct Activations {
-    lines: Vec<Line>,
+    /// Never shortened, so that a change of shape does not zero memory that is about to be overwritten.
+    storage: Vec<Line>,
+    len: usize,
     rows: usize,
 }
 
 impl Activations {
     /// Sets the shape, with the columns rounded up to whole panels. The values are stale.
     pub(crate) fn reshape(&mut self, rows: usize, columns: usize) {
-        self.rows = rows;
-        self.lines.resize(columns.next_multiple_of(32) / 16 * rows, Line::default());
+        (self.rows, self.len) = (rows, columns.next_multiple_of(32) / 16 * rows);
+        self.storage.resize(self.storage.len().max(self.len), Line::default());
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -53,11 +55,11 @@ impl Activations {
     }
 
     pub(crate) fn lines(&self) -> &[Line] {
-        &self.lines
+        &self.storage[..self.len]
     }
 
     pub(crate) fn lines_mut(&mut self) -> &mut [Line] {
-        &mut self.lines
+        &mut self.storage[..self.len]
     }
 
     /// Takes the shape and values of `rows`, which lie one after another.
@@ -68,7 +70,7 @@ impl Activations {
 
     /// Copies the first `values.len()` columns of a row out.
     pub(crate) fn read_row(&self, row: usize, values: &mut [f32]) {
-        let mut lines = self.lines[row..].iter().step_by(self.rows);
+        let mut lines = self.lines()[row..].iter().step_by(self.rows);
         let (whole, tail) = values.as_chunks_mut::<16>();
         whole.iter_mut().zip(&mut lines).for_each(|(values, line)| *values = line.0);
         if let Some(line) = lines.next().filter(|_| !tail.is_empty()) {
@@ -78,7 +80,7 @@ impl Activations {
 
     /// Overwrites a row. Columns past `values` become zero, as they are multiplied by the weights' padding.
     pub(crate) fn write_row(&mut self, row: usize, values: &[f32]) {
-        let mut lines = self.lines[row..].iter_mut().step_by(self.rows);
+        let mut lines = self.storage[row..self.len].iter_mut().step_by(self.rows);
         let (whole, mut tail) = values.as_chunks::<16>();
         whole.iter().zip(&mut lines).for_each(|(values, line)| line.0 = *values);
         for line in lines {

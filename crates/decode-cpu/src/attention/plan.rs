@@ -38,7 +38,7 @@ pub(super) fn tiles(table: &NodeTable, slots: &[usize], queries_per_row: usize, 
         let parts: Vec<_> =
             paths.iter().map(|path| &path[start.min(path.len())..path.len().min(start + SEGMENT)]).collect();
         let mut first = 0;
-        for alike in parts.chunk_by(|a, b| a.first() == b.first()).flat_map(|alike| alike.chunks(max_rows)) {
+        for alike in parts.chunk_by(|a, b| mostly_same(a, b)).flat_map(|alike| alike.chunks(max_rows)) {
             if !alike[0].is_empty() {
                 tiles.push(Tile::new(first, alike, panel));
             }
@@ -46,6 +46,13 @@ pub(super) fn tiles(table: &NodeTable, slots: &[usize], queries_per_row: usize, 
         }
     }
     tiles
+}
+
+/// Whether two parts of paths share their first half. Every query of a tile is scored against all its keys, which is
+/// wasted on requests that only start alike.
+fn mostly_same(a: &[usize], b: &[usize]) -> bool {
+    let middle = a.len().max(b.len()) / 2;
+    a.get(middle) == b.get(middle)
 }
 
 /// Each node's slots by position.

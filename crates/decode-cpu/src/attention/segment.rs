@@ -1,6 +1,7 @@
 //! Attention of one head over one tile.
 
 use std::cell::RefCell;
+use std::iter::repeat;
 
 use fearless_simd::Level;
 
@@ -9,6 +10,9 @@ use super::{Heads, Partial, SEGMENT};
 use crate::activations::{Activations, Floats};
 use crate::cache::{Cache, Span};
 use crate::kernels;
+
+/// Slots between the values being read and those being asked for.
+const LOOK_AHEAD: usize = 14;
 
 #[derive(Default)]
 struct Scratch {
@@ -99,7 +103,10 @@ impl Source<'_> {
             for (runs, queries, position) in [(&tile.shared, 0..weights.len(), 0)].into_iter().chain(own) {
                 let lines = runs.iter().map(|run| values(run, part));
                 spans.clear();
-                spans.extend(lines.clone().zip(lines.skip(1).chain([after])).map(|(lines, next)| span(lines, next)));
+                // Sequences that grow side by side have runs of one slot, and the next of those is too near.
+                let slots: usize = runs.iter().map(|run| run.len).sum();
+                let later = lines.clone().skip((LOOK_AHEAD * runs.len()).div_ceil(slots.max(1))).chain(repeat(after));
+                spans.extend(lines.zip(later).map(|(lines, later)| span(lines, later)));
                 if !spans.is_empty() {
                     let output = (&mut output[part * panel..], stride);
                     kernels::weigh_values(self.level, &spans, weights, (queries, position), output);
