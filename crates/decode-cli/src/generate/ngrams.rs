@@ -8,7 +8,7 @@ use decode_core::Vocabulary;
 use ngram_cache::{CacheOptions, DraftCache};
 
 /// The bound without a file. It is small, so that memory stays level over any number of requests.
-const UNSAVED_BYTES: usize = 4 << 20;
+const UNSAVED_BYTES: usize = 2 << 20;
 /// The most text that is lost, in time, if a long run is killed.
 const SAVE_EVERY: Duration = Duration::from_secs(60);
 
