@@ -2,6 +2,8 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::Feature;
+
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,6 +28,8 @@ pub enum Error {
     UnknownArchitecture { name: String },
     #[error("the model uses {feature}, which is not supported; use a model without it")]
     Unsupported { feature: String },
+    #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
+    UnknownFeature { feature: Feature },
     #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
     MissingTensor { name: String },
     #[error("the weights have a tensor `{name}` that config.json has no place for; check that they belong together")]
@@ -34,6 +38,8 @@ pub enum Error {
     WrongShape { name: String, expected: Vec<usize>, actual: Vec<usize> },
     #[error("rows {range:?} are not within a matrix of {rows} rows")]
     RowsOutOfRange { range: Range<usize>, rows: usize },
+    #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
+    NotQuantised,
     #[error("the text cannot be tokenized: {cause}")]
     Tokenize { cause: String },
     #[error("the model has no chat template; give it a plain prompt, or use an instruction-tuned model")]

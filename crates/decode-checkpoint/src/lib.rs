@@ -8,10 +8,10 @@ mod source;
 mod tokenizer;
 mod weights;
 
-pub use architecture::{Activation, Architecture, Layer, Norm, NormKind, Positions, Projection};
+pub use architecture::{Activation, Architecture, Feature, Layer, Norm, NormKind, Positions, Projection};
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;
 pub use error::{Error, Result};
-pub use source::{Loader, Progress};
-pub use tokenizer::Tokenizer;
-pub use weights::{Dtype, Matrix};
+pub use source::*;
+pub use tokenizer::*;
+pub use weights::{BlockType, Dtype, Matrix};

@@ -1,12 +1,16 @@
 mod config;
+mod feature;
 mod gpt2;
 mod llama;
 mod rotary;
 
 use std::path::Path;
 
+use decode_core::TokenId;
+
 pub(crate) use self::config::Config;
 use self::config::Family;
+pub use self::feature::Feature;
 use crate::json::Object;
 use crate::weights::Tensors;
 use crate::{Matrix, Result};
@@ -15,6 +19,8 @@ use crate::{Matrix, Result};
 ///
 /// A token's state starts as its row of `embedding`, passes through `layers` and `final_norm`, and is multiplied by
 /// `head` to give the logits.
+///
+/// The description can grow, so a runner starts by calling [`check_features`](Self::check_features).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Architecture {
@@ -42,6 +48,8 @@ pub struct Architecture {
     pub final_norm: Norm,
     /// `vocab_size` x `hidden`, or `None` when `embedding` serves as the head.
     pub head: Option<Matrix>,
+    /// The tokens whose logits are always minus infinity, rising. See [`Feature::SuppressedTokens`].
+    pub suppressed_tokens: Vec<TokenId>,
 }
 
 /// How a model knows a token's position.
@@ -168,6 +176,7 @@ impl Architecture {
             layers,
             final_norm,
             head,
+            suppressed_tokens: Vec::new(),
         })
     }
 }

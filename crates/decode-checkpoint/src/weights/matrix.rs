@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
+use super::BlockType;
 use super::file::WeightFile;
 use crate::{Error, Result};
 
@@ -36,6 +37,33 @@ impl Dtype {
     }
 }
 
+/// How a file holds a tensor's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    Plain(Dtype),
+    #[allow(dead_code)]
+    Blocks(BlockType),
+}
+
+impl Storage {
+    fn widen(self, bytes: &[u8], values: &mut Vec<f32>) {
+        match self {
+            Self::Plain(dtype) => dtype.widen(bytes, values),
+            Self::Blocks(block_type) => block_type.dequantize(bytes, values),
+        }
+    }
+}
+
+/// The order in which a file holds a matrix.
+#[derive(Clone, Copy, Debug)]
+enum Layout {
+    Rows,
+    /// Column by column, with `stride` numbers from one to the next. Blocks are never stored so.
+    Columns {
+        stride: usize,
+    },
+}
+
 /// A view of a matrix in a weights file, with one row per output and one column per input however it is stored.
 ///
 /// It holds an open file and no numbers, so it is cheap to clone, and threads can read it at once.
@@ -44,25 +72,24 @@ pub struct Matrix {
     file: Arc<WeightFile>,
     /// Where the first number is, in bytes.
     offset: u64,
-    dtype: Dtype,
+    storage: Storage,
     rows: usize,
     cols: usize,
-    /// If the file holds the matrix column by column, how many numbers lie from one column to the next.
-    column_stride: Option<usize>,
+    layout: Layout,
 }
 
 impl Matrix {
-    pub(super) fn new(file: Arc<WeightFile>, offset: u64, dtype: Dtype, rows: usize, cols: usize) -> Self {
-        Self { file, offset, dtype, rows, cols, column_stride: None }
+    pub(super) fn new(file: Arc<WeightFile>, offset: u64, storage: Storage, rows: usize, cols: usize) -> Self {
+        Self { file, offset, storage, rows, cols, layout: Layout::Rows }
     }
 
     /// The transpose of some columns of a matrix that is stored row by row.
     pub(crate) fn columns_as_rows(&self, columns: Range<usize>) -> Self {
         Self {
-            offset: self.offset + (columns.start * self.dtype.size()) as u64,
+            offset: self.offset + (columns.start * self.dtype().size()) as u64,
             rows: columns.len(),
             cols: self.rows,
-            column_stride: Some(self.cols),
+            layout: Layout::Columns { stride: self.cols },
             ..self.clone()
         }
     }
@@ -77,23 +104,65 @@ impl Matrix {
         self.cols
     }
 
-    /// How the numbers are stored.
+    /// The numbers that [`read_rows`](Self::read_rows) gives: those stored, or `F32` if the matrix is quantised.
     pub fn dtype(&self) -> Dtype {
-        self.dtype
+        match self.storage {
+            Storage::Plain(dtype) => dtype,
+            Storage::Blocks(_) => Dtype::F32,
+        }
     }
 
-    /// Replaces `bytes` with `rows`, one after another, as little-endian numbers of the stored [`dtype`](Self::dtype).
+    /// How the matrix is quantised, if it is. Each row is then a whole number of blocks.
+    pub fn block_type(&self) -> Option<BlockType> {
+        match self.storage {
+            Storage::Plain(_) => None,
+            Storage::Blocks(block_type) => Some(block_type),
+        }
+    }
+
+    /// Replaces `bytes` with `rows`, one after another, as little-endian numbers of [`dtype`](Self::dtype).
     pub fn read_rows(&self, rows: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
+        self.read_stored(rows, bytes)?;
+        if let Some(block_type) = self.block_type() {
+            let mut values = Vec::new();
+            block_type.dequantize(bytes, &mut values);
+            bytes.clear();
+            bytes.extend(values.into_iter().flat_map(f32::to_le_bytes));
+        }
+        Ok(())
+    }
+
+    /// Replaces `bytes` with the blocks of `rows`, one row after another, in GGML's format.
+    ///
+    /// It is an error if the matrix has no [`block_type`](Self::block_type).
+    pub fn read_blocks(&self, rows: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
+        self.block_type().ok_or(Error::NotQuantised)?;
+        self.read_stored(rows, bytes)
+    }
+
+    fn row_bytes(&self) -> usize {
+        match self.storage {
+            Storage::Plain(dtype) => self.cols * dtype.size(),
+            Storage::Blocks(block_type) => self.cols / block_type.numbers() * block_type.bytes(),
+        }
+    }
+
+    fn row_offset(&self, row: usize) -> u64 {
+        self.offset + row as u64 * self.row_bytes() as u64
+    }
+
+    fn read_stored(&self, rows: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
         if rows.start > rows.end || rows.end > self.rows {
             return Err(Error::RowsOutOfRange { range: rows, rows: self.rows });
         }
-        let row_bytes = self.cols * self.dtype.size();
-        bytes.resize(rows.len() * row_bytes, 0);
-        match (self.column_stride, self.dtype) {
+        bytes.resize(rows.len() * self.row_bytes(), 0);
+        match self.layout {
             _ if rows.is_empty() => Ok(()),
-            (None, _) => self.file.read_at(self.offset + rows.start as u64 * row_bytes as u64, bytes),
-            (Some(stride), Dtype::F32) => self.gather::<4>(rows, stride, bytes.as_chunks_mut().0),
-            (Some(stride), Dtype::F16 | Dtype::Bf16) => self.gather::<2>(rows, stride, bytes.as_chunks_mut().0),
+            Layout::Rows => self.file.read_at(self.row_offset(rows.start), bytes),
+            Layout::Columns { stride } => match self.dtype() {
+                Dtype::F32 => self.gather::<4>(rows, stride, bytes.as_chunks_mut().0),
+                Dtype::F16 | Dtype::Bf16 => self.gather::<2>(rows, stride, bytes.as_chunks_mut().0),
+            },
         }
     }
 
@@ -121,8 +190,8 @@ impl Matrix {
         const PIECE: usize = 512;
         let (mut values, mut bytes) = (Vec::with_capacity(self.rows * self.cols), Vec::new());
         for first in (0..self.rows).step_by(PIECE) {
-            self.read_rows(first..self.rows.min(first + PIECE), &mut bytes)?;
-            self.dtype.widen(&bytes, &mut values);
+            self.read_stored(first..self.rows.min(first + PIECE), &mut bytes)?;
+            self.storage.widen(&bytes, &mut values);
         }
         Ok(values)
     }
@@ -132,8 +201,8 @@ impl Matrix {
         let sample = |matrix: &Self| {
             let (mut values, mut bytes) = (Vec::new(), Vec::new());
             for row in (0..matrix.rows).rev().step_by(matrix.rows.div_ceil(64)) {
-                matrix.read_rows(row..row + 1, &mut bytes)?;
-                matrix.dtype.widen(&bytes, &mut values);
+                matrix.read_stored(row..row + 1, &mut bytes)?;
+                matrix.storage.widen(&bytes, &mut values);
             }
             Ok::<_, Error>(values)
         };

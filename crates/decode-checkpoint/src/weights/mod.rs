@@ -1,3 +1,4 @@
+mod blocks;
 mod file;
 mod matrix;
 
@@ -5,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::blocks::BlockType;
 use self::file::{Entry, WeightFile};
 pub use self::matrix::{Dtype, Matrix};
 use crate::source::files;
@@ -35,12 +37,12 @@ impl Tensors {
 
     pub(crate) fn matrix(&mut self, name: &str, rows: usize, cols: usize) -> Result<Matrix> {
         let (file, offset, dtype) = self.take(name, &[rows, cols])?;
-        Ok(Matrix::new(file, offset, dtype, rows, cols))
+        Ok(Matrix::new(file, offset, matrix::Storage::Plain(dtype), rows, cols))
     }
 
     pub(crate) fn vector(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let (file, offset, dtype) = self.take(name, &[len])?;
-        Matrix::new(file, offset, dtype, 1, len).to_f32()
+        Matrix::new(file, offset, matrix::Storage::Plain(dtype), 1, len).to_f32()
     }
 
     /// Refuses a weight left over among the layers, as the model would silently run without it.
