@@ -58,6 +58,8 @@ pub enum Error {
     /// An error of a model, strategy or constraint from another crate. Downcast it to get its own type back.
     #[error(transparent)]
     Other(Arc<dyn std::error::Error + Send + Sync>),
+    #[error("one step needs {needed} rows of logits and there is memory for {limit}; use fewer beams or sequences")]
+    TooManyRows { needed: usize, limit: usize },
 }
 
 impl Error {

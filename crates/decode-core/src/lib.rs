@@ -5,6 +5,7 @@ mod decoder;
 mod draft;
 mod error;
 mod history;
+mod logprobs;
 mod mask;
 mod message;
 mod model;
@@ -15,6 +16,7 @@ pub mod row;
 mod sampler;
 mod simd;
 mod stop;
+mod stopwatch;
 mod strategy;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -27,10 +29,12 @@ pub use decoder::{Batch, Decoder, RequestId, Stream};
 pub use draft::{Draft, DraftLimits, DraftStats, Drafter, Verified};
 pub use error::{Error, Result};
 pub use history::History;
+pub use logprobs::Logprobs;
 pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
-    FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Rollback, RowBuffer, Rows, Span,
+    FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Rollback, RowBuffer, Rows, Scope,
+    Span,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;
@@ -38,6 +42,7 @@ pub use rng::Rng;
 pub use sampler::{Greedy, Logits, Processor, Sampler};
 pub use simd::SimdLevel;
 pub use stop::Stopper;
+pub use stopwatch::Stopwatch;
 pub use strategy::{Start, Step, Strategy};
 pub use text::TextStream;
 pub use tree::TokenTree;

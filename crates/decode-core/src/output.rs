@@ -16,6 +16,8 @@ pub enum FinishReason {
     Length,
     /// It reached the time limit.
     Time,
+    /// The caller ended it.
+    Cancelled,
 }
 
 /// One generated continuation of a prompt.
@@ -24,16 +26,21 @@ pub enum FinishReason {
 pub struct Sequence {
     /// The generated tokens, with the end token if there was one.
     pub tokens: Vec<TokenId>,
-    /// Their text, without special tokens or a stop string. Empty unless the stopper has a vocabulary.
+    /// Their text, without a stop string, and by default without special tokens. Empty unless the stopper has a vocabulary.
     pub text: String,
-    /// The model's own log-probability of each token, before any processor or sampler stage.
+    /// The log-probability of each token. By default it is the model's own, before any processor or sampler stage.
     pub logprobs: Vec<f32>,
     /// The sum of `logprobs`, or in beam search the score that ranked the sequence.
     pub score: f32,
     /// Why it ended, or `None` while it grows.
     pub finish_reason: Option<FinishReason>,
-    /// True if it was cut off before it met its constraints.
+    /// True if its text does not meet its constraints, because it was cut off.
     pub constraint_unmet: bool,
+    /// For each token, the likeliest tokens at its place and their log-probabilities, best first. Empty unless
+    /// [`Logprobs::top`](crate::Logprobs::top) asks for some.
+    pub top_logprobs: Vec<Vec<(TokenId, f32)>>,
+    /// The stop string that ended it, if one did.
+    pub stop_string: Option<String>,
 }
 
 /// What a request cost.

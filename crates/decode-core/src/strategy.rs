@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::{Limits, Node, NodeId, Output, Result, Rows, Sequence, TokenId};
@@ -27,6 +28,9 @@ pub trait Strategy {
         None
     }
 
+    /// Ends the request now, so that [`finish`](Self::finish) gives the answer so far, with any text that was held back.
+    fn cancel(&mut self) {}
+
     /// Once finished, hands over the sequences and any draft statistics. The decoder adds the other statistics.
     fn finish(&mut self) -> Result<Output>;
 }
@@ -48,6 +52,9 @@ macro_rules! forward_strategy {
             }
             fn tip(&self) -> Option<NodeId> {
                 (**self).tip()
+            }
+            fn cancel(&mut self) {
+                (**self).cancel()
             }
             fn finish(&mut self) -> Result<Output> {
                 (**self).finish()
@@ -97,13 +104,35 @@ pub struct Step<'a> {
     pub requests: usize,
     /// How many more nodes the model's cache has room for.
     pub free_nodes: usize,
+    /// How many of the `model_nodes` belong to prompts, which cost less than nodes that ask for a row.
+    pub prompt_nodes: usize,
+    /// Names the call that `model_time` is for. Requests that shared it see the same number, and no other call has it.
+    pub call: u64,
 }
 
 impl<'a> Step<'a> {
     /// A step of a lone request that took no time, for a driver other than [`Decoder`](crate::Decoder).
     pub fn new(rows: &'a mut dyn Rows) -> Self {
-        let (elapsed, model_time) = (Duration::ZERO, Duration::ZERO);
-        Self { model_nodes: rows.count(), rows, elapsed, model_time, requests: 1, free_nodes: usize::MAX }
+        Self {
+            model_nodes: rows.count(),
+            rows,
+            elapsed: Duration::ZERO,
+            model_time: Duration::ZERO,
+            requests: 1,
+            free_nodes: usize::MAX,
+            prompt_nodes: 0,
+            call: Self::next_call(),
+        }
+    }
+
+    /// The same step, to lend to a strategy that this one wraps.
+    pub fn reborrow(&mut self) -> Step<'_> {
+        Step { rows: self.rows, ..*self }
+    }
+
+    pub(crate) fn next_call() -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        NEXT.fetch_add(1, Ordering::Relaxed)
     }
 }
 

@@ -22,20 +22,47 @@ pub struct TextStream {
     vocabulary: Arc<dyn Vocabulary>,
     /// Between calls, the start of one unfinished character.
     pending: Vec<u8>,
+    /// Whether a space is dropped if it comes next.
+    strips_space: bool,
 }
 
 impl TextStream {
     /// A stream at the start of the generated text.
     pub fn new(vocabulary: Arc<dyn Vocabulary>) -> Self {
-        Self { vocabulary, pending: Vec::new() }
+        Self { vocabulary, pending: Vec::new(), strips_space: false }
+    }
+
+    /// Says what the text follows. If the prompt has no text of its own, the space that begins the sequence is dropped
+    /// where [the tokenizer does that](Vocabulary::strips_leading_space).
+    pub fn begin(&mut self, prompt: &[TokenId]) {
+        let vocabulary = &self.vocabulary;
+        self.strips_space = vocabulary.strips_leading_space() && prompt.iter().all(|&id| vocabulary.is_special(id));
     }
 
     /// Appends to `text` the characters that `token` completes.
     pub fn push(&mut self, token: TokenId, text: &mut String) {
-        if self.vocabulary.is_special(token) {
-            return;
+        if !self.vocabulary.is_special(token) {
+            self.push_spelling(token, 0, text);
         }
-        self.pending.extend_from_slice(self.vocabulary.bytes(token));
+    }
+
+    pub(crate) fn vocabulary(&self) -> &dyn Vocabulary {
+        &*self.vocabulary
+    }
+
+    /// Forgets an unfinished character.
+    pub(crate) fn discard(&mut self) {
+        self.pending.clear();
+    }
+
+    /// Takes the bytes of any token, special or not, but for the first `skipped`.
+    pub(crate) fn push_spelling(&mut self, token: TokenId, skipped: usize, text: &mut String) {
+        let mut bytes = self.vocabulary.bytes(token).get(skipped..).unwrap_or_default();
+        if self.strips_space && !bytes.is_empty() {
+            bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
+            self.strips_space = false;
+        }
+        self.pending.extend_from_slice(bytes);
         let mut done = 0;
         for chunk in self.pending.utf8_chunks() {
             text.push_str(chunk.valid());

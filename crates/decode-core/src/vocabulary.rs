@@ -22,6 +22,11 @@ pub trait Vocabulary: Send + Sync {
         None
     }
 
+    /// Whether decoding drops the space that begins a sequence's text, as SentencePiece does.
+    fn strips_leading_space(&self) -> bool {
+        false
+    }
+
     /// A hash that is equal when every id means the same bytes. Files store it, so it never changes: 64-bit FNV-1a
     /// over each token's length (4 bytes, little-endian) and bytes, by rising id. It reads the whole vocabulary.
     fn fingerprint(&self) -> u64 {

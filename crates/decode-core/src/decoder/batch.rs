@@ -152,12 +152,13 @@ impl<'d, M: Model, S: Strategy> Batch<'d, M, S> {
             rows.row(0)?;
         }
         let (model_time, model_nodes, requests) = (began.elapsed(), self.nodes.len(), self.requests.len());
+        let (call, prompt_nodes) = (Step::next_call(), model_nodes - rows.count());
         let free_nodes = limits.capacity - held.len();
         for request in self.requests.iter_mut().filter(|request| !request.has_ended()) {
             let elapsed = request.evaluated(calls);
             if let Some(range) = request.turn.rows.clone() {
                 let rows = &mut Share { rows, range };
-                let step = Step { rows, elapsed, model_time, model_nodes, requests, free_nodes };
+                let step = Step { rows, elapsed, model_time, model_nodes, requests, free_nodes, prompt_nodes, call };
                 request.failure = request.strategy.advance(step).err();
             }
         }

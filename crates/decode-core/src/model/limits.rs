@@ -38,6 +38,9 @@ pub struct Limits {
     pub nodes_per_call: usize,
     /// The most nodes in one call that ask for a row.
     pub rows_per_call: usize,
+    /// The most rows that one request may ask for in a step. Where they take several calls, a decoder holds a copy of
+    /// them all, so this bounds its memory.
+    pub rows_per_step: usize,
     /// The most nodes without children held at once.
     pub tips: usize,
     /// How it goes back. The default is [`Rollback::Truncate`].
@@ -67,6 +70,7 @@ impl Limits {
             capacity: usize::MAX,
             nodes_per_call: usize::MAX,
             rows_per_call: usize::MAX,
+            rows_per_step: usize::MAX,
             tips: usize::MAX,
             rollback: Rollback::Truncate,
             span: Span::Tree,
@@ -75,7 +79,7 @@ impl Limits {
     }
 
     setters!(context: usize, capacity: usize, nodes_per_call: usize, rows_per_call: usize, tips: usize);
-    setters!(rollback: Rollback, span: Span, shape_independent: bool);
+    setters!(rows_per_step: usize, rollback: Rollback, span: Span, shape_independent: bool);
 
     /// Refuses the first of `tokens` that is outside the vocabulary.
     pub fn check_tokens(&self, tokens: &[TokenId]) -> Result<()> {

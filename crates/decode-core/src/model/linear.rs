@@ -1,4 +1,4 @@
-use crate::{Error, FlatRows, Limits, Model, Node, NodeId, NodeTable, Result, RowBuffer, Rows, Span, TokenId};
+use crate::{Error, FlatRows, Limits, Model, Node, NodeId, NodeTable, Result, RowBuffer, Rows, Scope, Span, TokenId};
 
 /// A model with an ordinary cache, which holds one sequence. [`Linear`] makes a [`Model`] of it.
 ///
@@ -45,6 +45,7 @@ pub struct Linear<M> {
 struct Lane<M> {
     model: M,
     tokens: Option<Vec<TokenId>>,
+    scope: Scope,
 }
 
 impl<M: LinearModel> Linear<M> {
@@ -54,7 +55,7 @@ impl<M: LinearModel> Linear<M> {
         let limits = if limits.span == Span::Tree { limits.span(Span::Chain) } else { limits };
         Self {
             table: NodeTable::new(limits),
-            lanes: vec![Lane { model, tokens: None }],
+            lanes: vec![Lane { model, tokens: None, scope: Scope::default() }],
             rows: RowBuffer::default(),
             path: Vec::new(),
             can_truncate: limits.rollback == crate::Rollback::Truncate,
@@ -62,11 +63,12 @@ impl<M: LinearModel> Linear<M> {
     }
 
     /// The lane that can keep the most of `prefix`, and how much that is. The shorter lane wins a tie.
-    fn closest(&self, prefix: &[TokenId]) -> (usize, usize) {
+    fn closest(&self, scope: Scope, prefix: &[TokenId]) -> (usize, usize) {
         let kept = |lane: &Lane<M>| {
             let held = lane.tokens.as_deref().unwrap_or_default();
             let shared = held.iter().zip(prefix).take_while(|(a, b)| a == b).count();
-            (if shared == held.len() || self.can_truncate { shared } else { 0 }, std::cmp::Reverse(held.len()))
+            let usable = lane.scope == scope && (shared == held.len() || self.can_truncate);
+            (if usable { shared } else { 0 }, std::cmp::Reverse(held.len()))
         };
         let best = self.lanes.iter().map(kept).enumerate().max_by_key(|&(_, kept)| kept);
         best.map_or((0, 0), |(lane, (kept, _))| (lane, kept))
@@ -83,8 +85,9 @@ impl<M: LinearModel> Linear<M> {
             // The cache is needed as it is by a later sibling, or to go back into a chain of guesses.
             let needed_again = nodes[done..].iter().any(|later| later.parent() == first)
                 || !self.can_truncate && chain.iter().filter(|node| node.wants_row()).count() > 1;
-            self.table.path(self.table.slot(chain[chain.len() - 1].id())?, &mut self.path);
-            let logits = self.run(chain.len(), needed_again)?;
+            let last = self.table.slot(chain[chain.len() - 1].id())?;
+            self.table.path(last, &mut self.path);
+            let logits = self.run(self.table.scope(last), chain.len(), needed_again)?;
             let mut logits = FlatRows::new(&logits, vocab_size)?;
             for (index, _) in chain.iter().enumerate().filter(|(_, node)| node.wants_row()) {
                 self.rows.set(row, logits.row(logits.count() - (chain.len() - index))?)?;
@@ -95,13 +98,13 @@ impl<M: LinearModel> Linear<M> {
     }
 
     /// Brings a lane to the end of `self.path`, whose last `new` tokens must be evaluated, and returns the logits.
-    fn run(&mut self, new: usize, needed_again: bool) -> Result<Vec<f32>> {
-        let (mut index, mut kept) = self.closest(&self.path[..self.path.len() - new]);
+    fn run(&mut self, scope: Scope, new: usize, needed_again: bool) -> Result<Vec<f32>> {
+        let (mut index, mut kept) = self.closest(scope, &self.path[..self.path.len() - new]);
         let lane = &self.lanes[index];
         if lane.tokens.as_ref().is_some_and(|held| needed_again || held.len() > kept)
             && let Some(model) = lane.model.fork()
         {
-            self.lanes.push(Lane { model, tokens: lane.tokens.clone() });
+            self.lanes.push(Lane { model, tokens: lane.tokens.clone(), scope });
             index = self.lanes.len() - 1;
         }
         let lane = &mut self.lanes[index];
@@ -123,6 +126,7 @@ impl<M: LinearModel> Linear<M> {
             }
         }
         lane.tokens = Some(self.path.clone());
+        lane.scope = scope;
         Ok(logits)
     }
 
@@ -133,7 +137,7 @@ impl<M: LinearModel> Linear<M> {
         let mut path = Vec::new();
         for &leaf in self.table.leaves() {
             self.table.path(leaf, &mut path);
-            needed[self.closest(&path).0] = true;
+            needed[self.closest(self.table.scope(leaf), &path).0] = true;
         }
         let mut needed = needed.into_iter();
         self.lanes.retain(|_| needed.next() == Some(true));

@@ -8,7 +8,7 @@ mod table;
 pub use closure::FnModel;
 pub use limits::{Limits, Rollback, Span};
 pub use linear::{Linear, LinearModel};
-pub use node::{Node, NodeId};
+pub use node::{Node, NodeId, Scope};
 pub use rows::{FlatRows, RowBuffer, Rows};
 pub use table::NodeTable;
 

@@ -13,6 +13,19 @@ impl fmt::Display for NodeId {
     }
 }
 
+/// Keeps sequences apart: those of different scopes share no cached prefix, even if their tokens are the same.
+///
+/// Use one for each tenant of a server, or for each audio clip of an encoder-decoder. The default is `Scope::new(0)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Scope(u64);
+
+impl Scope {
+    /// The scope with this number.
+    pub fn new(number: u64) -> Self {
+        Self(number)
+    }
+}
+
 /// A token for a model to evaluate, and the node that it follows.
 ///
 /// It has its id from the start, so a tree can be planned whole and then evaluated in any number of calls.
@@ -22,13 +35,20 @@ pub struct Node {
     token: TokenId,
     parent: Option<NodeId>,
     wants_row: bool,
+    scope: Scope,
 }
 
 impl Node {
     /// A node with a new id that asks for its row of logits. With no parent, it starts a sequence.
     pub fn new(token: TokenId, parent: Option<NodeId>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NodeId(NEXT.fetch_add(1, Ordering::Relaxed)), token, parent, wants_row: true }
+        let id = NodeId(NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { id, token, parent, wants_row: true, scope: Scope::default() }
+    }
+
+    /// A node that a model once held, to be evaluated again without its row.
+    pub(crate) fn again(id: NodeId, token: TokenId, parent: Option<NodeId>, scope: Scope) -> Self {
+        Self { id, token, parent, wants_row: false, scope }
     }
 
     /// One node per token, each following the one before. Only the last asks for a row.
@@ -45,6 +65,12 @@ impl Node {
     #[must_use]
     pub fn with_row(self, wants_row: bool) -> Self {
         Self { wants_row, ..self }
+    }
+
+    /// Sets the scope of the sequence that this node starts. A node with a parent is in its parent's scope.
+    #[must_use]
+    pub fn with_scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 
     /// The same node after another parent, whose path must hold the same tokens.
@@ -65,6 +91,12 @@ impl Node {
     /// The node that it follows.
     pub fn parent(&self) -> Option<NodeId> {
         self.parent
+    }
+
+    /// The scope of the sequence that it starts, if it starts one. [`NodeTable::scope`](crate::NodeTable::scope) knows
+    /// that of any held node.
+    pub fn scope(&self) -> Option<Scope> {
+        self.parent.is_none().then_some(self.scope)
     }
 
     /// Whether the logits after it are wanted.

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use crate::{Error, Limits, Node, NodeId, Result, TokenId};
+use crate::{Error, Limits, Node, NodeId, Result, Scope, TokenId};
 
 /// The bookkeeping behind a [`Model`](crate::Model): it checks each call against the limits and gives every held
 /// node a *slot*, a small number to index a cache with. The lowest free slot is used first.
@@ -26,6 +26,7 @@ struct Entry {
     parent: Option<usize>,
     position: usize,
     children: usize,
+    scope: Scope,
 }
 
 impl NodeTable {
@@ -132,6 +133,11 @@ impl NodeTable {
         self.entries[slot].position
     }
 
+    /// The scope of its sequence.
+    pub fn scope(&self, slot: usize) -> Scope {
+        self.entries[slot].scope
+    }
+
     /// `slot`, its parent's slot, and so on up to the start of the sequence.
     pub fn ancestry(&self, slot: usize) -> impl Iterator<Item = usize> + '_ {
         std::iter::successors(Some(slot), |&slot| self.entries[slot].parent)
@@ -144,8 +150,14 @@ impl NodeTable {
         out.reverse();
     }
 
-    /// The last node of the longest held path that `tokens` starts with, and that path's length.
+    /// The last node of the longest held path that `tokens` starts with, and that path's length. It looks only in
+    /// the default scope.
     pub fn longest_prefix(&self, tokens: &[TokenId]) -> Option<(NodeId, usize)> {
+        self.longest_prefix_in(Scope::default(), tokens)
+    }
+
+    /// The same among the sequences of `scope`.
+    pub fn longest_prefix_in(&self, scope: Scope, tokens: &[TokenId]) -> Option<(NodeId, usize)> {
         let matching_part = |&leaf: &usize| {
             let mut last_match = None;
             for slot in self.ancestry(leaf) {
@@ -154,7 +166,8 @@ impl NodeTable {
             }
             last_match.map(|slot| (self.id(slot), self.position(slot) + 1))
         };
-        self.leaves.iter().filter_map(matching_part).max_by_key(|&(_, len)| len)
+        let leaves = self.leaves.iter().filter(|&&leaf| self.scope(leaf) == scope);
+        leaves.filter_map(matching_part).max_by_key(|&(_, len)| len)
     }
 
     fn check_size(&self, nodes: &[Node]) -> Result<()> {
@@ -181,7 +194,11 @@ impl NodeTable {
         if position >= self.limits.context {
             return Err(Error::ContextExceeded { tokens: position + 1, context: self.limits.context });
         }
-        let entry = Entry { id: node.id(), token: node.token(), parent, position, children: 0 };
+        let scope = match parent {
+            Some(parent) => self.scope(parent),
+            None => node.scope().unwrap_or_default(),
+        };
+        let entry = Entry { id: node.id(), token: node.token(), parent, position, children: 0, scope };
         let slot = self.free.pop().map_or(self.entries.len(), |Reverse(slot)| slot);
         match self.entries.get_mut(slot) {
             Some(freed) => *freed = entry,

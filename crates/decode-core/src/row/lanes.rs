@@ -31,7 +31,11 @@ pub(super) fn level() -> Level {
 #[inline(always)]
 pub(super) fn larger<S: Simd>(value: f32x16<S>, best: f32x16<S>) -> f32x16<S> {
     // x86's one instruction gives its second operand when the first is NaN.
-    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) { value.max(best) } else { best.max_precise(value) }
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+        return value.max(best);
+    }
+    // Arm's maximum of numbers passes over a quiet NaN, but not over a signalling one.
+    value.simd_gt(best).select(value, best)
 }
 
 /// Loads fewer than 16 logits, filling up with minus infinity.

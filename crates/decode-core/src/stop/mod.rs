@@ -1,6 +1,9 @@
+mod held;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::held::Held;
 use crate::{Constraint, ConstraintStatus, Error, FinishReason, Result, TextStream, TokenId, TokenMask, Vocabulary};
 
 /// Decides, token by token, where a sequence ends, and releases its text.
@@ -24,8 +27,15 @@ pub struct Stopper {
     max_time: Option<Duration>,
     remaining: usize,
     stream: Option<TextStream>,
-    held: String,
+    skips_special: bool,
+    /// Under a constraint the text holds only what the constraint saw.
+    is_constrained: bool,
+    /// How many bytes of the prompt's last token the caller wrote, if it was healed.
+    healed_from: Option<usize>,
+    held: Held,
     reason: Option<FinishReason>,
+    /// The index of the stop string that ended the sequence.
+    stopped_by: Option<usize>,
 }
 
 impl Stopper {
@@ -37,8 +47,12 @@ impl Stopper {
             max_time: None,
             remaining: max_new_tokens,
             stream: None,
-            held: String::new(),
+            skips_special: true,
+            is_constrained: false,
+            healed_from: None,
+            held: Held::default(),
             reason: None,
+            stopped_by: None,
         }
     }
 
@@ -63,8 +77,22 @@ impl Stopper {
         Self { stream: Some(TextStream::new(vocabulary)), ..self }
     }
 
+    /// Says whether the text leaves out the names of special tokens. The default is true. A special end token is
+    /// always left out.
+    #[must_use]
+    pub fn skip_special_tokens(self, skip: bool) -> Self {
+        Self { skips_special: skip, ..self }
+    }
+
+    /// Says that the prompt's last token was healed from one of `len` bytes. The text then begins with its other bytes,
+    /// so that it continues the prompt as the caller wrote it.
+    #[must_use]
+    pub fn healed_from(self, len: usize) -> Self {
+        Self { healed_from: Some(len), ..self }
+    }
+
     /// Also ends the [`text`](Self::text), which must be on, before the first of these to be completed; the longest,
-    /// if several are at once.
+    /// if several are at once. A stop string that holds a special token's whole name matches that token.
     pub fn stop_strings(self, strings: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let stop_strings: Arc<[String]> = strings.into_iter().map(|string| string.as_ref().to_owned()).collect();
         if stop_strings.iter().any(String::is_empty) {
@@ -74,6 +102,19 @@ impl Stopper {
             return Err(Error::NoVocabulary);
         }
         Ok(Self { stop_strings, ..self })
+    }
+
+    /// Begins the sequence after `prompt`, and says whether it runs under a constraint. A strategy calls this once,
+    /// before the first [`push`](Self::push).
+    pub fn begin(&mut self, prompt: &[TokenId], is_constrained: bool) {
+        self.is_constrained = is_constrained;
+        let Some(stream) = &mut self.stream else { return };
+        if self.skips_special && !is_constrained {
+            stream.begin(prompt);
+        }
+        if let (Some(len), Some(&last)) = (self.healed_from, prompt.last()) {
+            stream.push_spelling(last, len, &mut self.held.text);
+        }
     }
 
     /// Lowers the number of tokens that may still come to at most `room`.
@@ -101,6 +142,16 @@ impl Stopper {
         self.reason.or((self.remaining == 0).then_some(FinishReason::Length))
     }
 
+    /// Whether there is any stop string.
+    pub fn has_stop_strings(&self) -> bool {
+        !self.stop_strings.is_empty()
+    }
+
+    /// The stop string that ended the sequence, if one did.
+    pub fn stop_string(&self) -> Option<&str> {
+        self.stopped_by.map(|index| self.stop_strings[index].as_str())
+    }
+
     /// Takes the next token, appends to `text` what can be released, and says why the sequence ends here, if it does.
     /// Tokens after the end are ignored.
     pub fn push(&mut self, token: TokenId, text: &mut String) -> Option<FinishReason> {
@@ -108,20 +159,20 @@ impl Stopper {
             return Some(reason);
         }
         self.remaining -= 1;
-        if let Some(stream) = &mut self.stream {
-            stream.push(token, &mut self.held);
-        }
-        if let Some(start) = self.first_stop() {
-            self.held.truncate(start);
-            self.stream = None;
+        self.hold_text_of(token);
+        if let Some((start, index)) = self.held.first_stop(&self.stop_strings) {
+            self.held.text.truncate(start);
+            self.stopped_by = Some(index);
+            if let Some(stream) = &mut self.stream {
+                stream.discard();
+            }
             Some(self.finish(FinishReason::StopString, text))
         } else if self.is_end_token(token) {
             Some(self.finish(FinishReason::EndToken, text))
         } else if self.remaining == 0 {
             Some(self.finish(FinishReason::Length, text))
         } else {
-            let safe = self.possible_stop();
-            text.extend(self.held.drain(..safe));
+            self.held.release(self.held.possible_stop(&self.stop_strings), text);
             None
         }
     }
@@ -137,9 +188,9 @@ impl Stopper {
     /// Ends the sequence now and releases the held text. Returns `reason`, or the earlier one if it had ended.
     pub fn finish(&mut self, reason: FinishReason, text: &mut String) -> FinishReason {
         if let Some(stream) = &mut self.stream {
-            stream.finish(&mut self.held);
+            stream.finish(&mut self.held.text);
         }
-        text.extend(self.held.drain(..));
+        self.held.release(self.held.text.len(), text);
         *self.reason.get_or_insert(reason)
     }
 
@@ -155,18 +206,45 @@ impl Stopper {
         Ok(status)
     }
 
-    /// Where the first stop string to be completed in the held text starts.
-    fn first_stop(&self) -> Option<usize> {
-        let found = self.stop_strings.iter().filter_map(|stop| {
-            let start = self.held.find(stop.as_str())?;
-            Some((start + stop.len(), start))
-        });
-        found.min().map(|(_, start)| start)
+    /// Whether `text`, which a stop string left of the generated `tokens`, meets a constraint. The constraint has to be
+    /// as it was before the first token. Where that cannot be shown, the answer is false.
+    pub fn cut_text_meets(&self, constraint: &mut dyn Constraint, tokens: &[TokenId], text: &str) -> Result<bool> {
+        let Some(vocabulary) = self.stream.as_ref().map(TextStream::vocabulary) else { return Ok(false) };
+        let mut rest = text.as_bytes();
+        for &token in tokens {
+            if rest.is_empty() && constraint.status()? == ConstraintStatus::Met {
+                return Ok(true);
+            }
+            if !(self.skips_special && vocabulary.is_special(token)) {
+                let Some(after) = rest.strip_prefix(vocabulary.bytes(token)) else { break };
+                rest = after;
+            }
+            constraint.advance(token)?;
+        }
+        // The cut fell inside a token, whose first part has to be spelled anew.
+        if !rest.is_empty() {
+            let respelled = std::str::from_utf8(rest).ok().and_then(|rest| vocabulary.tokenize(rest));
+            let Some(respelled) = respelled else { return Ok(false) };
+            for token in respelled {
+                constraint.advance(token)?;
+            }
+        }
+        Ok(constraint.status()? == ConstraintStatus::Met)
     }
 
-    /// Where the longest tail of the held text that begins a stop string starts.
-    fn possible_stop(&self) -> usize {
-        let begins_a_stop = |&start: &usize| self.stop_strings.iter().any(|stop| stop.starts_with(&self.held[start..]));
-        self.held.char_indices().map(|(start, _)| start).find(begins_a_stop).unwrap_or(self.held.len())
+    fn hold_text_of(&mut self, token: TokenId) {
+        let is_end = self.is_end_token(token);
+        let Some(stream) = &mut self.stream else { return };
+        let is_special = stream.vocabulary().is_special(token);
+        if is_end && (is_special || self.is_constrained) {
+            return;
+        }
+        if !is_special || !self.skips_special {
+            stream.push_spelling(token, 0, &mut self.held.text);
+        } else if let Ok(name) = std::str::from_utf8(stream.vocabulary().bytes(token))
+            && self.stop_strings.iter().any(|stop| stop.contains(name))
+        {
+            self.held.push_hidden(name);
+        }
     }
 }
