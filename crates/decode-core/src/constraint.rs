@@ -31,6 +31,12 @@ pub trait Constraint: Send {
     /// Where the tokens so far stand.
     fn status(&mut self) -> Result<ConstraintStatus>;
 
+    /// Whether it judges the text alone, so that two splits of one text are the same answer. Beam search then returns
+    /// only one of them.
+    fn judges_text(&self) -> bool {
+        false
+    }
+
     /// An independent copy in the same state.
     fn fork(&mut self) -> Result<Box<dyn Constraint>>;
 }
@@ -50,6 +56,10 @@ impl<C: Constraint + ?Sized> Constraint for Box<C> {
 
     fn status(&mut self) -> Result<ConstraintStatus> {
         (**self).status()
+    }
+
+    fn judges_text(&self) -> bool {
+        (**self).judges_text()
     }
 
     fn fork(&mut self) -> Result<Box<dyn Constraint>> {

@@ -71,4 +71,8 @@ pub struct Output {
     pub sequences: Vec<Sequence>,
     /// What they cost.
     pub stats: Stats,
+    /// The log-probability of each prompt token after the first, if the [`Prompt`](crate::Prompt) asks for them.
+    pub prompt_logprobs: Vec<f32>,
+    /// The prompt's last token after [`Healing`](crate::Healing).
+    pub healed_token: Option<TokenId>,
 }

@@ -46,8 +46,8 @@ impl TextStream {
         }
     }
 
-    pub(crate) fn vocabulary(&self) -> &dyn Vocabulary {
-        &*self.vocabulary
+    pub(crate) fn vocabulary(&self) -> &Arc<dyn Vocabulary> {
+        &self.vocabulary
     }
 
     /// Forgets an unfinished character.

@@ -9,6 +9,8 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 const BAN: f32 = f32::NEG_INFINITY;
+/// Arm treats it unlike a quiet NaN.
+const SIGNALLING_NAN: f32 = f32::from_bits(0x7F80_0001);
 
 /// The result of `pass`, which must print alike at every level. A float's `Debug` form tells all its values apart.
 fn at_every_level<T: Debug>(pass: impl Fn() -> T) -> T {
@@ -35,9 +37,9 @@ fn rows(specials: &'static [f32]) -> impl Strategy<Value = Vec<f32>> {
 
 fn wild_rows() -> impl Strategy<Value = Vec<f32>> {
     prop_oneof![
-        rows(&[BAN, f32::NAN]),
+        rows(&[BAN, f32::NAN, SIGNALLING_NAN]),
         rows(&[30.0, f32::INFINITY]),
-        rows(&[BAN, f32::NAN, f32::INFINITY, f32::MAX, f32::MIN, 1e-45])
+        rows(&[BAN, f32::NAN, SIGNALLING_NAN, f32::INFINITY, f32::MAX, f32::MIN, 1e-45])
     ]
 }
 

@@ -1,4 +1,4 @@
-//! Fits one step's nodes to the model's limits on a call.
+//! Fits nodes to the model's limits on a call.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ pub(super) fn evaluate<'a>(
     gathered: &'a mut RowBuffer,
 ) -> Result<(&'a mut dyn Rows, usize)> {
     let limits = model.limits();
-    if first_call(nodes, limits) == nodes.len() {
+    if !nodes.is_empty() && first_call(nodes, limits) == nodes.len() {
         return Ok((call(model, nodes)?, 1));
     }
     // A call's rows last only until the next call, so they are copied.
@@ -28,7 +28,7 @@ pub(super) fn evaluate<'a>(
     Ok((gathered, calls))
 }
 
-pub(super) fn row_count(nodes: &[Node]) -> usize {
+pub(crate) fn row_count(nodes: &[Node]) -> usize {
     nodes.iter().filter(|node| node.wants_row()).count()
 }
 
@@ -50,10 +50,10 @@ fn call<'a>(model: &'a mut dyn Model, nodes: &[Node]) -> Result<&'a mut dyn Rows
     }
 }
 
-/// One request's part of a step's rows.
-pub(super) struct Share<'a> {
-    pub(super) rows: &'a mut dyn Rows,
-    pub(super) range: Range<usize>,
+/// One strategy's part of a call's rows.
+pub(crate) struct Share<'a> {
+    pub(crate) rows: &'a mut dyn Rows,
+    pub(crate) range: Range<usize>,
 }
 
 impl Rows for Share<'_> {

@@ -1,12 +1,21 @@
 mod batch;
 mod calls;
+mod prompt;
+mod queue;
+mod remembered;
 mod request;
+mod scheduler;
 mod stream;
+mod update;
 
-use std::collections::VecDeque;
-
-pub use batch::{Batch, RequestId};
+pub use batch::Batch;
+pub(crate) use calls::{Share, row_count};
+pub use prompt::Prompt;
+pub use queue::RequestId;
+use remembered::Remembered;
+pub use scheduler::Scheduler;
 pub use stream::Stream;
+pub use update::Update;
 
 use crate::{Limits, Model, NodeId, NodeTable, Output, Result, RowBuffer, Strategy, TokenId};
 
@@ -20,10 +29,8 @@ pub struct Decoder<M> {
     limits: Limits,
     /// What the model holds.
     held: NodeTable,
-    /// The tips of ended requests, oldest first.
-    remembered: VecDeque<NodeId>,
-    memory: usize,
-    /// The rows of a step that took several calls.
+    remembered: Remembered,
+    /// The rows of a request whose nodes took several calls.
     gathered: RowBuffer,
 }
 
@@ -32,14 +39,15 @@ impl<M: Model> Decoder<M> {
     pub fn new(model: M) -> Self {
         let limits = model.limits();
         let held = NodeTable::new(limits.nodes_per_call(usize::MAX).rows_per_call(usize::MAX));
-        Self { model, limits, held, remembered: VecDeque::new(), memory: 1, gathered: RowBuffer::default() }
+        Self { model, limits, held, remembered: Remembered::new(1), gathered: RowBuffer::default() }
     }
 
     /// Keeps up to this many sequences in the model's cache, running ones included; ended ones give way when room runs
     /// out. The default is 1. Use one per chat that takes turns on this decoder.
     #[must_use]
-    pub fn remember(self, sequences: usize) -> Self {
-        Self { memory: sequences, ..self }
+    pub fn remember(mut self, sequences: usize) -> Self {
+        self.remembered.set_limit(sequences);
+        self
     }
 
     /// The model.
@@ -67,15 +75,9 @@ impl<M: Model> Decoder<M> {
         Batch::new(self)
     }
 
-    /// Forgets the oldest ended sequences until `running` more fit in the decoder's memory.
-    fn make_way(&mut self, running: usize) {
-        let excess = (self.remembered.len() + running).saturating_sub(self.memory);
-        self.remembered.drain(..excess.min(self.remembered.len()));
-    }
-
     /// Makes the model drop all but the paths to `tips` and the remembered sequences.
     fn retain(&mut self, tips: &mut Vec<NodeId>) -> Result<()> {
-        tips.extend(&self.remembered);
+        tips.extend(self.remembered.tips());
         if self.held.retain(tips)?.is_empty() && !tips.is_empty() {
             return Ok(());
         }

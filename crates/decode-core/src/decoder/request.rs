@@ -1,146 +1,295 @@
 //! One request's progress through its prompt and its strategy.
 
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::RequestId;
-use crate::{Error, Limits, Node, NodeId, NodeTable, Output, Result, Start, Stats, Strategy, TokenId};
+use super::calls::{self, Share};
+use super::update::Sent;
+use super::{Prompt, RequestId, Update};
+use crate::row::LogSoftmax;
+use crate::{
+    Error, FinishReason, Limits, Node, NodeId, NodeTable, Output, Result, Start, Stats, Step, Stopwatch, Strategy,
+};
+
+/// The most prompt tokens to score in one step. Their rows take 64 MiB on the largest vocabularies.
+const SCORED_CHUNK: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Request<S> {
     pub(super) id: RequestId,
     pub(super) strategy: S,
-    tokens: Vec<TokenId>,
-    /// The prompt's nodes that were not cached, without the last, which is the strategy's root.
-    prompt: Vec<Node>,
-    /// How many of those are evaluated.
-    evaluated: usize,
-    /// The last cached node of the prompt.
-    cached: Option<NodeId>,
-    /// What this step holds of it.
+    pub(super) prompt: Prompt,
+    /// A waiting request holds no nodes and takes no part in steps.
+    pub(super) is_waiting: bool,
     pub(super) turn: Turn,
     pub(super) failure: Option<Error>,
-    submitted: Instant,
+    /// What the model must evaluate before the strategy's nodes, parents first: the prompt up to the strategy's root,
+    /// and after a pause all that the model has dropped.
+    pending: VecDeque<Node>,
+    /// The last node of the prompt that was evaluated or found in the cache.
+    prompt_tip: Option<NodeId>,
+    prompt_logprobs: Vec<f32>,
+    sent: Sent,
+    clock: Stopwatch,
     first_logits: Option<Duration>,
     stats: Stats,
 }
 
+/// A request's part in one step.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Turn {
-    /// Prompt nodes that need no evaluating, as a request before this one has just planned the same.
-    shared_nodes: usize,
-    prompt_nodes: usize,
-    /// The strategy's rows among the step's, if its nodes are in the step.
-    pub(super) rows: Option<Range<usize>>,
+    /// Its nodes among the step's: some pending ones, and then perhaps the strategy's.
+    pub(super) nodes: Range<usize>,
+    /// How many of them are pending ones.
+    pub(super) prompt_nodes: usize,
+    /// How many rows those ask for.
+    scored: usize,
+    /// How many pending nodes the turn deals with, those that the model already holds included.
+    passed: usize,
 }
 
 impl<S: Strategy> Request<S> {
+    /// Checks the request and starts its strategy. Unless it has to wait, it starts from what is `held`.
     pub(super) fn new(
         id: RequestId,
-        prompt: &[TokenId],
+        prompt: Prompt,
         mut strategy: S,
+        is_waiting: bool,
         held: &NodeTable,
         limits: Limits,
     ) -> Result<Self> {
-        let submitted = Instant::now();
-        let (_, before_last) = prompt.split_last().ok_or(Error::EmptyPrompt)?;
+        let clock = Stopwatch::start();
+        let tokens = &prompt.tokens[..];
+        let (_, before_last) = tokens.split_last().ok_or(Error::EmptyPrompt)?;
         let context = limits.context.min(limits.capacity);
-        if prompt.len() > context {
-            return Err(Error::ContextExceeded { tokens: prompt.len(), context });
+        if tokens.len() > context {
+            return Err(Error::ContextExceeded { tokens: tokens.len(), context });
         }
-        limits.check_tokens(prompt)?;
+        limits.check_tokens(tokens)?;
+
         // The last token is evaluated even if it is held, as its logits were not kept.
-        let (cached, cached_tokens) = held.longest_prefix(before_last).map_or((None, 0), |(id, len)| (Some(id), len));
-        let mut nodes = Node::chain(&prompt[cached_tokens..], cached);
-        let root = nodes.pop().ok_or(Error::EmptyPrompt)?;
-        strategy.start(Start::new(prompt, root, limits.context(context)))?;
+        let cached =
+            if is_waiting || prompt.wants_logprobs { None } else { held.longest_prefix_in(prompt.scope, before_last) };
+        let prompt_tip = cached.map(|(node, _)| node);
+        let cached_tokens = cached.map_or(0, |(_, len)| len);
+        let chain = Node::chain(&tokens[cached_tokens..], prompt_tip).into_iter();
+        let mut pending: VecDeque<_> =
+            chain.map(|node| node.with_scope(prompt.scope).with_row(prompt.wants_logprobs)).collect();
+        let root = pending.pop_back().ok_or(Error::EmptyPrompt)?.with_row(true);
+        strategy.start(Start::new(tokens, root, limits.context(context)))?;
+
         Ok(Self {
             id,
             strategy,
-            tokens: prompt.to_vec(),
-            prompt: nodes,
-            evaluated: 0,
-            cached,
+            is_waiting,
             turn: Turn::default(),
             failure: None,
-            submitted,
+            pending,
+            prompt_tip,
+            prompt_logprobs: Vec::new(),
+            sent: Sent::default(),
+            clock,
             first_logits: None,
-            stats: Stats { prompt_tokens: prompt.len(), cached_tokens, ..Stats::default() },
+            stats: Stats { prompt_tokens: tokens.len(), cached_tokens, ..Stats::default() },
+            prompt,
         })
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.failure.is_some() || self.strategy.nodes().is_empty()
+        let is_scoring = self.prompt.wants_logprobs && self.prompt_logprobs.len() + 1 < self.prompt.tokens.len();
+        self.failure.is_some() || self.strategy.nodes().is_empty() && !is_scoring
     }
 
-    /// Appends this step's nodes: up to `prompt_budget` of the prompt, and the strategy's if that completes it.
-    pub(super) fn plan(&mut self, held: &NodeTable, prompt_budget: &mut usize, nodes: &mut Vec<Node>) {
-        let shared = (*prompt_budget > 0).then(|| self.newly_shared(held)).flatten();
-        let shared_nodes = shared.map_or(0, |(_, count)| count);
-        let pending = &self.prompt[self.evaluated + shared_nodes..];
-        let needed = pending.len() + usize::from(self.first_logits.is_none());
-        let granted = needed.min(*prompt_budget);
-        *prompt_budget -= granted;
-        self.turn = Turn { shared_nodes, prompt_nodes: granted.min(pending.len()), rows: None };
-        let first = nodes.len();
-        nodes.extend(&pending[..self.turn.prompt_nodes]);
-        if let Some((parent, _)) = shared {
-            nodes[first] = nodes[first].with_parent(parent);
+    pub(super) fn is_running(&self) -> bool {
+        !self.is_waiting && !self.has_ended()
+    }
+
+    /// Whether the model has evaluated nothing for it yet, so that the pending nodes are a tail of the prompt.
+    fn is_fresh(&self) -> bool {
+        self.stats.model_calls == 0
+    }
+
+    /// Ends the wait. A prefix that is cached now is claimed at once, before the next `retain` can drop it.
+    pub(super) fn admit(&mut self, held: &NodeTable) {
+        self.is_waiting = false;
+        if let Some((parent, count)) = self.shared_prefix(held) {
+            self.pending.drain(..count);
+            self.pending[0] = self.pending[0].with_parent(parent);
+            self.prompt_tip = Some(parent);
+            self.stats.cached_tokens += count;
         }
-        if granted == needed {
-            let first = super::calls::row_count(nodes);
-            self.turn.rows = Some(first..first + super::calls::row_count(self.strategy.nodes()));
+    }
+
+    /// Gives up its nodes. They are evaluated again under the same ids, so the strategy goes on where it was.
+    pub(super) fn pause(&mut self, held: &NodeTable) {
+        let mut tips = Vec::new();
+        self.tips(held, &mut tips);
+        let mut by_position = BTreeSet::new();
+        for tip in tips.into_iter().filter_map(|tip| held.slot(tip).ok()) {
+            for slot in held.ancestry(tip) {
+                if !by_position.insert((held.position(slot), slot)) {
+                    break;
+                }
+            }
+        }
+        let ids: HashSet<_> = by_position.iter().map(|&(_, slot)| held.id(slot)).collect();
+        self.pending.retain(|node| !ids.contains(&node.id()));
+        for (_, slot) in by_position.into_iter().rev() {
+            let parent = held.parent(slot).map(|parent| held.id(parent));
+            self.pending.push_front(Node::again(held.id(slot), held.token(slot), parent, held.scope(slot)));
+        }
+        if self.is_fresh() {
+            self.stats.cached_tokens = 0;
+        }
+        self.is_waiting = true;
+    }
+
+    /// Appends this step's nodes: up to `prompt_budget` pending ones, and the strategy's if none are then left.
+    pub(super) fn plan(
+        &mut self,
+        held: &NodeTable,
+        limits: Limits,
+        prompt_budget: &mut usize,
+        nodes: &mut Vec<Node>,
+    ) -> Result<()> {
+        let first = nodes.len();
+        let mut turn = Turn::default();
+        let mut new_parent = None;
+        if *prompt_budget > 0
+            && let Some((parent, count)) = self.shared_prefix(held)
+        {
+            (new_parent, turn.passed) = (Some(parent), count);
+        }
+        let most_scored = SCORED_CHUNK.min(limits.rows_per_call).max(1);
+        for &node in self.pending.range(turn.passed..) {
+            if *prompt_budget == 0 || turn.scored == most_scored {
+                break;
+            }
+            let new_parent = new_parent.take();
+            turn.passed += 1;
+            // A prefix that it shared before a pause may have stayed in the cache.
+            if held.slot(node.id()).is_err() {
+                nodes.push(new_parent.map_or(node, |parent| node.with_parent(parent)));
+                turn.prompt_nodes += 1;
+                turn.scored += usize::from(node.wants_row());
+                *prompt_budget -= 1;
+            }
+        }
+
+        // The strategy's root is the prompt's last token, and counts as one.
+        let root_cost = usize::from(self.first_logits.is_none());
+        if turn.passed == self.pending.len() && root_cost <= *prompt_budget {
+            *prompt_budget -= root_cost;
+            let rows = calls::row_count(self.strategy.nodes());
+            if rows > limits.rows_per_step {
+                return Err(Error::TooManyRows { needed: rows, limit: limits.rows_per_step });
+            }
             nodes.extend(self.strategy.nodes());
         }
+        self.turn = Turn { nodes: first..nodes.len(), ..turn };
+        Ok(())
     }
 
-    /// The held node that the prompt can start from instead, if that saves some of its nodes, and how many. Its last
-    /// node is always its own, since the strategy's root refers to it.
-    fn newly_shared(&self, held: &NodeTable) -> Option<(NodeId, usize)> {
-        let (cached, shareable) = (self.stats.cached_tokens, self.prompt.len().checked_sub(1)?);
-        let longest = (self.evaluated == 0).then(|| held.longest_prefix(&self.tokens[..cached + shareable]))?;
-        longest.filter(|&(_, len)| len > cached).map(|(node, len)| (node, len - cached))
+    /// The held node that a fresh request can start from, and how many pending nodes that saves. The last of them is
+    /// always its own, since the strategy's root refers to it.
+    fn shared_prefix(&self, held: &NodeTable) -> Option<(NodeId, usize)> {
+        if !self.is_fresh() || self.prompt.wants_logprobs || self.pending.len() < 2 {
+            return None;
+        }
+        let tokens = &self.prompt.tokens;
+        let known = tokens.len() - 1 - self.pending.len();
+        let (node, len) = held.longest_prefix_in(self.prompt.scope, &tokens[..tokens.len() - 2])?;
+        (len > known).then(|| (node, len - known))
     }
 
-    /// Notes that the planned nodes are evaluated, and returns the time since the request was submitted.
-    pub(super) fn evaluated(&mut self, calls: usize) -> Duration {
-        let elapsed = self.submitted.elapsed();
-        self.evaluated += self.turn.shared_nodes + self.turn.prompt_nodes;
-        self.stats.cached_tokens += self.turn.shared_nodes;
-        if self.turn.prompt_nodes > 0 || self.turn.rows.is_some() {
+    /// Takes the rows of its turn, which took `calls` calls to the model.
+    pub(super) fn take_turn(&mut self, step: Step<'_>, calls: usize) -> Result<()> {
+        let Turn { nodes, prompt_nodes, scored, passed } = std::mem::take(&mut self.turn);
+        if self.is_fresh() {
+            self.stats.cached_tokens += passed - prompt_nodes;
+        }
+        if !nodes.is_empty() {
             self.stats.model_calls += calls;
         }
-        if self.turn.rows.is_some() {
-            self.first_logits.get_or_insert(elapsed);
+        let last_passed = self.pending.drain(..passed).next_back();
+        if self.first_logits.is_none() {
+            self.prompt_tip = last_passed.map(|node| node.id()).or(self.prompt_tip);
         }
-        elapsed
+
+        for index in 0..scored {
+            let (row, next) = (step.rows.row(index)?, self.prompt.tokens[self.prompt_logprobs.len() + 1]);
+            let &logit = row.get(next as usize).ok_or(Error::UnknownToken { token: next, vocab_size: row.len() })?;
+            self.prompt_logprobs.push(LogSoftmax::new(row).of(logit));
+        }
+        if nodes.len() == prompt_nodes {
+            return Ok(());
+        }
+        let elapsed = self.clock.elapsed();
+        self.first_logits.get_or_insert(elapsed);
+        let rows = &mut Share { range: scored..step.rows.count(), rows: step.rows };
+        self.strategy.advance(Step { rows, elapsed, ..step })
     }
 
     /// Appends the held nodes that it will grow from.
     pub(super) fn tips(&self, held: &NodeTable, tips: &mut Vec<NodeId>) {
-        let parents = self.strategy.nodes().iter().filter_map(Node::parent);
-        tips.extend(parents.filter(|&parent| held.slot(parent).is_ok()).chain(self.prompt_tip()));
+        let mut previous = None;
+        for node in self.pending.iter().chain(self.strategy.nodes()) {
+            if let Some(parent) = node.parent()
+                && Some(parent) != previous
+                && held.slot(parent).is_ok()
+            {
+                tips.push(parent);
+            }
+            previous = Some(node.id());
+        }
     }
 
     /// The node to remember it by, once it has ended or been abandoned.
     pub(super) fn last_tip(&self, held: &NodeTable) -> Option<NodeId> {
-        self.strategy.tip().into_iter().chain(self.prompt_tip()).find(|&tip| held.slot(tip).is_ok())
+        self.strategy.tip().into_iter().chain(self.prompt_tip).find(|&tip| held.slot(tip).is_ok())
     }
 
-    fn prompt_tip(&self) -> Option<NodeId> {
-        self.prompt[..self.evaluated].last().map(Node::id).or(self.cached)
+    /// What its strategy has committed since the last update, if anything.
+    pub(super) fn update(&mut self) -> Option<Update> {
+        let committed = self.strategy.committed().filter(|committed| self.sent.is_behind(committed))?;
+        Some(self.sent.catch_up(self.id, committed))
     }
 
-    pub(super) fn finish(mut self) -> Result<Output> {
-        if let Some(error) = self.failure {
+    pub(super) fn last_update(mut self) -> Update {
+        self.sent.close(self.id, self.answer())
+    }
+
+    /// The last update of a request that has not ended by itself.
+    pub(super) fn cancel(mut self) -> Update {
+        self.strategy.cancel();
+        let mut outcome = self.answer();
+        for sequence in outcome.iter_mut().flat_map(|output| &mut output.sequences) {
+            sequence.finish_reason.get_or_insert(FinishReason::Cancelled);
+        }
+        self.sent.close(self.id, outcome)
+    }
+
+    fn answer(&mut self) -> Result<Output> {
+        if let Some(error) = self.failure.take() {
             return Err(error);
         }
         let mut output = self.strategy.finish()?;
-        let total = self.submitted.elapsed();
+        // A strategy that heals the prompt has scored its last token.
+        let healed_logprob = std::mem::replace(&mut output.prompt_logprobs, std::mem::take(&mut self.prompt_logprobs));
+        if self.prompt.wants_logprobs {
+            output.prompt_logprobs.extend(healed_logprob);
+        }
+        let total = self.clock.elapsed();
         let prefill = self.first_logits.unwrap_or(total);
-        let generated_tokens = output.sequences.iter().map(|sequence| sequence.tokens.len()).max().unwrap_or(0);
-        let drafts = output.stats.drafts.take();
-        output.stats = Stats { generated_tokens, prefill, decode: total - prefill, drafts, ..self.stats };
+        output.stats = Stats {
+            prompt_tokens: self.stats.prompt_tokens + usize::from(output.healed_token.is_some()),
+            generated_tokens: output.sequences.iter().map(|sequence| sequence.tokens.len()).max().unwrap_or(0),
+            prefill,
+            decode: total - prefill,
+            drafts: output.stats.drafts.take(),
+            ..self.stats
+        };
         Ok(output)
     }
 }

@@ -8,20 +8,23 @@ use crate::{Error, Model, Output, Result, Strategy, TokenId};
 pub struct Stream<'d, M: Model, S: Strategy> {
     batch: Batch<'d, M, S>,
     id: RequestId,
-    /// Bytes of text given out.
-    sent: usize,
     outcome: Option<Result<Output>>,
 }
 
 impl<'d, M: Model, S: Strategy> Stream<'d, M, S> {
     pub(super) fn new(mut batch: Batch<'d, M, S>, prompt: &[TokenId], strategy: S) -> Result<Self> {
         let id = batch.submit(prompt, strategy)?;
-        Ok(Self { batch, id, sent: 0, outcome: None })
+        Ok(Self { batch, id, outcome: None })
     }
 
     /// The strategy, while the request runs.
     pub fn strategy(&self) -> Option<&S> {
         self.batch.strategy(self.id)
+    }
+
+    /// Ends the request now and returns its answer so far, whose text includes any that was held back.
+    pub fn cancel(mut self) -> Result<Output> {
+        self.outcome.take().or_else(|| self.batch.cancel_with_answer(self.id)).unwrap_or(Err(Error::Finished))
     }
 
     /// Runs what is left of the request and returns its whole answer.
@@ -38,14 +41,11 @@ impl<M: Model, S: Strategy> Iterator for Stream<'_, M, S> {
         if self.outcome.is_some() {
             return None;
         }
-        self.outcome = self.batch.step().pop().map(|(_, outcome)| outcome);
-        let sequence = match &self.outcome {
-            Some(Err(error)) => return Some(Err(error.clone())),
-            Some(Ok(output)) => output.sequences.first(),
-            None => self.batch.strategy(self.id).and_then(S::committed),
-        };
-        let new = sequence.and_then(|sequence| sequence.text.get(self.sent..)).unwrap_or_default().to_owned();
-        self.sent += new.len();
-        Some(Ok(new))
+        let Some(update) = self.batch.updates().pop() else { return Some(Ok(String::new())) };
+        self.outcome = update.outcome;
+        match &self.outcome {
+            Some(Err(error)) => Some(Err(error.clone())),
+            _ => Some(Ok(update.text)),
+        }
     }
 }

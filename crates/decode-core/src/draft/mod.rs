@@ -20,6 +20,13 @@ pub trait Drafter {
     /// Within a sequence the history only grows, by any number of tokens between calls: steps may pass undrafted.
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()>;
 
+    /// Like [`draft`](Self::draft), for a `draft` that arrives holding a chain below its root: tokens that a constraint
+    /// forces. Guesses go below the last of them, and `limits` are for the guesses alone. The default adds none.
+    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        let _ = (history, limits, draft);
+        Ok(())
+    }
+
     /// Shows how the last draft fared. It may have been trimmed, or joined with another drafter's.
     fn observe(&mut self, verified: Verified<'_>) -> Result<()> {
         let _ = verified;
@@ -40,6 +47,10 @@ impl<D: Drafter + ?Sized> Drafter for Box<D> {
 
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
         (**self).draft(history, limits, draft)
+    }
+
+    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        (**self).draft_below(history, limits, draft)
     }
 
     fn observe(&mut self, verified: Verified<'_>) -> Result<()> {

@@ -31,6 +31,17 @@ impl DraftStats {
         }
     }
 
+    /// Counts the steps of another run too.
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.steps += other.steps;
+        self.drafted += other.drafted;
+        self.depths.resize(self.depths.len().max(other.depths.len()), Depth::default());
+        for (depth, other) in self.depths.iter_mut().zip(&other.depths) {
+            depth.offered += other.offered;
+            depth.accepted += other.accepted;
+        }
+    }
+
     /// Steps counted, with or without a draft.
     pub fn steps(&self) -> usize {
         self.steps

@@ -1,4 +1,6 @@
-use crate::{Error, FlatRows, Limits, Model, Node, NodeId, NodeTable, Result, RowBuffer, Rows, Scope, Span, TokenId};
+use crate::{
+    Error, FlatRows, Limits, Model, Node, NodeId, NodeTable, Result, Rollback, RowBuffer, Rows, Scope, Span, TokenId,
+};
 
 /// A model with an ordinary cache, which holds one sequence. [`Linear`] makes a [`Model`] of it.
 ///
@@ -49,16 +51,23 @@ struct Lane<M> {
 }
 
 impl<M: LinearModel> Linear<M> {
-    /// Wraps `model`. Its cache is cleared before the first use.
-    pub fn new(model: M) -> Self {
-        let limits = model.limits();
-        let limits = if limits.span == Span::Tree { limits.span(Span::Chain) } else { limits };
+    /// Wraps `model`, and clears its cache. If its limits promise a `truncate` that it does not have, they are corrected.
+    pub fn new(mut model: M) -> Self {
+        let mut limits = model.limits();
+        if limits.span == Span::Tree {
+            limits.span = Span::Chain;
+        }
+        // `Truncate` is the default of `Limits`, so a model may claim it by oversight. Speculation would then replay the
+        // whole context for each rejected guess.
+        if limits.rollback == Rollback::Truncate && model.clear().is_ok() && matches!(model.truncate(0), Ok(false)) {
+            limits.rollback = if model.fork().is_some() { Rollback::Snapshot } else { Rollback::Replay };
+        }
         Self {
             table: NodeTable::new(limits),
             lanes: vec![Lane { model, tokens: None, scope: Scope::default() }],
             rows: RowBuffer::default(),
             path: Vec::new(),
-            can_truncate: limits.rollback == crate::Rollback::Truncate,
+            can_truncate: limits.rollback == Rollback::Truncate,
         }
     }
 

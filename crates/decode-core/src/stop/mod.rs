@@ -142,6 +142,11 @@ impl Stopper {
         self.reason.or((self.remaining == 0).then_some(FinishReason::Length))
     }
 
+    /// The vocabulary that it makes text with, if it makes any.
+    pub fn vocabulary(&self) -> Option<&Arc<dyn Vocabulary>> {
+        self.stream.as_ref().map(TextStream::vocabulary)
+    }
+
     /// Whether there is any stop string.
     pub fn has_stop_strings(&self) -> bool {
         !self.stop_strings.is_empty()
@@ -209,7 +214,7 @@ impl Stopper {
     /// Whether `text`, which a stop string left of the generated `tokens`, meets a constraint. The constraint has to be
     /// as it was before the first token. Where that cannot be shown, the answer is false.
     pub fn cut_text_meets(&self, constraint: &mut dyn Constraint, tokens: &[TokenId], text: &str) -> Result<bool> {
-        let Some(vocabulary) = self.stream.as_ref().map(TextStream::vocabulary) else { return Ok(false) };
+        let Some(vocabulary) = self.vocabulary() else { return Ok(false) };
         let mut rest = text.as_bytes();
         for &token in tokens {
             if rest.is_empty() && constraint.status()? == ConstraintStatus::Met {

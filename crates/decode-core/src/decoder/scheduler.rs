@@ -1,0 +1,78 @@
+use super::queue::{Queue, WhenFull};
+use super::{Decoder, Prompt, RequestId, Update};
+use crate::{Model, Result, Strategy};
+
+/// Owns a [`Decoder`] and runs any number of requests on it, sharing each call to the model.
+///
+/// Requests run in the order they came, and wait while the batch is full. When the cache cannot hold all that run, the
+/// newest is paused until another ends, and then goes on where it was. Only a request that does not fit by itself fails.
+///
+/// ```
+/// # use decode_core::{Decoder, FnModel, Greedy, Plain, Prompt, Scheduler, Stopper};
+/// # let decoder = Decoder::new(FnModel::new(2, |_| Ok(vec![0.0, 1.0])));
+/// let mut scheduler = Scheduler::new(decoder);
+/// scheduler.submit(Prompt::new([0]), Plain::new(Greedy, Stopper::new(3)))?;
+/// let mut tokens = Vec::new();
+/// while !scheduler.is_empty() {
+///     tokens.extend(scheduler.step().into_iter().flat_map(|update| update.tokens));
+/// }
+/// assert_eq!(tokens, [1, 1, 1]);
+/// # Ok::<(), decode_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Scheduler<M, S> {
+    decoder: Decoder<M>,
+    queue: Queue<S>,
+}
+
+impl<M: Model, S: Strategy> Scheduler<M, S> {
+    /// A scheduler with no requests. For a mix of strategies, let `S` be `Box<dyn Strategy>`.
+    pub fn new(decoder: Decoder<M>) -> Self {
+        Self { decoder, queue: Queue::new(WhenFull::Pause) }
+    }
+
+    /// Runs at most this many requests together, and at least one. By default there is no limit.
+    #[must_use]
+    pub fn batch_size(mut self, requests: usize) -> Self {
+        self.queue.batch_size = requests.max(1);
+        self
+    }
+
+    /// Checks a request and adds it. The model does not run until the next step.
+    pub fn submit(&mut self, prompt: Prompt, strategy: S) -> Result<RequestId> {
+        self.queue.submit(&mut self.decoder, prompt, strategy)
+    }
+
+    /// Moves every running request on by one pass through the model. Returns an update for each request that has
+    /// something new or has ended, oldest first.
+    ///
+    /// A strategy's error ends its own request, and the model's error ends all that are running.
+    pub fn step(&mut self) -> Vec<Update> {
+        self.queue.step(&mut self.decoder)
+    }
+
+    /// Ends a request now. Its last update has the answer so far. Returns `None` if there is no request with this id.
+    pub fn cancel(&mut self, id: RequestId) -> Option<Update> {
+        Some(self.queue.remove(&mut self.decoder, id)?.cancel())
+    }
+
+    /// The strategy of a request that has not ended.
+    pub fn strategy(&self, id: RequestId) -> Option<&S> {
+        self.queue.strategy(id)
+    }
+
+    /// Whether a request that is submitted now would run without waiting.
+    pub fn has_room(&self) -> bool {
+        self.queue.has_room()
+    }
+
+    /// The number of requests that are running or waiting.
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Whether no request is running or waiting.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}

@@ -1,0 +1,121 @@
+use crate::row::{self, LogSoftmax};
+use crate::{Error, Limits, Node, NodeId, Output, Result, Sequence, Start, Step, Strategy, TokenId, Vocabulary};
+
+/// What transformers adds to the logit of the prompt's own last token, so that another replaces it only if clearly likelier.
+const HEAD_START: f32 = 1.0;
+
+/// Token healing: lets the model replace a prompt's last token by one that begins with it, and then runs a strategy.
+///
+/// A prompt that ends in `http:` can then go on with the token `://`. Give the decoder the prompt *without* its last
+/// token, and tell the strategy's stopper [that token's length](crate::Stopper::healed_from). The choice is greedy, and
+/// comes back as [`Output::healed_token`].
+#[derive(Debug)]
+pub struct Healing<S> {
+    strategy: S,
+    original: TokenId,
+    /// The tokens that begin with the original, itself included, by rising id.
+    candidates: Vec<TokenId>,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    New,
+    Choosing { prompt: Vec<TokenId>, root: Node, limits: Limits },
+    Healed { token: TokenId, logprob: Option<f32> },
+}
+
+impl<S: Strategy> Healing<S> {
+    /// Heals `last`, the prompt's last token. A special token has no other to become.
+    pub fn new(last: TokenId, vocabulary: &dyn Vocabulary, strategy: S) -> Self {
+        let spelling = vocabulary.bytes(last);
+        let mut candidates = vec![last];
+        if !vocabulary.is_special(last) && !spelling.is_empty() {
+            let extends =
+                |&token: &TokenId| !vocabulary.is_special(token) && vocabulary.bytes(token).starts_with(spelling);
+            candidates = (0..vocabulary.vocab_size() as TokenId).filter(extends).collect();
+        }
+        Self { strategy, original: last, candidates, state: State::New }
+    }
+
+    /// The strategy that it runs.
+    pub fn strategy(&self) -> &S {
+        &self.strategy
+    }
+
+    fn choose(&self, row: &[f32]) -> TokenId {
+        let score = |&token: &TokenId| match row.get(token as usize) {
+            Some(logit) if token == self.original => logit + HEAD_START,
+            Some(&logit) => logit,
+            None => f32::NEG_INFINITY,
+        };
+        let scores: Vec<_> = self.candidates.iter().map(score).collect();
+        row::argmax(&scores).map_or(self.original, |index| self.candidates[index as usize])
+    }
+
+    fn start_strategy(&mut self, token: TokenId, logprob: Option<f32>) -> Result<()> {
+        let State::Choosing { mut prompt, root, limits } =
+            std::mem::replace(&mut self.state, State::Healed { token, logprob })
+        else {
+            return Err(Error::NotBegun);
+        };
+        prompt.push(token);
+        self.strategy.start(Start::new(&prompt, Node::new(token, Some(root.id())), limits))
+    }
+}
+
+impl<S: Strategy> Strategy for Healing<S> {
+    fn start(&mut self, start: Start<'_>) -> Result<()> {
+        if !matches!(self.state, State::New) {
+            return Err(Error::AlreadyBegun);
+        }
+        start.limits.check_tokens(&[self.original])?;
+        if start.room() == 0 {
+            return Err(Error::ContextExceeded { tokens: start.prompt.len() + 1, context: start.limits.context });
+        }
+        self.state = State::Choosing { prompt: start.prompt.to_vec(), root: start.root, limits: start.limits };
+        Ok(())
+    }
+
+    fn nodes(&self) -> &[Node] {
+        match &self.state {
+            State::Choosing { root, .. } => std::slice::from_ref(root),
+            _ => self.strategy.nodes(),
+        }
+    }
+
+    fn advance(&mut self, step: Step<'_>) -> Result<()> {
+        if matches!(self.state, State::Healed { .. }) {
+            return self.strategy.advance(step);
+        }
+        let row = step.rows.row(0)?;
+        let token = self.choose(row);
+        let logprob = row.get(token as usize).map(|&logit| LogSoftmax::new(row).of(logit));
+        self.start_strategy(token, logprob)
+    }
+
+    fn committed(&self) -> Option<&Sequence> {
+        self.strategy.committed()
+    }
+
+    fn tip(&self) -> Option<NodeId> {
+        self.strategy.tip()
+    }
+
+    fn cancel(&mut self) {
+        if matches!(self.state, State::Healed { .. }) {
+            self.strategy.cancel();
+        }
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        // Cancelled before the choice, the prompt stays as it was.
+        if matches!(self.state, State::Choosing { .. }) {
+            self.start_strategy(self.original, None)?;
+            self.strategy.cancel();
+        }
+        let State::Healed { token, logprob } = self.state else { return Err(Error::NotBegun) };
+        let output = self.strategy.finish()?;
+        Ok(Output { healed_token: Some(token), prompt_logprobs: logprob.into_iter().collect(), ..output })
+    }
+}

@@ -1,0 +1,84 @@
+use crate::decoder::{Share, row_count};
+use crate::{DraftStats, Error, Node, NodeId, Output, Result, Sequence, Start, Step, Strategy};
+
+/// Several strategies that continue one prompt, which is evaluated once. Use it to draw several samples.
+///
+/// Each gives what it would give alone, and the sequences come back in the strategies' order. Only the first one's text
+/// is [committed](Strategy::committed) on the way.
+#[derive(Debug)]
+pub struct SideBySide<S> {
+    strategies: Vec<S>,
+    nodes: Vec<Node>,
+    /// Until the first step they all have the same node, the root.
+    is_at_root: bool,
+}
+
+impl<S: Strategy> SideBySide<S> {
+    /// Each of `strategies` must begin with the root alone, as [`Plain`](crate::Plain) and speculation do.
+    pub fn new(strategies: impl IntoIterator<Item = S>) -> Self {
+        Self { strategies: strategies.into_iter().collect(), nodes: Vec::new(), is_at_root: true }
+    }
+}
+
+impl<S: Strategy> Strategy for SideBySide<S> {
+    fn start(&mut self, start: Start<'_>) -> Result<()> {
+        for strategy in &mut self.strategies {
+            strategy.start(start)?;
+            match strategy.nodes() {
+                [] => {}
+                [root] => self.nodes = vec![*root],
+                _ => return Err(Error::other("a strategy that runs beside others must begin with the root alone")),
+            }
+        }
+        Ok(())
+    }
+
+    fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    fn advance(&mut self, mut step: Step<'_>) -> Result<()> {
+        let mut running: Vec<_> = self.strategies.iter_mut().filter(|strategy| !strategy.nodes().is_empty()).collect();
+        // Drafts are sized by how many sequences share the model.
+        step.requests += running.len().saturating_sub(1);
+        self.nodes.clear();
+        let mut first_row = 0;
+        for strategy in &mut running {
+            let range = first_row..first_row + row_count(strategy.nodes());
+            if !self.is_at_root {
+                first_row = range.end;
+            }
+            let step = step.reborrow();
+            strategy.advance(Step { rows: &mut Share { rows: step.rows, range }, ..step })?;
+            self.nodes.extend(strategy.nodes());
+        }
+        self.is_at_root = false;
+        Ok(())
+    }
+
+    fn committed(&self) -> Option<&Sequence> {
+        self.strategies.first()?.committed()
+    }
+
+    /// The newest tip, since those of sequences that ended earlier are no longer held.
+    fn tip(&self) -> Option<NodeId> {
+        self.strategies.iter().filter_map(S::tip).max()
+    }
+
+    fn cancel(&mut self) {
+        self.strategies.iter_mut().for_each(S::cancel);
+        self.nodes.clear();
+    }
+
+    fn finish(&mut self) -> Result<Output> {
+        let mut all = Output::default();
+        for strategy in &mut self.strategies {
+            let output = strategy.finish()?;
+            all.sequences.extend(output.sequences);
+            if let Some(drafts) = &output.stats.drafts {
+                all.stats.drafts.get_or_insert_with(DraftStats::default).add(drafts);
+            }
+        }
+        Ok(all)
+    }
+}
