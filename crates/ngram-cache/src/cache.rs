@@ -3,8 +3,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 use decode_core::{Draft, DraftLimits, History, TokenId};
+use twox_hash::XxHash64;
 
 use crate::error::check_range;
+use crate::novel::novel_parts;
 use crate::search::{Cursor, Search, Sources, StoredText};
 use crate::store::{Store, Text};
 use crate::{NgramDrafter, Result};
@@ -42,7 +44,8 @@ impl CacheOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStats {
-    /// Sequences that drafts can draw on. The oldest may have lost its start.
+    /// Sequences that drafts can draw on. The oldest may have lost its start, and a prompt that is partly held
+    /// already is stored as its new parts.
     pub sequences: usize,
     /// Their tokens, prompts included.
     pub tokens: usize,
@@ -82,6 +85,12 @@ impl DraftCache {
         Self { shared: Arc::clone(&self.shared), scope }
     }
 
+    /// A handle to the [`scope`](Self::scope) that `name` stands for, in any process. No name stands for scope 0.
+    #[must_use]
+    pub fn named_scope(&self, name: &str) -> Self {
+        self.scope(XxHash64::oneshot(0, name.as_bytes()).max(1))
+    }
+
     /// A drafter for one request at a time, which also draws on that request's own text.
     pub fn drafter(&self) -> NgramDrafter {
         NgramDrafter::new(self.clone())
@@ -93,8 +102,14 @@ impl DraftCache {
     }
 
     /// Stores a prompt and its answer, as a drafter does when it finishes.
+    ///
+    /// Long stretches of the prompt that the scope already holds, such as a chat's earlier turns, are not stored again.
     pub fn insert_history(&self, history: History<'_>) {
-        self.insert_text(Text { scope: self.scope, history });
+        let parts = novel_parts(self.stored(&self.read()), history);
+        for part in parts {
+            let prompt_len = history.prompt().len().saturating_sub(part.start);
+            self.insert_text(Text { scope: self.scope, history: History::new(&history.tokens()[part], prompt_len) });
+        }
     }
 
     /// Replaces `draft` with guesses at what follows `context`, from the stored text alone.

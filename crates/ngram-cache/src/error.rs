@@ -24,6 +24,8 @@ pub enum Error {
     OtherVocabulary { found: u64, expected: u64 },
     #[error("the cache is damaged: {cause}; delete it to start afresh")]
     Damaged { cause: &'static str },
+    #[error("another process is writing the cache; try again, or wait for it")]
+    Locked,
     #[error(transparent)]
     Io(#[from] io::Error),
     /// One of the other errors, met on the file at `path`.
@@ -37,6 +39,15 @@ impl Error {
         match self {
             Self::Io(error) => error.kind() == io::ErrorKind::NotFound,
             Self::File { cause, .. } => cause.is_not_found(),
+            _ => false,
+        }
+    }
+
+    /// Whether [`try_update`](crate::DraftCache::try_update) found the file locked by another process.
+    pub fn is_locked(&self) -> bool {
+        match self {
+            Self::Locked => true,
+            Self::File { cause, .. } => cause.is_locked(),
             _ => false,
         }
     }

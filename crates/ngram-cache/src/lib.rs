@@ -5,6 +5,7 @@ mod drafter;
 mod error;
 mod file;
 mod index;
+mod novel;
 mod request;
 mod search;
 pub mod sglang;

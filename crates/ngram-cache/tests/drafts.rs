@@ -144,6 +144,17 @@ fn n4_users_kept_apart() {
 }
 
 #[test]
+fn a_name_stands_for_one_scope() {
+    let cache = DraftCache::default();
+    cache.named_scope("a").insert(&[1, 2]);
+    // Saved files rely on this number, the XXH64 of the name.
+    assert_eq!(chain(&cache.scope(0xd24e_c4f1_a98c_6e5b), &[1], 1), [2]);
+    for other in [cache.named_scope("A"), cache.named_scope(""), cache] {
+        assert_eq!(chain(&other, &[1], 1), []);
+    }
+}
+
+#[test]
 fn another_scope_does_not_change_the_scores() {
     let mut rng = Rng::new(4);
     let cache = filled(&mut rng);

@@ -89,7 +89,7 @@ fn n6_bad_files_are_named_and_never_overwritten() {
     flipped[50] ^= 1;
     let cases = [
         (b"my notes, which are not a cache at all".to_vec(), "not an n-gram cache file"),
-        (vec![], "not an n-gram cache file"),
+        (b"\n".to_vec(), "not an n-gram cache file"),
         (SAMPLE[..SAMPLE.len() - 1].to_vec(), "cut off"),
         ([SAMPLE, b"x"].concat(), "past its end"),
         (flipped, "checksum"),
@@ -116,7 +116,7 @@ fn n6_bad_files_are_named_and_never_overwritten() {
 
 #[test]
 fn a_mangled_file_is_refused_or_read_exactly() {
-    assert!((0..SAMPLE.len()).all(|len| open(&SAMPLE[..len]).is_err()));
+    assert!((1..SAMPLE.len()).all(|len| open(&SAMPLE[..len]).is_err()));
     let mut rng = Rng::new(2);
     let mut opened = 0;
     for _ in 0..3000 {
@@ -147,6 +147,49 @@ fn a_missing_file_is_told_from_a_bad_one() {
     let (_folder, path) = new_path();
     assert!(DraftCache::load(&path, FINGERPRINT, CacheOptions::default()).unwrap_err().is_not_found());
     assert!(matches!(open(b"junk"), Err(Error::NotACache)));
+}
+
+#[test]
+fn an_empty_file_is_an_empty_cache() {
+    let (_folder, path) = new_path();
+    fs::write(&path, "").unwrap();
+    let cache = load(&path);
+    assert_eq!(cache.stats().tokens, 0);
+    cache.insert(&[1, 2]);
+    cache.update(&path, FINGERPRINT).unwrap();
+    assert_eq!(chain(&load(&path), &[1], 1), [2]);
+}
+
+#[test]
+fn a_held_lock_is_reported_and_loses_nothing() {
+    let (folder, path) = new_path();
+    let lock = fs::File::create(folder.path().join("cache.ngram.lock")).unwrap();
+    lock.lock().unwrap();
+    let cache = DraftCache::default();
+    cache.insert(&[1, 2]);
+    DraftCache::check_writable(&path).unwrap();
+    let error = cache.try_update(&path, FINGERPRINT).unwrap_err();
+    assert!(error.is_locked() && error.to_string().contains("cache.ngram: another process"), "{error}");
+    drop(lock);
+    cache.try_update(&path, FINGERPRINT).unwrap();
+    assert_eq!(chain(&load(&path), &[1], 1), [2]);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_noticed_beforehand() {
+    let (folder, path) = new_path();
+    fs::write(&path, SAMPLE).unwrap();
+    DraftCache::check_writable(&path).unwrap();
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2, "only the file and its lock are left");
+    assert!(DraftCache::check_writable(folder.path().join("missing/cache.ngram")).unwrap_err().is_not_found());
+
+    let mut permissions = fs::metadata(&path).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&path, permissions).unwrap();
+    for result in [DraftCache::check_writable(&path), load(&path).update(&path, FINGERPRINT)] {
+        assert!(result.unwrap_err().to_string().ends_with("cache.ngram: the file is read-only"));
+    }
+    assert_eq!(fs::read(&path).unwrap(), SAMPLE);
 }
 
 #[test]

@@ -83,6 +83,27 @@ fn the_oldest_text_of_any_scope_goes_first() {
 }
 
 #[test]
+fn a_chat_takes_room_linear_in_its_length() {
+    let chat = text(&mut Rng::new(5), 8000);
+    // The prompt is the whole chat so far, or a first line that changes and then its last ten turns.
+    for slides in [false, true] {
+        let cache = DraftCache::default();
+        for end in (200..=chat.len()).step_by(200) {
+            let turn = match slides {
+                false => chat[..end].to_vec(),
+                true => [&[1000 + end as TokenId], &chat[end.saturating_sub(2000)..end]].concat(),
+            };
+            cache.insert_history(History::new(&turn, turn.len() - 150));
+        }
+        assert!((8000..11_000).contains(&cache.stats().tokens), "{:?}", cache.stats());
+        for context in chat.windows(33) {
+            let guesses = draft(&cache, &context[..32], DraftLimits::new(16).depth(1));
+            assert!(guesses.tree().child(0, context[32]).is_some(), "a part of the chat was lost");
+        }
+    }
+}
+
+#[test]
 fn drafting_does_not_allocate() {
     let mut rng = Rng::new(4);
     let cache = DraftCache::default();

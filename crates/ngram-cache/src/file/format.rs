@@ -27,9 +27,13 @@ struct Record<'a> {
 
 impl Body {
     /// Reads a whole file and checks all of it. Memory grows with the bytes that arrive, not with a length field.
-    pub(super) fn read(mut reader: impl Read, fingerprint: u64) -> Result<Self> {
+    /// An empty file, as `mktemp` makes, has no body.
+    pub(super) fn read(mut reader: impl Read, fingerprint: u64) -> Result<Option<Self>> {
         let mut bytes = Vec::new();
         reader.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut bytes)?;
+        if bytes.is_empty() {
+            return Ok(None);
+        }
         let mut header = bytes.strip_prefix(MAGIC).ok_or(Error::NotACache)?;
         match u32::from_le_bytes(take(&mut header)?) {
             0 => return Err(Error::Damaged { cause: "its format version is 0" }),
@@ -55,7 +59,7 @@ impl Body {
         while !unchecked.is_empty() {
             take_record(&mut unchecked)?;
         }
-        Ok(Self(bytes))
+        Ok(Some(Self(bytes)))
     }
 
     pub(super) fn to_file(&self, fingerprint: u64) -> Vec<u8> {

@@ -1,8 +1,10 @@
 //! Replacing a file so that neither a crash nor another process can spoil it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
 
 /// As many as Linux follows.
 const MAX_SYMLINKS: usize = 40;
@@ -17,9 +19,20 @@ impl LockedFile {
     /// Waits for the lock. It is on a neighbour, since replacing the file would leave a lock on the old one behind.
     pub(super) fn lock(path: &Path) -> io::Result<Self> {
         let path = follow_symlinks(path);
-        let lock = File::options().create(true).write(true).truncate(false).open(path_with(&path, ".lock"))?;
+        let lock = open_neighbour(&path, ".lock")?;
         lock.lock()?;
         Ok(Self { path, _lock: lock })
+    }
+
+    /// Takes the lock if it is free.
+    pub(super) fn try_lock(path: &Path) -> Result<Self> {
+        let path = follow_symlinks(path);
+        let lock = open_neighbour(&path, ".lock")?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
     }
 
     pub(super) fn replace(&self, bytes: &[u8]) -> io::Result<()> {
@@ -35,15 +48,38 @@ impl LockedFile {
     }
 
     fn fill(&self, file: &mut File, bytes: &[u8]) -> io::Result<()> {
-        if let Ok(old) = fs::metadata(&self.path) {
-            if old.permissions().readonly() {
-                return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
-            }
-            file.set_permissions(old.permissions())?;
+        if let Some(permissions) = writable_permissions(&self.path)? {
+            file.set_permissions(permissions)?;
         }
         file.write_all(bytes)?;
         file.sync_all()
     }
+}
+
+/// Tries each right that replacing the file takes, without the lock.
+pub(super) fn check_replaceable(path: &Path) -> io::Result<()> {
+    let path = follow_symlinks(path);
+    writable_permissions(&path)?;
+    open_neighbour(&path, ".lock")?;
+    // The lock file may be older than the folder's permissions, so only a new file shows what they allow.
+    open_neighbour(&path, ".probe")?;
+    // Another process that is probing may have removed it already.
+    let _ = fs::remove_file(path_with(&path, ".probe"));
+    Ok(())
+}
+
+/// The file's permissions, if it exists. A rename would replace even a read-only file, so that is refused here.
+fn writable_permissions(path: &Path) -> io::Result<Option<fs::Permissions>> {
+    match fs::metadata(path).map(|old| old.permissions()) {
+        Ok(permissions) if permissions.readonly() => {
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"))
+        }
+        permissions => Ok(permissions.ok()),
+    }
+}
+
+fn open_neighbour(path: &Path, suffix: &str) -> io::Result<File> {
+    File::options().create(true).write(true).truncate(false).open(path_with(path, suffix))
 }
 
 /// Unlike `canonicalize`, this also follows a link to a file that is yet to be made.

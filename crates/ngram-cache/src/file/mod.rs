@@ -15,20 +15,27 @@ use crate::{CacheOptions, DraftCache, Error, Result};
 /// About what a token of ordinary text takes in the index. More than a bound's worth would be evicted on loading.
 const BOUND_PER_TOKEN: usize = 64;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Writing {
+    Replace,
+    Merge,
+    MergeIfFree,
+}
+
 impl DraftCache {
     /// Opens a saved cache, with all its scopes. The handle is for scope 0.
     ///
     /// `fingerprint` is the tokenizer's [`Vocabulary::fingerprint`](decode_core::Vocabulary::fingerprint).
-    /// [`Error::is_not_found`] tells a missing file from a bad one.
+    /// [`Error::is_not_found`] tells a missing file from a bad one. An empty file is an empty cache.
     pub fn load(path: impl AsRef<Path>, fingerprint: u64, options: CacheOptions) -> Result<Self> {
         let cache = Self::new(options)?;
         let path = path.as_ref();
-        Ok(cache.filled(&read_file(path, fingerprint).map_err(at(path))?))
+        Ok(cache.filled(&read_file(path, fingerprint).map_err(at(path))?.unwrap_or_default()))
     }
 
     /// Like [`load`](Self::load), from a file's bytes.
     pub fn from_reader(reader: impl Read, fingerprint: u64, options: CacheOptions) -> Result<Self> {
-        Ok(Self::new(options)?.filled(&Body::read(reader, fingerprint)?))
+        Ok(Self::new(options)?.filled(&Body::read(reader, fingerprint)?.unwrap_or_default()))
     }
 
     /// Writes the bytes of a file that holds every scope.
@@ -43,16 +50,28 @@ impl DraftCache {
     ///
     /// A file that [`load`](Self::load) would refuse is left as it is, with the same error.
     pub fn save(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
-        self.write_file(path.as_ref(), fingerprint, false).map_err(at(path.as_ref()))
+        self.write_file(path.as_ref(), fingerprint, Writing::Replace).map_err(at(path.as_ref()))
     }
 
     /// Atomically adds to the file the text that was stored since the last load, save or update.
     ///
     /// Processes that update one file take turns, and keep each other's text. The file's oldest text goes once there
-    /// is more than this cache could hold. A missing file is made as by [`save`](Self::save), and one that
+    /// is more than this cache could hold. A missing or empty file is made as by [`save`](Self::save), and one that
     /// [`load`](Self::load) would refuse is left as it is, with the same error.
     pub fn update(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
-        self.write_file(path.as_ref(), fingerprint, true).map_err(at(path.as_ref()))
+        self.write_file(path.as_ref(), fingerprint, Writing::Merge).map_err(at(path.as_ref()))
+    }
+
+    /// Like [`update`](Self::update), but where that would wait for another process, this fails at once with an error
+    /// that [`is_locked`](Error::is_locked). Nothing is lost: the next update adds it all.
+    pub fn try_update(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
+        self.write_file(path.as_ref(), fingerprint, Writing::MergeIfFree).map_err(at(path.as_ref()))
+    }
+
+    /// Fails if the file or its folder is read-only, or the folder is missing, as saving would later. It leaves the
+    /// file as it is, and waits for no lock.
+    pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
+        locked::check_replaceable(path.as_ref()).map_err(Error::Io).map_err(at(path.as_ref()))
     }
 
     fn filled(self, body: &Body) -> Self {
@@ -69,11 +88,12 @@ impl DraftCache {
         store.appended()
     }
 
-    fn write_file(&self, path: &Path, fingerprint: u64, merge: bool) -> Result<()> {
+    fn write_file(&self, path: &Path, fingerprint: u64, writing: Writing) -> Result<()> {
         let mut saved = self.lock_saved();
-        let file = LockedFile::lock(path)?;
+        let file = if writing == Writing::MergeIfFree { LockedFile::try_lock(path)? } else { LockedFile::lock(path)? };
+        let merge = writing != Writing::Replace;
         let (mut body, since) = match read_file(path, fingerprint) {
-            Ok(old) if merge => (old, *saved),
+            Ok(Some(old)) if merge => (old, *saved),
             Err(error) if !error.is_not_found() => return Err(error),
             _ => (Body::default(), 0),
         };
@@ -87,7 +107,7 @@ impl DraftCache {
     }
 }
 
-fn read_file(path: &Path, fingerprint: u64) -> Result<Body> {
+fn read_file(path: &Path, fingerprint: u64) -> Result<Option<Body>> {
     Body::read(File::open(path)?, fingerprint)
 }
 
