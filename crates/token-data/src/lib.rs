@@ -9,7 +9,9 @@ mod plain;
 mod preset;
 mod processors;
 mod row;
+mod scratch;
 mod stage;
+mod warpers;
 
 pub use candidates::{RawTokenDataArray, TokenData, TokenDataArray};
 pub use chain::Chain;
@@ -20,3 +22,4 @@ pub use preset::Preset;
 pub use processors::Processors;
 pub use row::Row;
 pub use stage::{CustomStage, Stage};
+pub use warpers::Warpers;

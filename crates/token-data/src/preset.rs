@@ -19,14 +19,14 @@ use crate::{Error, Stage};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Preset {
-    /// Bias, penalties, DRY, bans, top-n-sigma, top-k, typical, top-p, min-p, epsilon, eta, XTC, temperature.
+    /// Bias, penalties, DRY, bans, top-n-sigma, top-h, top-k, typical, top-p, min-p, epsilon, eta, XTC, temperature.
     LlamaCpp,
-    /// Bias, penalties, DRY, bans, temperature, top-n-sigma, top-k, top-p, min-p, typical, epsilon, eta, XTC.
+    /// Bias, penalties, DRY, bans, temperature, top-n-sigma, top-h, top-k, top-p, min-p, typical, epsilon, eta, XTC.
     Transformers,
 }
 
 impl Preset {
-    /// Puts `stages` in this library's order. Custom stages follow the bans, and mirostat comes last.
+    /// Puts `stages` in this library's order. Your own stages follow the bans, and mirostat or adaptive-p comes last.
     pub fn sort(self, stages: &mut [Stage]) {
         stages.sort_by_key(|stage| self.place(stage.kind()));
     }
@@ -49,21 +49,30 @@ impl Preset {
     fn place(self, kind: &Kind) -> u8 {
         let either = |llama_cpp, transformers| if self == Self::LlamaCpp { llama_cpp } else { transformers };
         match kind {
-            Kind::Edit(Rule::LogitBias { .. }) => 0,
+            Kind::Edit(Rule::LogitBias { .. } | Rule::SequenceBias { .. }) => 0,
             Kind::Edit(Rule::Penalties(_) | Rule::RepetitionPenalty { .. }) => 1,
-            Kind::Edit(Rule::Dry(_)) => 2,
-            Kind::Edit(Rule::NoRepeatNgram { .. } | Rule::BadWords { .. } | Rule::MinNewTokens { .. }) => 3,
-            Kind::Custom(_) => 4,
-            Kind::Temp { .. } | Kind::TempExt { .. } => either(15, 5),
-            Kind::TopNSigma { .. } => 6,
-            Kind::TopK { .. } | Kind::TopKTies { .. } => 7,
-            Kind::Typical { .. } => either(8, 11),
-            Kind::TopP { .. } => 9,
-            Kind::MinP { .. } => 10,
-            Kind::EpsilonCutoff { .. } => 12,
-            Kind::EtaCutoff { .. } => 13,
-            Kind::Xtc { .. } => 14,
-            Kind::Mirostat { .. } | Kind::MirostatV2 { .. } => 16,
+            Kind::Edit(Rule::FrequencyPenalty { .. } | Rule::PresencePenalty { .. }) => 2,
+            Kind::Edit(Rule::Dry(_)) => 3,
+            Kind::Edit(
+                Rule::NoRepeatNgram { .. }
+                | Rule::BadWords { .. }
+                | Rule::MinLength { .. }
+                | Rule::MinNewTokens { .. }
+                | Rule::SuppressTokens { .. }
+                | Rule::BeginSuppressTokens { .. },
+            ) => 4,
+            Kind::Processor(_) | Kind::Custom(_) => 5,
+            Kind::Temp { .. } | Kind::TempExt { .. } => either(17, 6),
+            Kind::TopNSigma { .. } => 7,
+            Kind::TopH { .. } => 8,
+            Kind::TopK { .. } | Kind::TopKTies { .. } => 9,
+            Kind::Typical { .. } => either(10, 13),
+            Kind::TopP { .. } => 11,
+            Kind::MinP { .. } => 12,
+            Kind::EpsilonCutoff { .. } => 14,
+            Kind::EtaCutoff { .. } => 15,
+            Kind::Xtc { .. } => 16,
+            Kind::Mirostat { .. } | Kind::MirostatV2 { .. } | Kind::AdaptiveP { .. } => 18,
         }
     }
 }

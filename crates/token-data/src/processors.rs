@@ -1,5 +1,5 @@
 use crate::edit::Edits;
-use crate::stage::{Kind, Rule};
+use crate::stage::{Kind, Rule, SharedProcessor};
 use crate::{Error, History, Processor, Result, Stage};
 
 /// Penalties, biases and bans on their own, as a [`Processor`] for beam search. A chain runs the same code.
@@ -15,32 +15,47 @@ use crate::{Error, History, Processor, Result, Stage};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Processors {
-    rules: Vec<Rule>,
+    steps: Vec<Step>,
     edits: Edits,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Rule(Rule),
+    Processor(SharedProcessor),
 }
 
 impl Processors {
     /// Runs `stages` in order. Each must be one for which [`Stage::is_processor`] holds.
     pub fn new(stages: impl IntoIterator<Item = Stage>) -> Result<Self> {
-        let mut rules = Vec::new();
+        let mut steps = Vec::new();
         for stage in stages {
             stage.check()?;
-            let Kind::Edit(rule) = stage.kind() else { return Err(Error::NotAProcessor { stage: stage.name() }) };
-            rules.push(rule.clone());
+            steps.push(match stage.kind() {
+                Kind::Edit(rule) => Step::Rule(rule.clone()),
+                Kind::Processor(processor) => Step::Processor(processor.clone()),
+                _ => return Err(Error::NotAProcessor { stage: stage.name() }),
+            });
         }
-        Ok(Self { rules, edits: Edits::default() })
+        Ok(Self { steps, edits: Edits::default() })
     }
 
     /// Fails if a stage names a token id of `vocab_size` or more. Unchecked, such ids are ignored.
     pub fn check_vocab_size(&self, vocab_size: usize) -> Result<()> {
-        self.rules.iter().try_for_each(|rule| rule.check_vocab_size(vocab_size))
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Rule(rule) => rule.check_vocab_size(vocab_size),
+            Step::Processor(_) => Ok(()),
+        })
     }
 }
 
 impl Processor for Processors {
     fn process(&mut self, history: History<'_>, row: &mut [f32]) -> decode_core::Result<()> {
-        for rule in &self.rules {
-            self.edits.find(rule, history).apply_to_row(row);
+        for step in &self.steps {
+            match step {
+                Step::Rule(rule) => self.edits.find(rule, history).apply_to_row(row),
+                Step::Processor(processor) => processor.apply_to_row(history, row, &mut self.edits.row)?,
+            }
         }
         Ok(())
     }

@@ -105,6 +105,14 @@ impl TokenDataArray {
         (self.selected, self.sorted) = (None, false);
     }
 
+    /// Writes each logit at its id in `row`, and bans every other token.
+    pub(crate) fn write_row(&self, row: &mut [f32]) {
+        row.fill(f32::NEG_INFINITY);
+        for candidate in &self.data {
+            row[candidate.id as usize] = candidate.logit;
+        }
+    }
+
     pub(crate) fn max_logit(&self) -> f32 {
         let leaders = if self.sorted { &self.data[..self.data.len().min(1)] } else { &self.data };
         leaders

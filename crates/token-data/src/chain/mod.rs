@@ -1,17 +1,18 @@
 //! A list of stages with the state of one sequence.
 
-mod scratch;
-mod trail;
+mod feedback;
+mod recent;
 
 use std::fmt;
 
 use decode_core::{Logits, Rng, Sampler};
 
 use crate::plain::{self, Context};
+use crate::scratch::Scratch;
 use crate::stage::Kind;
 use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
-use scratch::Scratch;
-use trail::Trail;
+use feedback::{Feedback, Offer};
+use recent::RecentTokens;
 
 const MAX_STAGES: usize = 256;
 /// Listing a distribution runs the chain once for each way that its coins can fall.
@@ -19,7 +20,8 @@ const MAX_COINS: usize = 4;
 
 /// Stages in order, then a draw from the softmax over what they leave. It follows one sequence at a time.
 ///
-/// A clone carries on exactly as the original would, random draws included.
+/// A clone carries on exactly as the original would, random draws included. [`reset`](Self::reset) sets apart the
+/// clones of a chain that was given no seed.
 #[derive(Clone)]
 pub struct Chain {
     stages: Vec<Stage>,
@@ -27,10 +29,10 @@ pub struct Chain {
     steps: Vec<Kind>,
     seed: Option<u64>,
     rng: Rng,
-    trail: Trail,
-    mu: f32,
-    /// With mirostat, the distribution of the last row, in which `commit` finds its token's surprise.
-    offered: Vec<(TokenId, f32)>,
+    recent: RecentTokens,
+    feedback: Feedback,
+    /// With feedback, the distribution of the last row, in which `commit` looks its token up.
+    offered: Offer,
     scratch: Scratch,
 }
 
@@ -42,12 +44,14 @@ impl Chain {
         stages.iter().try_for_each(Stage::check)?;
         let steps: Vec<Kind> = stages.iter().filter_map(|stage| stage.kind().simplified()).collect();
         check_count("xtc stages with a probability below 1", steps.iter().filter_map(Kind::chance).count(), MAX_COINS)?;
-        if let Some([stage, next]) = steps.windows(2).find(|pair| pair[0].mirostat().is_some()) {
+        if let Some([stage, next]) = steps.windows(2).find(|pair| pair[0].has_feedback()) {
             return Err(Error::StageAfterDraw { stage: stage.name(), next: next.name() });
         }
-        let trail = Trail::new(steps.iter().map(Kind::lookback).max().unwrap_or(0));
+        let recent = RecentTokens::new(steps.iter().map(Kind::lookback).max().unwrap_or(0));
         let (rng, scratch) = (Rng::new(Rng::random_seed()), Scratch::default());
-        let mut chain = Self { stages, steps, seed: None, rng, trail, mu: 0.0, offered: Vec::new(), scratch };
+        let feedback = Feedback::new(&steps);
+        let offered = Offer::new(feedback);
+        let mut chain = Self { stages, steps, seed: None, rng, recent, feedback, offered, scratch };
         chain.start(&[]);
         Ok(chain)
     }
@@ -70,21 +74,21 @@ impl Chain {
 
     /// Mirostat's running limit on surprise, in bits, if the chain has one.
     pub fn mu(&self) -> Option<f32> {
-        self.mirostat().map(|_| self.mu)
+        match self.feedback {
+            Feedback::Mirostat { mu, .. } => Some(mu),
+            _ => None,
+        }
     }
 
     /// Fails if a stage names a token id of `vocab_size` or more. Unchecked, such ids are ignored.
     pub fn check_vocab_size(&self, vocab_size: usize) -> Result<()> {
-        self.stages.iter().try_for_each(|stage| match stage.kind() {
-            Kind::Edit(rule) => rule.check_vocab_size(vocab_size),
-            _ => Ok(()),
-        })
+        self.stages.iter().try_for_each(|stage| stage.check_vocab_size(vocab_size))
     }
 
     /// Begins a sequence after `prompt`, forgetting any earlier one. The random draws carry on.
     pub fn start(&mut self, prompt: &[TokenId]) {
-        self.trail.start(prompt);
-        self.mu = self.mirostat().map_or(0.0, |(tau, _)| 2.0 * tau);
+        self.recent.start(prompt);
+        self.feedback = Feedback::new(&self.steps);
         self.offered.clear();
         for step in &mut self.steps {
             if let Kind::Custom(stage) = step {
@@ -93,12 +97,10 @@ impl Chain {
         }
     }
 
-    /// Forgets the sequence and, if a seed was given, goes back to its first draw.
+    /// Forgets the sequence, and goes back to the first draw of the seed. If none was given, it takes a new random one.
     pub fn reset(&mut self) {
         self.start(&[]);
-        if let Some(seed) = self.seed {
-            self.rng = Rng::new(seed);
-        }
+        self.rng = Rng::new(self.seed.unwrap_or_else(Rng::random_seed));
     }
 
     /// Picks a token. That uses up a random draw, but the history changes only on [`commit`](Self::commit).
@@ -106,12 +108,11 @@ impl Chain {
         self.sample_row(row.into())
     }
 
-    /// Adds `token` to the sequence. Mirostat learns from it if the row last sampled or listed could have given it.
+    /// Adds `token` to the sequence. Mirostat and adaptive-p learn from it if the row last sampled or listed could have
+    /// given it.
     pub fn commit(&mut self, token: TokenId) {
-        self.trail.push(token);
-        if let (Some((tau, eta)), Some((_, p))) = (self.mirostat(), self.offered.iter().find(|(id, _)| *id == token)) {
-            self.mu = (self.mu - eta * (-p.log2() - tau)).clamp(f32::MIN, f32::MAX);
-        }
+        self.recent.push(token);
+        self.feedback.learn(token, &self.offered);
         self.offered.clear();
         for step in &mut self.steps {
             if let Kind::Custom(stage) = step {
@@ -122,12 +123,14 @@ impl Chain {
 
     /// Replaces `out` with what [`sample`](Self::sample) draws from: every token whose probability is above zero, in
     /// any order. It uses no random draw, so for XTC it gives the mixture of running and not running.
+    ///
+    /// Listing a row before or after sampling it changes no token, then or later.
     pub fn distribution<'a>(&mut self, row: impl Into<Row<'a>>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
-        self.offered.clear();
-        self.list(row.into(), out)?;
-        if self.mirostat().is_some() {
-            self.offered.extend_from_slice(out);
+        if self.feedback.is_none() {
+            return self.list_into(row.into(), out);
         }
+        self.offer(row.into())?;
+        out.clone_from(&self.offered.chances);
         Ok(())
     }
 
@@ -147,7 +150,7 @@ impl Chain {
         n: usize,
         out: &mut Vec<(TokenId, f32)>,
     ) -> Result<()> {
-        self.list(row.into(), out)?;
+        self.list_into(row.into(), out)?;
         let falling = |a: &(TokenId, f32), b: &(TokenId, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         if n < out.len() {
             out.select_nth_unstable_by(n, falling);
@@ -167,19 +170,17 @@ impl Chain {
         self.offered.clear();
         candidates.select(None);
         plain::ban_nan(candidates);
-        let context = Context { history: self.trail.history(), vocab_size: candidates.len(), mu: self.mu, coins };
+        let vocab_size = candidates.len();
+        let context = Context { history: self.recent.history(), vocab_size, aim: self.feedback.aim(), coins };
         plain::run(&mut self.steps, candidates, None, context, &mut self.scratch.edits)?;
-        candidates.softmax();
-        if self.mirostat().is_some() {
-            self.offered.extend(candidates.iter().filter(|c| c.p > 0.0).map(|c| (c.id, c.p)));
+        if self.feedback.is_none() {
+            candidates.softmax();
+        } else {
+            self.offered.add(candidates, 1.0, vocab_size);
         }
         let index = plain::pick(candidates.iter().map(|candidate| candidate.p), rng.uniform())?;
         candidates.select(index);
         Ok(candidates[index].id)
-    }
-
-    fn mirostat(&self) -> Option<(f32, f32)> {
-        self.steps.last()?.mirostat()
     }
 
     /// A generator for one token, and how its coins fall. However many draws a token needs, it costs the chain one.
@@ -192,34 +193,49 @@ impl Chain {
 
     fn sample_row(&mut self, row: Row<'_>) -> Result<TokenId> {
         let (mut rng, coins) = self.toss();
-        if self.mirostat().is_none() {
-            let context = Context { history: self.trail.history(), vocab_size: row.len(), mu: self.mu, coins };
+        if self.feedback.is_none() {
+            let context = Context { history: self.recent.history(), vocab_size: row.len(), aim: 0.0, coins };
             return self.scratch.sample(&mut self.steps, row, context, &mut rng);
         }
-        let mut offered = std::mem::take(&mut self.offered);
-        offered.clear();
-        offered.reserve(row.len());
-        self.list(row, &mut offered)?;
-        self.offered = offered;
-        Ok(self.offered[plain::pick(self.offered.iter().map(|&(_, p)| p), rng.uniform())?].0)
+        self.offer(row)?;
+        let chances = &self.offered.chances;
+        Ok(chances[plain::pick(chances.iter().map(|&(_, chance)| chance), rng.uniform())?].0)
     }
 
-    fn list(&mut self, row: Row<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+    /// Lists `row` as the one that the next token comes from.
+    fn offer(&mut self, row: Row<'_>) -> Result<()> {
+        let mut offer = std::mem::replace(&mut self.offered, Offer::new(self.feedback));
+        offer.chances.clear();
+        offer.chances.reserve(row.len());
+        self.list(row, &mut offer)?;
+        self.offered = offer;
+        Ok(())
+    }
+
+    /// Lists `row` straight into `out`, and leaves what was offered as it is.
+    fn list_into(&mut self, row: Row<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        let mut offer = Offer::chances_only(std::mem::take(out));
+        let outcome = self.list(row, &mut offer);
+        *out = offer.chances;
+        outcome
+    }
+
+    fn list(&mut self, row: Row<'_>, out: &mut Offer) -> Result<()> {
         out.clear();
         let outcomes = 1 << self.steps.iter().filter_map(Kind::chance).count();
         for coins in 0..outcomes {
             let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
             let share: f64 = chances.map(|(bit, p)| if coins >> bit & 1 == 1 { p } else { 1.0 - p }).product();
-            let context = Context { history: self.trail.history(), vocab_size: row.len(), mu: self.mu, coins };
+            let (history, aim) = (self.recent.history(), self.feedback.aim());
+            let context = Context { history, vocab_size: row.len(), aim, coins };
             let survivors = self.scratch.survivors(&mut self.steps, row, context)?;
-            out.extend(survivors.map(|(token, p)| (token, p * share as f32)).filter(|&(_, p)| p > 0.0));
+            if survivors.max_logit() == f32::NEG_INFINITY {
+                return Err(Error::NothingToPick);
+            }
+            out.add(survivors, share as f32, row.len());
         }
         if outcomes > 1 {
-            out.sort_unstable_by_key(|&(token, p)| (token, p.to_bits()));
-            out.dedup_by(|next, kept| {
-                kept.1 += if next.0 == kept.0 { next.1 } else { 0.0 };
-                next.0 == kept.0
-            });
+            out.merge();
         }
         Ok(())
     }

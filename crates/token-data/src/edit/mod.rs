@@ -17,6 +17,8 @@ pub(crate) struct Edits {
     changes: Table,
     /// Scratch space for finding repeats.
     runs: Vec<usize>,
+    /// Scratch space for a processor of the caller's, which edits a whole row.
+    pub(crate) row: Vec<f32>,
 }
 
 impl Edits {
@@ -26,15 +28,29 @@ impl Edits {
         changes.clear();
         // Room comes before it is needed, so that a first repeat late in a sequence does not allocate.
         let room = rule.lookback().min(EXPECTED_TOKENS);
-        changes.reserve(if let Rule::BadWords { words, .. } = rule { words.len() } else { room });
+        changes.reserve(match rule {
+            Rule::BadWords { words, .. } => words.len(),
+            Rule::SequenceBias { bias } => bias.len(),
+            _ => room,
+        });
         self.runs.reserve(room.saturating_sub(self.runs.len()));
+        let over_generated = Penalties::new().last_n(usize::MAX).count_prompt(false);
         match rule {
             _ if rule.is_neutral() => {}
             Rule::LogitBias { bias } => bias.iter().for_each(|&(token, value)| changes.entry(token).loss -= value),
+            Rule::SequenceBias { bias } => {
+                for (sequence, value) in bias {
+                    if let Some((&last, _)) = sequence.split_last().filter(|(_, lead)| tokens.ends_with(lead)) {
+                        changes.entry(last).loss -= value;
+                    }
+                }
+            }
             Rule::Penalties(penalties) => penalties.find(history, changes),
             Rule::RepetitionPenalty { penalty } => {
                 Penalties::new().last_n(usize::MAX).repeat(*penalty).find(history, changes);
             }
+            Rule::FrequencyPenalty { penalty } => over_generated.frequency(*penalty).find(history, changes),
+            Rule::PresencePenalty { penalty } => over_generated.presence(*penalty).find(history, changes),
             Rule::Dry(dry) => dry.find(tokens, &mut self.runs, changes),
             Rule::NoRepeatNgram { n } => {
                 dry::repeats(tokens, &mut self.runs).filter(|&(_, run)| run >= n - 1).for_each(|(token, _)| {
@@ -50,11 +66,11 @@ impl Edits {
                     }
                 }
             }
-            Rule::MinNewTokens { n, end_tokens } => {
-                if history.generated().len() < *n {
-                    end_tokens.iter().for_each(|&token| changes.ban(token));
-                }
-            }
+            Rule::MinLength { n, end_tokens } if tokens.len() < *n => changes.ban_all(end_tokens),
+            Rule::MinNewTokens { n, end_tokens } if history.generated().len() < *n => changes.ban_all(end_tokens),
+            Rule::BeginSuppressTokens { tokens } if history.generated().is_empty() => changes.ban_all(tokens),
+            Rule::MinLength { .. } | Rule::MinNewTokens { .. } | Rule::BeginSuppressTokens { .. } => {}
+            Rule::SuppressTokens { tokens } => changes.ban_all(tokens),
         }
         self
     }

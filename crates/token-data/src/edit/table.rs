@@ -52,6 +52,10 @@ impl Table {
         self.entry(token).loss = f32::INFINITY;
     }
 
+    pub(super) fn ban_all(&mut self, tokens: &[TokenId]) {
+        tokens.iter().for_each(|&token| self.ban(token));
+    }
+
     pub(super) fn get(&self, token: TokenId) -> Option<&Change> {
         self.0.get(&token)
     }

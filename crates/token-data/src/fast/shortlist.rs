@@ -3,7 +3,7 @@
 use decode_core::row::Spread;
 
 use super::{Dense, MARGIN, only_temperature};
-use crate::plain::{least_weight, mirostat, temperature};
+use crate::plain::{TOP_H_TOKENS, least_weight, mirostat, temperature};
 use crate::stage::Kind;
 use crate::{TokenDataArray, TokenId};
 
@@ -31,6 +31,7 @@ impl Dense<'_> {
         // The first step keeps nothing below `floor`, except to make up `least` tokens.
         let (floor, least) = match steps.first() {
             Some(&(Kind::TopK { k } | Kind::TopKTies { k })) => (f32::INFINITY, k),
+            Some(&Kind::TopH { .. }) => (f32::INFINITY, TOP_H_TOKENS),
             Some(&Kind::Temp { t }) if t <= 0.0 => (f32::INFINITY, 1),
             Some(&Kind::MinP { p, min_keep }) => (self.at_depth(-f64::from(p).ln()), min_keep),
             Some(&Kind::TopP { p, min_keep }) => {
@@ -70,7 +71,7 @@ impl Dense<'_> {
             _ => (self.at_depth(UNDERFLOW * f64::from(only_temperature(steps)?.max(1.0))), 0),
         };
         match steps.first() {
-            Some(Kind::TopK { .. } | Kind::Mirostat { .. } | Kind::Temp { t: ..=0.0 }) => {
+            Some(Kind::TopK { .. } | Kind::TopH { .. } | Kind::Mirostat { .. } | Kind::Temp { t: ..=0.0 }) => {
                 self.scanned.top_k(least, found)
             }
             Some(Kind::TopNSigma { .. }) => self.scanned.at_least(floor, found),

@@ -5,6 +5,9 @@ use decode_core::row::Spread;
 use super::weigh;
 use crate::{TokenData, TokenDataArray};
 
+/// How many of the best tokens top-h looks at. transformers fixes this number.
+pub(crate) const TOP_H_TOKENS: usize = 100;
+
 /// Moves the `count` best candidates to the front, in order, and returns them.
 pub(super) fn best(candidates: &mut TokenDataArray, count: usize) -> &[TokenData] {
     if count >= candidates.len() / 2 {
@@ -78,6 +81,28 @@ pub(super) fn top_n_sigma(candidates: &mut TokenDataArray, n: f32) {
     for candidate in candidates.as_mut_slice().iter_mut().filter(|candidate| candidate.logit < bound) {
         candidate.logit = f32::NEG_INFINITY;
     }
+}
+
+pub(super) fn top_h(candidates: &mut TokenDataArray, h: f32) {
+    top_k(candidates, TOP_H_TOKENS);
+    let (mass, max) = (candidates.weigh(), candidates.max_logit());
+    let log_mass = mass.ln();
+    // -p ln p, where ln p is a sum that needs no logarithm for each token.
+    let terms = || {
+        let likely = candidates.iter().take_while(|candidate| candidate.p > 0.0);
+        likely.map(|candidate| f64::from(candidate.p) / mass * (f64::from(candidate.depth(max)) + log_mass))
+    };
+    let mut left = f64::from(h) * terms().sum::<f64>();
+    let mut count = 0;
+    for term in terms() {
+        left -= term;
+        // At 1 all stay, whatever rounding has left over.
+        if left < 0.0 && h < 1.0 {
+            break;
+        }
+        count += 1;
+    }
+    candidates.truncate(count.max(1));
 }
 
 pub(super) fn xtc(candidates: &mut TokenDataArray, threshold: f32, min_keep: usize) {

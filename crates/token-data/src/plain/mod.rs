@@ -1,9 +1,11 @@
 //! Each stage as its rule reads, on an array of candidates.
 
+mod adaptive_p;
 mod cuts;
 pub(crate) mod mirostat;
 pub(crate) mod temperature;
 
+pub(crate) use cuts::TOP_H_TOKENS;
 use decode_core::row::Spread;
 
 use crate::edit::Edits;
@@ -15,7 +17,8 @@ use crate::{Error, History, Result, TokenDataArray};
 pub(crate) struct Context<'a> {
     pub(crate) history: History<'a>,
     pub(crate) vocab_size: usize,
-    pub(crate) mu: f32,
+    /// What a last stage with feedback aims at: mirostat's `mu`, or adaptive-p's probability.
+    pub(crate) aim: f32,
     /// One bit for each stage that runs by chance, from the lowest: whether it does.
     pub(crate) coins: u32,
 }
@@ -47,9 +50,10 @@ pub(crate) fn run(
             Kind::MinP { p, min_keep } => cuts::min_p(candidates, p, min_keep),
             Kind::Typical { p, min_keep } => cuts::typical(candidates, whole, p, min_keep),
             Kind::TopNSigma { n } => cuts::top_n_sigma(candidates, n),
+            Kind::TopH { h } => cuts::top_h(candidates, h),
             Kind::EpsilonCutoff { min_keep, .. } | Kind::EtaCutoff { min_keep, .. } => {
                 let spread = weigh(candidates, whole);
-                cuts::by_weight(candidates, least_weight(step, spread, context.mu), min_keep);
+                cuts::by_weight(candidates, least_weight(step, spread, context.aim), min_keep);
             }
             Kind::Xtc { threshold, min_keep, .. } => cuts::xtc(candidates, threshold, min_keep),
             Kind::Temp { t } => temperature::apply(candidates, t),
@@ -60,12 +64,16 @@ pub(crate) fn run(
             }
             Kind::Mirostat { m, .. } => {
                 let best = cuts::best(candidates, m).iter().map(|candidate| candidate.logit);
-                let k = mirostat::count(best, context.mu, context.vocab_size);
+                let k = mirostat::count(best, context.aim, context.vocab_size);
                 cuts::top_k(candidates, k);
             }
             Kind::MirostatV2 { .. } => {
-                let least = least_weight(step, weigh(candidates, whole), context.mu);
+                let least = least_weight(step, weigh(candidates, whole), context.aim);
                 cuts::top_k(candidates, candidates.iter().filter(|c| f64::from(c.p) >= least).count().max(1));
+            }
+            Kind::AdaptiveP { .. } => adaptive_p::apply(candidates, context.aim),
+            Kind::Processor(ref processor) => {
+                processor.apply_to_candidates(context.history, candidates, context.vocab_size, &mut edits.row)?;
             }
             Kind::Custom(ref mut stage) => {
                 let outcome = stage.apply(context.history, candidates);

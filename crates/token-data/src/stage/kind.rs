@@ -1,3 +1,4 @@
+use super::SharedProcessor;
 use super::custom::BoxedStage;
 use crate::{Dry, Penalties, TokenId};
 
@@ -10,6 +11,7 @@ pub(crate) enum Kind {
     MinP { p: f32, min_keep: usize },
     Typical { p: f32, min_keep: usize },
     TopNSigma { n: f32 },
+    TopH { h: f32 },
     EpsilonCutoff { epsilon: f32, min_keep: usize },
     EtaCutoff { epsilon: f32, min_keep: usize },
     Xtc { probability: f32, threshold: f32, min_keep: usize },
@@ -17,6 +19,8 @@ pub(crate) enum Kind {
     TempExt { t: f32, delta: f32, exponent: f32 },
     Mirostat { tau: f32, eta: f32, m: usize },
     MirostatV2 { tau: f32, eta: f32 },
+    AdaptiveP { target: f32, decay: f32 },
+    Processor(SharedProcessor),
     Custom(Box<dyn BoxedStage>),
 }
 
@@ -24,12 +28,18 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug)]
 pub(crate) enum Rule {
     LogitBias { bias: Vec<(TokenId, f32)> },
+    SequenceBias { bias: Vec<(Vec<TokenId>, f32)> },
     Penalties(Penalties),
     RepetitionPenalty { penalty: f32 },
+    FrequencyPenalty { penalty: f32 },
+    PresencePenalty { penalty: f32 },
     Dry(Dry),
     NoRepeatNgram { n: usize },
     BadWords { words: Vec<Vec<TokenId>>, end_tokens: Vec<TokenId> },
+    MinLength { n: usize, end_tokens: Vec<TokenId> },
     MinNewTokens { n: usize, end_tokens: Vec<TokenId> },
+    SuppressTokens { tokens: Vec<TokenId> },
+    BeginSuppressTokens { tokens: Vec<TokenId> },
 }
 
 impl Kind {
@@ -42,6 +52,7 @@ impl Kind {
             Self::MinP { .. } => "min_p",
             Self::Typical { .. } => "typical",
             Self::TopNSigma { .. } => "top_n_sigma",
+            Self::TopH { .. } => "top_h",
             Self::EpsilonCutoff { .. } => "epsilon_cutoff",
             Self::EtaCutoff { .. } => "eta_cutoff",
             Self::Xtc { .. } => "xtc",
@@ -49,6 +60,8 @@ impl Kind {
             Self::TempExt { .. } => "temp_ext",
             Self::Mirostat { .. } => "mirostat",
             Self::MirostatV2 { .. } => "mirostat_v2",
+            Self::AdaptiveP { .. } => "adaptive_p",
+            Self::Processor(_) => SharedProcessor::NAME,
             Self::Custom(stage) => stage.name(),
         }
     }
@@ -64,6 +77,7 @@ impl Kind {
             Self::TopNSigma { n } => n <= 0.0,
             Self::Xtc { probability, threshold, .. } => probability <= 0.0 || threshold > 0.5,
             Self::Temp { t } => t == 1.0,
+            Self::AdaptiveP { target, .. } => target < 0.0,
             _ => false,
         };
         (!neutral).then(|| self.clone())
@@ -73,7 +87,7 @@ impl Kind {
     pub(crate) fn lookback(&self) -> usize {
         match self {
             Self::Edit(rule) => rule.lookback(),
-            Self::Custom(_) => usize::MAX,
+            Self::Processor(_) | Self::Custom(_) => usize::MAX,
             _ => 0,
         }
     }
@@ -86,10 +100,20 @@ impl Kind {
         }
     }
 
-    /// Mirostat's `tau` and `eta`.
-    pub(crate) fn mirostat(&self) -> Option<(f32, f32)> {
-        match *self {
-            Self::Mirostat { tau, eta, .. } | Self::MirostatV2 { tau, eta } => Some((tau, eta)),
+    /// Whether the stage steers by the tokens that were drawn from it, and so must be the last.
+    pub(crate) fn has_feedback(&self) -> bool {
+        matches!(self, Self::Mirostat { .. } | Self::MirostatV2 { .. } | Self::AdaptiveP { .. })
+    }
+
+    /// The fewest candidates that the stage may leave, if it has that setting.
+    pub(crate) fn min_keep_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Self::TopP { min_keep, .. }
+            | Self::MinP { min_keep, .. }
+            | Self::Typical { min_keep, .. }
+            | Self::EpsilonCutoff { min_keep, .. }
+            | Self::EtaCutoff { min_keep, .. }
+            | Self::Xtc { min_keep, .. } => Some(min_keep),
             _ => None,
         }
     }
@@ -104,36 +128,52 @@ impl Rule {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::LogitBias { .. } => "logit_bias",
+            Self::SequenceBias { .. } => "sequence_bias",
             Self::Penalties(_) => "penalties",
             Self::RepetitionPenalty { .. } => "repetition_penalty",
+            Self::FrequencyPenalty { .. } => "frequency_penalty",
+            Self::PresencePenalty { .. } => "presence_penalty",
             Self::Dry(_) => "dry",
             Self::NoRepeatNgram { .. } => "no_repeat_ngram",
             Self::BadWords { .. } => "bad_words",
+            Self::MinLength { .. } => "min_length",
             Self::MinNewTokens { .. } => "min_new_tokens",
+            Self::SuppressTokens { .. } => "suppress_tokens",
+            Self::BeginSuppressTokens { .. } => "begin_suppress_tokens",
         }
     }
 
     pub(crate) fn lookback(&self) -> usize {
         match self {
-            Self::LogitBias { .. } => 0,
+            Self::LogitBias { .. } | Self::SuppressTokens { .. } => 0,
+            Self::BeginSuppressTokens { .. } => 1,
+            Self::SequenceBias { bias } => bias.iter().map(|(sequence, _)| sequence.len()).max().unwrap_or(0),
             Self::Penalties(Penalties { last_n, .. }) | Self::Dry(Dry { last_n, .. }) => *last_n,
-            Self::RepetitionPenalty { .. } | Self::NoRepeatNgram { .. } => usize::MAX,
+            Self::RepetitionPenalty { .. }
+            | Self::FrequencyPenalty { .. }
+            | Self::PresencePenalty { .. }
+            | Self::NoRepeatNgram { .. } => usize::MAX,
             Self::BadWords { words, .. } => words.iter().map(Vec::len).max().unwrap_or(0),
-            Self::MinNewTokens { n, .. } => *n,
+            Self::MinLength { n, .. } | Self::MinNewTokens { n, .. } => *n,
         }
     }
 
     pub(crate) fn is_neutral(&self) -> bool {
         match self {
             Self::LogitBias { bias } => bias.is_empty(),
+            Self::SequenceBias { bias } => bias.is_empty(),
             Self::Penalties(Penalties { last_n, repeat, frequency, presence, .. }) => {
                 *last_n == 0 || (*repeat, *frequency, *presence) == (1.0, 0.0, 0.0)
             }
             Self::RepetitionPenalty { penalty } => *penalty == 1.0,
+            Self::FrequencyPenalty { penalty } | Self::PresencePenalty { penalty } => *penalty == 0.0,
             Self::Dry(dry) => dry.multiplier == 0.0 || dry.base < 1.0 || dry.last_n == 0,
             Self::NoRepeatNgram { .. } => false,
             Self::BadWords { words, .. } => words.is_empty(),
-            Self::MinNewTokens { n, end_tokens } => *n == 0 || end_tokens.is_empty(),
+            Self::MinLength { n, end_tokens } | Self::MinNewTokens { n, end_tokens } => {
+                *n == 0 || end_tokens.is_empty()
+            }
+            Self::SuppressTokens { tokens } | Self::BeginSuppressTokens { tokens } => tokens.is_empty(),
         }
     }
 }

@@ -3,13 +3,15 @@
 mod check;
 mod custom;
 mod kind;
+mod processor;
 #[cfg(feature = "serde")]
 mod serde;
 
 pub use custom::CustomStage;
 pub(crate) use kind::{Kind, Rule};
+pub(crate) use processor::SharedProcessor;
 
-use crate::{Dry, Penalties, TokenId};
+use crate::{Dry, Penalties, Processor, TokenId};
 
 /// One step of a [`Chain`](crate::Chain). Its settings are checked when the chain is built.
 ///
@@ -52,6 +54,12 @@ impl Stage {
         Self::of(Kind::TopNSigma { n })
     }
 
+    /// transformers' top-h. Of the 100 likeliest tokens, normalised among themselves, it keeps the best for as long as
+    /// their terms `-p ln p` sum to at most `h` times the sum of all 100. The very best always stays.
+    pub fn top_h(h: f32) -> Self {
+        Self::of(Kind::TopH { h })
+    }
+
     /// Keeps the tokens whose probability reaches `epsilon`.
     pub fn epsilon_cutoff(epsilon: f32) -> Self {
         Self::of(Kind::EpsilonCutoff { epsilon, min_keep: 0 })
@@ -88,9 +96,24 @@ impl Stage {
         Self::of(Kind::MirostatV2 { tau, eta })
     }
 
+    /// llama.cpp's adaptive-p: favours the tokens whose probability is near `target`, and aims higher or lower as the
+    /// moving average of the drawn tokens' probabilities strays from it. That average remembers about
+    /// `1 / (1 - decay)` tokens; llama.cpp's default is 0.9. A negative target turns it off.
+    ///
+    /// It must be the last stage. Put a mild cut such as min-p before it, as it gives every candidate a fair chance.
+    pub fn adaptive_p(target: f32, decay: f32) -> Self {
+        Self::of(Kind::AdaptiveP { target, decay })
+    }
+
     /// Adds a value to each listed token's logit. Minus infinity bans the token.
     pub fn logit_bias(bias: impl IntoIterator<Item = (TokenId, f32)>) -> Self {
         Self::edit(Rule::LogitBias { bias: bias.into_iter().collect() })
+    }
+
+    /// Adds a value to the logit of a sequence's last token when the history ends with the rest of it.
+    pub fn sequence_bias(bias: impl IntoIterator<Item = (impl Into<Vec<TokenId>>, f32)>) -> Self {
+        let bias = bias.into_iter().map(|(sequence, value)| (sequence.into(), value)).collect();
+        Self::edit(Rule::SequenceBias { bias })
     }
 
     /// llama.cpp's repeat, frequency and presence penalties.
@@ -101,6 +124,16 @@ impl Stage {
     /// transformers' penalty: [`Penalties::repeat`] over the whole history, prompt included. 1 turns it off.
     pub fn repetition_penalty(penalty: f32) -> Self {
         Self::edit(Rule::RepetitionPenalty { penalty })
+    }
+
+    /// OpenAI's penalty: subtracts `penalty` for each time that a token was generated. The prompt does not count.
+    pub fn frequency_penalty(penalty: f32) -> Self {
+        Self::edit(Rule::FrequencyPenalty { penalty })
+    }
+
+    /// OpenAI's penalty: subtracts `penalty` once from each token that was generated. The prompt does not count.
+    pub fn presence_penalty(penalty: f32) -> Self {
+        Self::edit(Rule::PresencePenalty { penalty })
     }
 
     /// Penalises the tokens that would extend a repeat.
@@ -128,7 +161,52 @@ impl Stage {
         Self::edit(Rule::MinNewTokens { n, end_tokens: end_tokens.into_iter().collect() })
     }
 
-    /// A stage of your own.
+    /// Bans `end_tokens` until the prompt and the generated tokens together number `n`.
+    pub fn min_length(n: usize, end_tokens: impl IntoIterator<Item = TokenId>) -> Self {
+        Self::edit(Rule::MinLength { n, end_tokens: end_tokens.into_iter().collect() })
+    }
+
+    /// Bans `tokens`.
+    pub fn suppress_tokens(tokens: impl IntoIterator<Item = TokenId>) -> Self {
+        Self::edit(Rule::SuppressTokens { tokens: tokens.into_iter().collect() })
+    }
+
+    /// Bans `tokens` as the first generated token.
+    pub fn begin_suppress_tokens(tokens: impl IntoIterator<Item = TokenId>) -> Self {
+        Self::edit(Rule::BeginSuppressTokens { tokens: tokens.into_iter().collect() })
+    }
+
+    /// A [`Processor`] of your own, so that one type serves sampling and beam search. It sees a whole row, in which
+    /// what a mask or an earlier stage has removed is minus infinity, and it cannot bring such a token back.
+    ///
+    /// Clones of the stage share the processor, and take turns on it.
+    ///
+    /// ```
+    /// use token_data::{Chain, History, Processor, Processors, Stage};
+    ///
+    /// struct NeverTwice;
+    ///
+    /// impl Processor for NeverTwice {
+    ///     fn process(&mut self, history: History<'_>, row: &mut [f32]) -> decode_core::Result<()> {
+    ///         if let Some(&last) = history.tokens().last() {
+    ///             row[last as usize] = f32::NEG_INFINITY;
+    ///         }
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let stage = Stage::processor(NeverTwice);
+    /// let for_beams = Processors::new([stage.clone()])?;
+    /// let mut chain = Chain::greedy([stage])?;
+    /// chain.start(&[1]);
+    /// assert_eq!(chain.sample(&[1.0, 9.0, 2.0])?, 2);
+    /// # Ok::<(), token_data::Error>(())
+    /// ```
+    pub fn processor(processor: impl Processor + 'static) -> Self {
+        Self::of(Kind::Processor(SharedProcessor::new(processor)))
+    }
+
+    /// A stage of your own, which works on the candidates and can follow the sequence.
     pub fn custom(stage: impl CustomStage) -> Self {
         Self::of(Kind::Custom(Box::new(stage)))
     }
@@ -137,14 +215,9 @@ impl Stage {
     /// Any other stage is refused with it.
     #[must_use]
     pub fn min_keep(mut self, count: usize) -> Self {
-        match &mut self.kind {
-            Kind::TopP { min_keep, .. }
-            | Kind::MinP { min_keep, .. }
-            | Kind::Typical { min_keep, .. }
-            | Kind::EpsilonCutoff { min_keep, .. }
-            | Kind::EtaCutoff { min_keep, .. }
-            | Kind::Xtc { min_keep, .. } => *min_keep = count,
-            _ => self.stray_min_keep = Some(count),
+        match self.kind.min_keep_mut() {
+            Some(min_keep) => *min_keep = count,
+            None => self.stray_min_keep = Some(count),
         }
         self
     }
@@ -154,9 +227,9 @@ impl Stage {
         self.kind.name()
     }
 
-    /// Whether this is a penalty, a bias or a ban, which [`Processors`](crate::Processors) can run.
+    /// Whether this is a penalty, a bias, a ban or a [`Processor`], which [`Processors`](crate::Processors) can run.
     pub fn is_processor(&self) -> bool {
-        matches!(self.kind, Kind::Edit(_))
+        matches!(self.kind, Kind::Edit(_) | Kind::Processor(_))
     }
 
     pub(crate) fn kind(&self) -> &Kind {

@@ -1,6 +1,6 @@
 use token_data::{Row, Stage, TokenMask};
 
-use crate::common::{benchmark_chains, chain, real_row};
+use crate::common::{Ripple, benchmark_chains, chain, real_row};
 use crate::traps::one_of_each;
 
 /// One peaked row warms the chain for rows of every shape.
@@ -25,7 +25,7 @@ fn the_benchmark_chains_never_allocate_once_warm() {
 fn no_stage_allocates_once_warm() {
     let mut mask = TokenMask::new(2000);
     mask.allow_all();
-    for stage in one_of_each() {
+    for stage in one_of_each().into_iter().chain([Stage::processor(Ripple(1.0))]) {
         assert_eq!(allocations(vec![stage.clone()], None, 100), 0, "{stage:?}");
         assert_eq!(allocations(vec![Stage::top_k(99), stage.clone()], Some(&mask), 100), 0, "{stage:?}");
     }

@@ -1,6 +1,8 @@
-use token_data::{Chain, CustomStage, Error, History, Row, Stage, TokenDataArray, TokenId, TokenMask};
+use token_data::{
+    Chain, CustomStage, Error, History, Processor, Processors, Row, Stage, TokenDataArray, TokenId, TokenMask,
+};
 
-use crate::common::{BAN, chain, listed, real_row};
+use crate::common::{BAN, Ripple, chain, listed, real_row};
 
 #[test]
 fn half_precision_rows_give_what_their_values_give() {
@@ -38,13 +40,72 @@ fn logprobs_come_from_before_or_after_the_stages() {
 }
 
 #[test]
-fn listing_uses_no_random_draw() {
-    let mut listing = chain([Stage::top_k(40), Stage::xtc(0.5, 0.01)]);
-    let mut other = listing.clone();
-    for _ in 0..20 {
-        listed(&mut listing, real_row(2));
-        assert_eq!(listing.sample(real_row(2)).unwrap(), other.sample(real_row(2)).unwrap());
+fn listing_before_or_after_sampling_changes_no_token() {
+    let lasts =
+        [Stage::temp(0.9), Stage::mirostat(3.0, 0.2, 50), Stage::mirostat_v2(3.0, 0.2), Stage::adaptive_p(0.3, 0.5)];
+    for last in lasts {
+        let mut alone = chain([Stage::top_k(40), Stage::xtc(0.5, 0.01), last]);
+        let (mut before, mut after) = (alone.clone(), alone.clone());
+        for row in (0..24).map(real_row) {
+            let token = alone.sample(row).unwrap();
+            let shares = listed(&mut before, row);
+            assert_eq!([before.sample(row).unwrap(), after.sample(row).unwrap()], [token; 2], "{alone:?}");
+            assert!(shares.contains_key(&token) && listed(&mut after, row) == shares, "{alone:?}");
+            [&mut alone, &mut before, &mut after].into_iter().for_each(|chain| chain.commit(token));
+        }
     }
+}
+
+#[test]
+fn a_reset_sets_apart_the_clones_of_an_unseeded_chain() {
+    let unseeded = Chain::new([]).unwrap();
+    let draws = |reset: bool| {
+        let mut clone = unseeded.clone();
+        if reset {
+            clone.reset();
+        }
+        [(); 16].map(|()| clone.sample(&[0.0; 256]).unwrap())
+    };
+    assert_eq!(draws(false), draws(false));
+    assert_ne!(draws(true), draws(true));
+}
+
+#[test]
+fn openai_penalties_count_generated_tokens_alone_however_many() {
+    let stages = [Stage::frequency_penalty(0.25), Stage::presence_penalty(-2.0)];
+    let tokens = [&[0, 0, 1][..], &[2; 100]].concat();
+    let mut row = [0.0; 4];
+    Processors::new(stages).unwrap().process(History::new(&tokens, 2), &mut row).unwrap();
+    assert_eq!(row, [0.0, 1.75, -23.0, 0.0]);
+}
+
+#[test]
+fn the_largest_finite_penalties_and_biases_still_give_a_token() {
+    for (value, token) in [(f32::MAX, 0), (f32::MIN, 1)] {
+        for stage in [Stage::frequency_penalty(value), Stage::presence_penalty(value), Stage::logit_bias([(1, -value)])]
+        {
+            let mut chain = chain([stage.clone(), stage, Stage::temp(0.5), Stage::top_p(0.9)]);
+            [1, 1].into_iter().for_each(|token| chain.commit(token));
+            assert_eq!(chain.sample(&[1.0, 2.0]).unwrap(), token, "{chain:?}");
+        }
+    }
+}
+
+#[test]
+fn a_processor_edits_alike_in_a_chain_and_for_beams_and_lifts_no_ban() {
+    let stages = [Stage::suppress_tokens([2]), Stage::processor(Ripple(5.0))];
+    let (prompt, row) = ([0], [1.0, 0.0, 9.0, 2.0, -1.0]);
+    let mut processed = row;
+    Processors::new(stages.clone()).unwrap().process(History::new(&prompt, 1), &mut processed).unwrap();
+    assert_eq!(processed, [1.0, 5.0, BAN, 2.0, 4.0]);
+
+    let mut with_stages = chain(stages);
+    with_stages.start(&prompt);
+    assert_eq!(listed(&mut with_stages, &row), listed(&mut chain([]), &processed));
+    let mut mask = TokenMask::new(5);
+    mask.set(3, true);
+    assert_eq!(with_stages.sample(Row::f32(&[-9.0; 5]).masked(&mask)).unwrap(), 3);
+    assert!(serde_json::to_string(&with_stages).unwrap_err().to_string().contains("`processor`"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use token_data::{Chain, Penalties, Preset, Stage, TokenDataArray, TokenId};
+use token_data::{Chain, History, Penalties, Preset, Processor, Stage, TokenDataArray, TokenId};
 
 pub(crate) const BAN: f32 = f32::NEG_INFINITY;
 
@@ -20,6 +20,17 @@ pub(crate) fn real_row(index: usize) -> &'static [f32] {
 
 pub(crate) fn chain(stages: impl IntoIterator<Item = Stage>) -> Chain {
     Chain::new(stages).unwrap().seed(42)
+}
+
+/// A processor that raises every third token, and tries to lift every ban.
+pub(crate) struct Ripple(pub(crate) f32);
+
+impl Processor for Ripple {
+    fn process(&mut self, history: History<'_>, row: &mut [f32]) -> decode_core::Result<()> {
+        row.iter_mut().skip(history.tokens().len() % 3).step_by(3).for_each(|logit| *logit += self.0);
+        row.iter_mut().filter(|logit| **logit == BAN).for_each(|logit| *logit = 0.0);
+        Ok(())
+    }
 }
 
 /// The chains that `benches/peers/samplers` times.

@@ -66,6 +66,9 @@ fn a_chain_that_forgets_old_tokens_agrees_with_processors_that_see_them_all() {
         Stage::penalties(Penalties::new().last_n(7).frequency(0.1).count_prompt(false)),
         Stage::dry(Dry::new(0.1).base(1.1).last_n(20)),
         Stage::min_new_tokens(30, [3]),
+        Stage::min_length(100, [2]),
+        Stage::begin_suppress_tokens([1]),
+        Stage::sequence_bias([([0, 1, 0], 1.0)]),
     ];
     let mut tokens = [0, 1, 2].repeat(20);
     let mut forgetful = chain(stages.clone());

@@ -5,9 +5,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use token_data::{Chain, Dry, Error, Penalties, Stage, TokenDataArray};
 
-use crate::common::{BAN, applied, assert_draws_follow, listed, proptest_config};
+use crate::common::{BAN, Ripple, applied, assert_draws_follow, listed, proptest_config};
 
-/// Any stage but mirostat, made from a share in `[0, 1)`, a positive scale and a count.
+/// Any stage that need not be last, made from a share in `[0, 1)`, a positive scale and a count.
 fn stage(index: u8, share: f32, scale: f32, count: usize) -> Stage {
     let min_keep = if count.is_multiple_of(3) { count } else { 0 };
     match index {
@@ -25,14 +25,17 @@ fn stage(index: u8, share: f32, scale: f32, count: usize) -> Stage {
         13 => Stage::dry(Dry::new(scale).allowed_length(1)),
         14 => Stage::logit_bias([(count as u32, scale)]),
         15 => Stage::temp(if count < 10 { 0.0 } else { scale }),
+        16 => Stage::top_h(1.0 - share),
+        17 => Stage::processor(Ripple(share)),
         _ => Stage::temp(scale),
     }
 }
 
 fn chains(scale: impl Strategy<Value = f32>) -> impl Strategy<Value = Chain> {
-    let stages = vec((0u8..20, 0f32..1.0, scale, 0usize..60), 0..4);
+    let stages = vec((0u8..22, 0f32..1.0, scale, 0usize..60), 0..4);
     (stages, 0u8..10, 0.5f32..5.0, vec(0u32..6, 0..12)).prop_map(|(stages, last, tau, prompt)| {
-        let last = [Stage::mirostat(tau, 0.1, 20), Stage::mirostat_v2(tau, 0.1)].get(last as usize).cloned();
+        let lasts = [Stage::mirostat(tau, 0.1, 20), Stage::mirostat_v2(tau, 0.1), Stage::adaptive_p(tau / 5.0, 0.9)];
+        let last = lasts.get(last as usize).cloned();
         let stages = stages.into_iter().map(|(index, share, scale, count)| stage(index, share, scale, count));
         let mut chain = Chain::new(stages.chain(last)).unwrap().seed(1);
         chain.start(&prompt);

@@ -1,5 +1,5 @@
 use serde_json::json;
-use token_data::{Chain, Error, Preset, Processors, Stage};
+use token_data::{Chain, Dry, Error, Preset, Processors, Stage};
 
 use crate::traps::one_of_each;
 
@@ -20,7 +20,7 @@ fn nan_is_refused_in_every_field_that_can_hold_it() {
             refused += 1;
         }
     }
-    assert_eq!(refused, 23);
+    assert_eq!(refused, 28);
 }
 
 #[test]
@@ -43,6 +43,13 @@ fn a_refusal_names_the_stage_and_the_value() {
         (json!({"type": "logit_bias", "bias": [[-1, 2]]}), "stage `logit_bias`: `bias` is [[-1, 2]];"),
         (json!({"type": "bad_words", "words": [[]]}), "stage `bad_words`: `words` is a list with an empty entry;"),
         (json!({"type": "dry", "multiplier": 1, "breakers": [[]]}), "stage `dry`: `breakers` is a list with an empty"),
+        (json!({"type": "top_h", "h": 0}), "stage `top_h`: `h` is 0.0;"),
+        (json!({"type": "top_h", "h": 1.5}), "stage `top_h`: `h` is 1.5;"),
+        (json!({"type": "adaptive_p", "target": 1.5}), "stage `adaptive_p`: `target` is 1.5;"),
+        (json!({"type": "adaptive_p", "target": 0.5, "decay": 1}), "stage `adaptive_p`: `decay` is 1.0;"),
+        (json!({"type": "presence_penalty", "penalty": "inf"}), "stage `presence_penalty`: `penalty` is inf;"),
+        (json!({"type": "sequence_bias", "bias": [[[], 1]]}), "stage `sequence_bias`: `bias` is a list with an empty"),
+        (json!({"type": "sequence_bias", "bias": [[3, 1]]}), "stage `sequence_bias`: `bias` is [[3, 1]];"),
         (json!({"type": "top_p", "pp": 0.5}), "stage `top_p` has no field `pp`; its fields are p, min_keep"),
         (json!({"type": "top_p", "p": null}), "stage `top_p` needs `p`"),
         (json!({"type": "topp"}), "unknown stage type \"topp\"; use one of logit_bias,"),
@@ -59,6 +66,7 @@ fn chains_that_cannot_work_are_refused() {
     let message = |stages: Vec<Stage>| Chain::new(stages).unwrap_err().to_string();
     assert!(message(vec![Stage::top_k(5).min_keep(2)]).starts_with("stage `top_k`: `min_keep` is 2"));
     assert!(message(vec![Stage::mirostat_v2(5.0, 0.1), Stage::temp(0.5)]).ends_with("put `mirostat_v2` last"));
+    assert!(message(vec![Stage::adaptive_p(0.5, 0.9), Stage::temp(0.5)]).ends_with("put `adaptive_p` last"));
     assert_eq!(message(vec![Stage::top_k(5); 257]), "the chain has 257 stages; use at most 256");
     assert!(message(vec![Stage::xtc(0.5, 0.1); 5]).ends_with("use at most 4"));
     assert!(matches!(Processors::new([Stage::top_k(5)]), Err(Error::NotAProcessor { stage: "top_k" })));
@@ -78,7 +86,18 @@ fn omitted_fields_get_their_defaults() {
 
 #[test]
 fn ids_are_checked_against_a_vocabulary_on_request() {
-    for stage in [Stage::logit_bias([(9, 1.0)]), Stage::bad_words([[1, 9]], []), Stage::min_new_tokens(1, [9])] {
+    for stage in [
+        Stage::logit_bias([(9, 1.0)]),
+        Stage::sequence_bias([([9, 1], 1.0)]),
+        Stage::dry(Dry::new(1.0).breakers([[9]])),
+        Stage::bad_words([[1, 9]], []),
+        Stage::min_length(1, [9]),
+        Stage::min_new_tokens(1, [9]),
+        Stage::suppress_tokens([9]),
+        Stage::begin_suppress_tokens([9]),
+    ] {
+        let message = stage.check_vocab_size(9).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("stage `{}`: token id 9 ", stage.name())), "{message}");
         let (chain, processors) = (Chain::new([stage.clone()]).unwrap(), Processors::new([stage]).unwrap());
         assert!(chain.check_vocab_size(10).is_ok() && processors.check_vocab_size(10).is_ok());
         for outcome in [chain.check_vocab_size(9), processors.check_vocab_size(9)] {
@@ -97,12 +116,13 @@ fn presets_give_each_librarys_order() {
             Stage::top_p(0.9),
             Stage::typical(0.9),
             Stage::top_k(9),
+            Stage::top_h(0.5),
             Stage::repetition_penalty(1.1),
         ];
         preset.parse::<Preset>().unwrap().sort(&mut stages);
         stages.each_ref().map(Stage::name).join(" ")
     };
-    assert_eq!(order("llama.cpp"), "repetition_penalty top_k typical top_p min_p xtc temp");
-    assert_eq!(order("transformers"), "repetition_penalty temp top_k top_p min_p typical xtc");
+    assert_eq!(order("llama.cpp"), "repetition_penalty top_h top_k typical top_p min_p xtc temp");
+    assert_eq!(order("transformers"), "repetition_penalty temp top_h top_k top_p min_p typical xtc");
     assert!(matches!("vllm".parse::<Preset>(), Err(Error::UnknownPreset { .. })));
 }

@@ -17,6 +17,14 @@ pub(crate) fn one_of_each() -> Vec<Stage> {
         Stage::no_repeat_ngram(9),
         Stage::bad_words([[0, 5]], []),
         Stage::min_new_tokens(9, [5]),
+        Stage::sequence_bias([([0, 1], 2.0)]),
+        Stage::frequency_penalty(0.1),
+        Stage::presence_penalty(0.1),
+        Stage::min_length(9, [5]),
+        Stage::suppress_tokens([5]),
+        Stage::begin_suppress_tokens([5]),
+        Stage::top_h(0.8),
+        Stage::adaptive_p(0.3, 0.9),
         Stage::top_k(2),
         Stage::top_k_ties(2),
         Stage::top_p(0.9),
@@ -44,7 +52,7 @@ fn processed<const N: usize>(stage: Stage, history: History<'_>, mut row: [f32; 
 }
 
 #[test]
-fn s1_nothing_to_pick() {
+fn a_row_with_nothing_to_pick_is_an_error() {
     let mut only_two = TokenMask::new(3);
     only_two.set(2, true);
     for stage in one_of_each() {
@@ -59,7 +67,7 @@ fn s1_nothing_to_pick() {
 }
 
 #[test]
-fn s2_nan_and_infinity() {
+fn no_stage_picks_nan_or_fails_on_infinity() {
     let half_nan: Vec<f32> = (0..1000).map(|id| if id % 2 == 1 { f32::NAN } else { (id % 7) as f32 }).collect();
     for stage in one_of_each() {
         let mut chain = chain([stage]);
@@ -75,7 +83,7 @@ fn s2_nan_and_infinity() {
 }
 
 #[test]
-fn s3_tiny_temperature() {
+fn a_tiny_temperature_picks_the_best_token() {
     let row = [1.0, 3.0, 2.0, BAN];
     for t in [0.0, 1e-12, 1e-45, -1.0] {
         assert!((0..50).all(|seed| chain([Stage::temp(t)]).seed(seed).sample(&row).unwrap() == 1), "{t}");
@@ -87,7 +95,7 @@ fn s3_tiny_temperature() {
 }
 
 #[test]
-fn s4_truncation_edges() {
+fn cuts_at_the_edges_of_their_ranges_keep_one_token_or_all() {
     assert_eq!(survivors([Stage::top_p(0.0)], &falling()), [0]);
     for stage in [Stage::top_k(0), Stage::top_k(99), Stage::top_p(1.0)] {
         assert_eq!(survivors([stage], &falling()), [0, 1, 2, 3]);
@@ -96,7 +104,7 @@ fn s4_truncation_edges() {
 }
 
 #[test]
-fn s5_ties() {
+fn a_tie_goes_to_the_lowest_id() {
     let row = [2.0, 5.0, 5.0, 1.0];
     assert_eq!(Chain::greedy([]).unwrap().sample(&row).unwrap(), 1);
     assert_eq!(survivors([Stage::top_k(1)], &row), [1]);
@@ -104,7 +112,7 @@ fn s5_ties() {
 }
 
 #[test]
-fn s6_temperature_comes_last() {
+fn a_temperature_after_a_cut_brings_no_token_back() {
     let mut stages = [Stage::temp(2.0), Stage::top_p(0.6)];
     Preset::LlamaCpp.sort(&mut stages);
     assert_eq!(survivors(stages.clone(), &[2.0, 1.0, 0.0]), [0]);
@@ -113,7 +121,7 @@ fn s6_temperature_comes_last() {
 }
 
 #[test]
-fn s7_stale_sorted_mark() {
+fn a_cut_after_typical_does_not_trust_its_order() {
     let mut candidates = TokenDataArray::from_logits(&falling());
     candidates.sort();
     chain([Stage::typical(0.6)]).apply(&mut candidates).unwrap();
@@ -124,7 +132,7 @@ fn s7_stale_sorted_mark() {
 }
 
 #[test]
-fn s8_penalty_sums() {
+fn repeat_counts_a_token_once_and_frequency_each_time() {
     let (row, history) = ([2.0, -2.0, 1.0], History::new(&[0, 0, 0, 1], 0));
     let with = |penalties| processed(Stage::penalties(penalties), history, row);
     assert_eq!(with(Penalties::new().repeat(2.0)), [1.0, -4.0, 1.0]);
@@ -140,7 +148,7 @@ fn s8_penalty_sums() {
 }
 
 #[test]
-fn s9_what_the_history_holds() {
+fn the_history_holds_committed_tokens_and_the_prompt_only_if_asked() {
     let mut counting = chain([Stage::penalties(Penalties::new().frequency(1.0))]);
     let token = counting.sample(&[BAN, BAN, BAN, BAN, 0.0]).unwrap();
     counting.commit(token);
@@ -155,7 +163,7 @@ fn s9_what_the_history_holds() {
 }
 
 #[test]
-fn s10_dry_on_a_long_loop() {
+fn dry_stays_finite_on_a_long_loop() {
     // Quadratic work would never get through the longer one. The benchmark has the times.
     for (length, multiplier) in [(10_000, 0.8), (10_000, 50.0), (500_000, 0.8)] {
         let tokens = vec![1; length];
@@ -165,7 +173,7 @@ fn s10_dry_on_a_long_loop() {
 }
 
 #[test]
-fn s11_seeds() {
+fn a_seed_gives_the_same_tokens_after_a_reset_or_a_clone() {
     fn step(chain: &mut Chain) -> TokenId {
         let token = chain.sample(real_row(2)).unwrap();
         chain.commit(token);

@@ -17,6 +17,7 @@ pub(super) enum Field<'a> {
     Ids(&'a mut Vec<TokenId>),
     Phrases(&'a mut Vec<Vec<TokenId>>),
     Biases(&'a mut Vec<(TokenId, f32)>),
+    PhraseBiases(&'a mut Vec<(Vec<TokenId>, f32)>),
 }
 
 impl Field<'_> {
@@ -30,7 +31,8 @@ impl Field<'_> {
             Self::Flag(slot) => **slot = if let Value::Flag(flag) = value { *flag } else { return None },
             Self::Ids(slot) => **slot = value.list(Value::whole)?,
             Self::Phrases(slot) => **slot = value.list(|phrase| phrase.list(Value::whole))?,
-            Self::Biases(slot) => **slot = value.list(Value::bias)?,
+            Self::Biases(slot) => **slot = value.list(|pair| pair.bias(Value::whole))?,
+            Self::PhraseBiases(slot) => **slot = value.list(|pair| pair.bias(|phrase| phrase.list(Value::whole)))?,
         }
         Some(())
     }
@@ -45,6 +47,7 @@ impl Field<'_> {
             Self::Ids(_) => "a list of token ids",
             Self::Phrases(_) => "a list of lists of token ids",
             Self::Biases(_) => "a list of [token id, value] pairs",
+            Self::PhraseBiases(_) => "a list of [list of token ids, value] pairs",
         }
     }
 }
@@ -59,6 +62,7 @@ impl Serialize for Field<'_> {
             Self::Ids(ids) => ids.serialize(serializer),
             Self::Phrases(phrases) => phrases.serialize(serializer),
             Self::Biases(bias) => serializer.collect_seq(bias.iter().map(|&(token, value)| (token, Real(value)))),
+            Self::PhraseBiases(bias) => serializer.collect_seq(bias.iter().map(|(ids, value)| (ids, Real(*value)))),
         }
     }
 }
@@ -105,10 +109,10 @@ impl Value {
         if let Self::List(items) = self { items.iter().map(item).collect() } else { None }
     }
 
-    fn bias(&self) -> Option<(TokenId, f32)> {
+    fn bias<T>(&self, read_target: impl Fn(&Self) -> Option<T>) -> Option<(T, f32)> {
         let Self::List(pair) = self else { return None };
-        let [token, value] = pair.as_slice() else { return None };
-        Some((token.whole()?, value.real()?))
+        let [target, value] = pair.as_slice() else { return None };
+        Some((read_target(target)?, value.real()?))
     }
 }
 

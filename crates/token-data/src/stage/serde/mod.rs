@@ -12,21 +12,28 @@ use crate::{Chain, Dry, Penalties};
 use field::{Field, Value};
 
 /// Each stage with its defaults, and the fields that have none.
-fn blanks() -> [(Stage, &'static [&'static str]); 20] {
+fn blanks() -> [(Stage, &'static [&'static str]); 28] {
     [
         (Stage::logit_bias([]), &["bias"]),
+        (Stage::sequence_bias([([], 0.0); 0]), &["bias"]),
         (Stage::penalties(Penalties::new()), &[]),
         (Stage::repetition_penalty(1.0), &["penalty"]),
+        (Stage::frequency_penalty(0.0), &["penalty"]),
+        (Stage::presence_penalty(0.0), &["penalty"]),
         (Stage::dry(Dry::new(0.0)), &["multiplier"]),
         (Stage::no_repeat_ngram(0), &["n"]),
         (Stage::bad_words([[]; 0], []), &["words"]),
         (Stage::min_new_tokens(0, []), &["n", "end_tokens"]),
+        (Stage::min_length(0, []), &["n", "end_tokens"]),
+        (Stage::suppress_tokens([]), &["tokens"]),
+        (Stage::begin_suppress_tokens([]), &["tokens"]),
         (Stage::top_k(0), &["k"]),
         (Stage::top_k_ties(0), &["k"]),
         (Stage::top_p(1.0), &["p"]),
         (Stage::min_p(0.0), &["p"]),
         (Stage::typical(1.0), &["p"]),
         (Stage::top_n_sigma(0.0), &["n"]),
+        (Stage::top_h(1.0), &["h"]),
         (Stage::epsilon_cutoff(0.0), &["epsilon"]),
         (Stage::eta_cutoff(0.0), &["epsilon"]),
         (Stage::xtc(0.0, 0.1), &["probability"]),
@@ -34,13 +41,15 @@ fn blanks() -> [(Stage, &'static [&'static str]); 20] {
         (Stage::temp_ext(1.0, 0.0, 1.0), &["t"]),
         (Stage::mirostat(5.0, 0.1, 100), &[]),
         (Stage::mirostat_v2(5.0, 0.1), &[]),
+        (Stage::adaptive_p(0.0, 0.9), &["target"]),
     ]
 }
 
 fn fields(kind: &mut Kind) -> Vec<(&'static str, Field<'_>)> {
-    use Field::{Biases, Count, CountOrOff, Flag, Ids, Phrases, Real, Window};
+    use Field::{Biases, Count, CountOrOff, Flag, Ids, PhraseBiases, Phrases, Real, Window};
     match kind {
         Kind::Edit(Rule::LogitBias { bias }) => vec![("bias", Biases(bias))],
+        Kind::Edit(Rule::SequenceBias { bias }) => vec![("bias", PhraseBiases(bias))],
         Kind::Edit(Rule::Penalties(Penalties { last_n, repeat, frequency, presence, count_prompt })) => vec![
             ("last_n", Window(last_n)),
             ("repeat", Real(repeat)),
@@ -48,7 +57,11 @@ fn fields(kind: &mut Kind) -> Vec<(&'static str, Field<'_>)> {
             ("presence", Real(presence)),
             ("count_prompt", Flag(count_prompt)),
         ],
-        Kind::Edit(Rule::RepetitionPenalty { penalty }) => vec![("penalty", Real(penalty))],
+        Kind::Edit(
+            Rule::RepetitionPenalty { penalty }
+            | Rule::FrequencyPenalty { penalty }
+            | Rule::PresencePenalty { penalty },
+        ) => vec![("penalty", Real(penalty))],
         Kind::Edit(Rule::Dry(Dry { multiplier, base, allowed_length, last_n, breakers })) => vec![
             ("multiplier", Real(multiplier)),
             ("base", Real(base)),
@@ -60,13 +73,19 @@ fn fields(kind: &mut Kind) -> Vec<(&'static str, Field<'_>)> {
         Kind::Edit(Rule::BadWords { words, end_tokens }) => {
             vec![("words", Phrases(words)), ("end_tokens", Ids(end_tokens))]
         }
-        Kind::Edit(Rule::MinNewTokens { n, end_tokens }) => vec![("n", Count(n)), ("end_tokens", Ids(end_tokens))],
+        Kind::Edit(Rule::MinLength { n, end_tokens } | Rule::MinNewTokens { n, end_tokens }) => {
+            vec![("n", Count(n)), ("end_tokens", Ids(end_tokens))]
+        }
+        Kind::Edit(Rule::SuppressTokens { tokens } | Rule::BeginSuppressTokens { tokens }) => {
+            vec![("tokens", Ids(tokens))]
+        }
         Kind::TopK { k } => vec![("k", CountOrOff(k))],
         Kind::TopKTies { k } => vec![("k", Count(k))],
         Kind::TopP { p, min_keep } | Kind::MinP { p, min_keep } | Kind::Typical { p, min_keep } => {
             vec![("p", Real(p)), ("min_keep", Count(min_keep))]
         }
         Kind::TopNSigma { n } => vec![("n", Real(n))],
+        Kind::TopH { h } => vec![("h", Real(h))],
         Kind::EpsilonCutoff { epsilon, min_keep } | Kind::EtaCutoff { epsilon, min_keep } => {
             vec![("epsilon", Real(epsilon)), ("min_keep", Count(min_keep))]
         }
@@ -79,7 +98,8 @@ fn fields(kind: &mut Kind) -> Vec<(&'static str, Field<'_>)> {
         }
         Kind::Mirostat { tau, eta, m } => vec![("tau", Real(tau)), ("eta", Real(eta)), ("m", Count(m))],
         Kind::MirostatV2 { tau, eta } => vec![("tau", Real(tau)), ("eta", Real(eta))],
-        Kind::Custom(_) => Vec::new(),
+        Kind::AdaptiveP { target, decay } => vec![("target", Real(target)), ("decay", Real(decay))],
+        Kind::Processor(_) | Kind::Custom(_) => Vec::new(),
     }
 }
 
@@ -120,7 +140,7 @@ impl<'de> Deserialize<'de> for Stage {
 impl Serialize for Stage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.check().map_err(S::Error::custom)?;
-        if let Kind::Custom(_) = self.kind {
+        if let Kind::Processor(_) | Kind::Custom(_) = self.kind {
             return Err(S::Error::custom(format_args!(
                 "stage `{}` is your own code and has no JSON form",
                 self.name()

@@ -10,11 +10,11 @@ use crate::{Error, Result, Row, TokenDataArray, TokenId};
 
 /// The buffers that take a row through the stages. They carry nothing from one row to the next.
 #[derive(Debug, Default)]
-pub(super) struct Scratch {
-    pub(super) candidates: TokenDataArray,
-    pub(super) edits: Edits,
-    pub(super) peaks: Peaks,
-    pub(super) copy: RowCopy,
+pub(crate) struct Scratch {
+    pub(crate) candidates: TokenDataArray,
+    pub(crate) edits: Edits,
+    pub(crate) peaks: Peaks,
+    pub(crate) copy: RowCopy,
     found: Vec<(TokenId, f32)>,
 }
 
@@ -26,7 +26,7 @@ impl Clone for Scratch {
 
 impl Scratch {
     /// Draws a token.
-    pub(super) fn sample(
+    pub(crate) fn sample(
         &mut self,
         steps: &mut [Kind],
         row: Row<'_>,
@@ -42,18 +42,15 @@ impl Scratch {
         Ok(self.candidates[plain::pick(self.candidates.iter().map(|candidate| candidate.p), rng.uniform())?].id)
     }
 
-    /// The tokens whose probability is above zero.
-    pub(super) fn survivors(
+    /// What `steps` leave of `row`. Tokens whose probability is zero may be missing.
+    pub(crate) fn survivors(
         &mut self,
         steps: &mut [Kind],
         row: Row<'_>,
         context: Context<'_>,
-    ) -> Result<impl Iterator<Item = (TokenId, f32)> + use<'_>> {
+    ) -> Result<&mut TokenDataArray> {
         self.run(steps, row, context, None)?;
-        self.candidates.softmax();
-        let mut survivors = self.candidates.iter().filter(|c| c.p > 0.0).map(|c| (c.id, c.p)).peekable();
-        survivors.peek().ok_or(Error::NothingToPick)?;
-        Ok(survivors)
+        Ok(&mut self.candidates)
     }
 
     /// Leaves the survivors in `candidates`, unless `rng` is given and a draw is kept without them.
@@ -64,7 +61,7 @@ impl Scratch {
         context: Context<'_>,
         rng: Option<&mut Rng>,
     ) -> Result<Proposal> {
-        let (row, done) = edited(row, steps, context, &mut self.edits, &mut self.copy);
+        let (row, done) = edited(row, steps, context, &mut self.edits, &mut self.copy)?;
         let steps = &mut steps[done..];
         if rng.is_some() && matches!(steps, [Kind::Temp { t: ..=0.0 }]) {
             return argmax(row).map(Proposal::Kept).ok_or(Error::NothingToPick);
@@ -80,7 +77,7 @@ impl Scratch {
             if let Proposal::Kept(_) = proposal {
                 return Ok(proposal);
             }
-            let shortlist = dense.shortlist(&steps[taken..], context.mu, &mut self.found, &mut self.candidates);
+            let shortlist = dense.shortlist(&steps[taken..], context.aim, &mut self.found, &mut self.candidates);
             start = shortlist.map(|shortlist| (taken + shortlist.done, shortlist.whole));
         }
         let (done, whole) = start.unwrap_or_else(|| {
@@ -100,18 +97,29 @@ fn edited<'a>(
     context: Context<'_>,
     edits: &mut Edits,
     copy: &'a mut RowCopy,
-) -> (&'a [f32], usize) {
+) -> Result<(&'a [f32], usize)> {
     let (mut untouched, mut done) = (row.as_slice(), 0);
     if untouched.is_none() {
         row.copy_into(copy);
     }
-    while let Some(Kind::Edit(rule)) = steps.get(done) {
-        let edits = edits.find(rule, context.history);
-        if !edits.is_empty() && untouched.take().is_some() {
-            row.copy_into(copy);
+    for step in steps {
+        match step {
+            Kind::Edit(rule) => {
+                let edits = edits.find(rule, context.history);
+                if !edits.is_empty() && untouched.take().is_some() {
+                    row.copy_into(copy);
+                }
+                edits.apply_to_row(copy.room(row.len()));
+            }
+            Kind::Processor(processor) => {
+                if untouched.take().is_some() {
+                    row.copy_into(copy);
+                }
+                processor.apply_to_row(context.history, copy.room(row.len()), &mut edits.row)?;
+            }
+            _ => break,
         }
-        edits.apply_to_row(copy.room(row.len()));
         done += 1;
     }
-    (untouched.unwrap_or_else(|| copy.room(row.len())), done)
+    Ok((untouched.unwrap_or_else(|| copy.room(row.len())), done))
 }

@@ -3,13 +3,13 @@ use crate::{History, TokenId};
 
 /// The latest tokens of a sequence: as many as the stages look back, so that a long run needs no more room.
 #[derive(Clone, Debug)]
-pub(super) struct Trail {
+pub(super) struct RecentTokens {
     tokens: Vec<TokenId>,
     prompt_len: usize,
     lookback: usize,
 }
 
-impl Trail {
+impl RecentTokens {
     pub(super) fn new(lookback: usize) -> Self {
         Self { tokens: Vec::new(), prompt_len: 0, lookback }
     }
