@@ -80,6 +80,11 @@ impl Verdict {
     pub fn tip(&self) -> usize {
         self.accepted.last().copied().unwrap_or(0)
     }
+
+    /// The token that has not been evaluated.
+    pub(crate) fn next_root(&self) -> TokenId {
+        self.tokens[self.accepted.len()]
+    }
 }
 
 /// Checks drafts against the target model's answers. Reuse it, and it allocates nothing once warm.
@@ -95,6 +100,11 @@ impl Verifier {
     /// A verifier with no storage yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The outcome of the last check.
+    pub(crate) fn verdict(&self) -> &Verdict {
+        &self.verdict
     }
 
     /// Accepts the guesses that `target` itself picks. There is one row for the root, then one per guess.

@@ -2,7 +2,14 @@
 
 use std::collections::HashMap;
 
-use decode_core::{Limits, Model, Node, NodeId, NodeTable, Result, Rows, TokenId};
+use decode_core::{Limits, Model, Node, NodeId, NodeTable, Result, Rows, Scope, TokenId};
+
+/// A drafter, as the cache knows it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct User {
+    pub(super) id: u64,
+    pub(super) scope: Scope,
+}
 
 pub(super) struct SharedCache<M> {
     model: M,
@@ -14,8 +21,8 @@ pub(super) struct SharedCache<M> {
 
 impl<M> SharedCache<M> {
     /// Lets a drafter's nodes go. They stay until the next draft, which may share their prefix.
-    pub(super) fn leave(&mut self, drafter: u64) {
-        self.tips.remove(&drafter);
+    pub(super) fn leave(&mut self, user: User) {
+        self.tips.remove(&user.id);
     }
 }
 
@@ -33,33 +40,34 @@ impl<M: Model> SharedCache<M> {
 
     /// Drops the drafter's stale guesses, and evaluates what is missing of `context` but for its last few tokens.
     /// Returns those as nodes, the last of which asks for a row. `spare` more nodes will then fit.
-    pub(super) fn catch_up(&mut self, drafter: u64, context: &[TokenId], spare: usize) -> Result<Vec<Node>> {
+    pub(super) fn catch_up(&mut self, user: User, context: &[TokenId], spare: usize) -> Result<Vec<Node>> {
         // The target's rows may be wider than ours. Any stand-in will do, as a draft cannot change the output.
         let known = |&token: &TokenId| if (token as usize) < self.limits.vocab_size { token } else { 0 };
         let context: Vec<_> = context.iter().map(known).collect();
-        let (tip, cached) =
-            self.held.longest_prefix(&context[..context.len() - 1]).map_or((None, 0), |(id, n)| (Some(id), n));
-        self.tips.insert(drafter, tip.into_iter().collect());
+        let held = self.held.longest_prefix_in(user.scope, &context[..context.len() - 1]);
+        let (tip, cached) = held.map_or((None, 0), |(id, len)| (Some(id), len));
+        self.tips.insert(user.id, tip.into_iter().collect());
         self.retain()?;
         let needed = self.held.len().saturating_add(context.len() - cached + spare);
         if needed > self.limits.capacity || self.held.leaves().len() + spare > self.limits.tips {
-            self.tips.iter_mut().filter(|(other, _)| **other != drafter).for_each(|(_, tips)| tips.clear());
+            self.tips.iter_mut().filter(|(other, _)| **other != user.id).for_each(|(_, tips)| tips.clear());
             self.retain()?;
         }
         let mut nodes = Node::chain(&context[cached..], tip);
+        nodes[0] = nodes[0].with_scope(user.scope);
         while nodes.len() > self.limits.nodes_per_call.max(1) {
             let rest = nodes.split_off(self.limits.nodes_per_call.max(1));
-            self.extend(drafter, &std::mem::replace(&mut nodes, rest))?;
+            self.extend(user, &std::mem::replace(&mut nodes, rest))?;
         }
         Ok(nodes)
     }
 
-    pub(super) fn extend(&mut self, drafter: u64, nodes: &[Node]) -> Result<&mut dyn Rows> {
+    pub(super) fn extend(&mut self, user: User, nodes: &[Node]) -> Result<&mut dyn Rows> {
         self.held.extend(nodes)?;
         match self.model.extend(nodes) {
             Ok(rows) => {
                 let tips = nodes.iter().filter(|node| node.wants_row()).chain(nodes.last());
-                self.tips.entry(drafter).or_default().extend(tips.map(Node::id));
+                self.tips.entry(user.id).or_default().extend(tips.map(Node::id));
                 Ok(rows)
             }
             Err(error) => {

@@ -1,16 +1,19 @@
 //! Grows a draft tree, one pass of the draft model at a time.
 
-use std::time::Instant;
-
 use decode_core::row::Peaks;
-use decode_core::{Draft, DraftLimits, Model, Node, NodeId, Result, Span, TokenId};
+use decode_core::{Draft, DraftLimits, Model, Node, NodeId, Result, Span, Stopwatch, TokenId};
 
 use super::Shared;
+use super::cache::User;
 use crate::select::Selection;
 use crate::sizing::Calibration;
 
-/// The most nodes that one pass expands, and the most guesses below each.
+// `cargo xtask bench draft-model` measures what these constants are worth.
+/// The most nodes that one pass expands. On a CPU, this many rows cost little more than one.
 const WIDTH: usize = 4;
+/// How much each of those nodes counts, best first. A weak node's children are mostly too weak to be evaluated.
+const FRONTIER_SHARES: [f32; WIDTH] = [1.0, 0.5, 0.5, 0.5];
+/// The most guesses below a node. Further ones are too unlikely to be evaluated.
 const BRANCHES: usize = 5;
 /// The candidates whose softmax stands for the row's.
 const CANDIDATES: usize = 16;
@@ -18,6 +21,15 @@ const CANDIDATES: usize = 16;
 const SHARPNESS: f32 = 1.5;
 /// While drafting does not pay, one step in this many still drafts, to see whether that has changed.
 const PROBE_EVERY: usize = 32;
+/// What evaluating a guess costs, in tokens, as a multiple of the least score. A sizer asks for half of that cost.
+const GUESS_COST_PER_MIN_SCORE: f32 = 2.0;
+/// The coverage that is assumed at first: hopeful enough for drafting to start.
+const FIRST_COVERAGE: f32 = 0.7;
+/// The weights of the newest outcome in the running averages. Hits are noisier than times, and so need more of them.
+const RECENT_COVERAGE: f32 = 0.05;
+const RECENT_PASS: f64 = 0.1;
+/// A pass counts as at most this many usual ones, since the process may have been descheduled.
+const SLOWEST_PASS: f64 = 2.0;
 
 /// What all requests have learned about the draft model.
 #[derive(Debug)]
@@ -30,7 +42,7 @@ pub(super) struct Experience {
 
 impl Default for Experience {
     fn default() -> Self {
-        Self { calibration: Calibration::default(), pass_seconds: None, coverage: 0.7 }
+        Self { calibration: Calibration::default(), pass_seconds: None, coverage: FIRST_COVERAGE }
     }
 }
 
@@ -38,12 +50,12 @@ impl Experience {
     /// Whether a pass that expands nodes with this total chance of being reached saves more time than it takes.
     fn pays(&self, reach: f32, limits: DraftLimits) -> bool {
         let (Some(worth), Some(seconds)) = (limits.token_worth, self.pass_seconds) else { return true };
-        f64::from(reach * self.coverage - 2.0 * limits.min_score) * worth.as_secs_f64() > seconds
+        f64::from(reach * self.coverage - GUESS_COST_PER_MIN_SCORE * limits.min_score) * worth.as_secs_f64() > seconds
     }
 
     fn time_pass(&mut self, seconds: f64) {
         let average = self.pass_seconds.get_or_insert(seconds);
-        *average += 0.1 * (seconds.min(2.0 * *average) - *average);
+        *average += RECENT_PASS * (seconds.min(SLOWEST_PASS * *average) - *average);
     }
 }
 
@@ -65,7 +77,7 @@ impl Growth {
     pub(super) fn draft<M: Model>(
         &mut self,
         Shared { cache, experience, vocab_size, .. }: &mut Shared<M>,
-        drafter: u64,
+        user: User,
         context: &[TokenId],
         limits: DraftLimits,
         draft: &mut Draft,
@@ -85,12 +97,12 @@ impl Growth {
 
         self.tree.reset(context[context.len() - 1]);
         self.claims = vec![1.0];
-        let mut nodes = cache.catch_up(drafter, context, width * limits.depth)?;
+        let mut nodes = cache.catch_up(user, context, width * limits.depth)?;
         self.evaluated = vec![nodes.last().map(Node::id)];
         let mut frontier = vec![0];
         while !frontier.is_empty() {
-            let (began, first_new) = (Instant::now(), self.tree.tree().len());
-            let rows = cache.extend(drafter, &nodes)?;
+            let (began, first_new) = (Stopwatch::start(), self.tree.tree().len());
+            let rows = cache.extend(user, &nodes)?;
             for (index, &parent) in frontier.iter().enumerate() {
                 let row = rows.row(index)?;
                 self.expand(parent, &row[..row.len().min(*vocab_size)], branches, &experience.calibration)?;
@@ -109,8 +121,9 @@ impl Growth {
     fn learn(&mut self, experience: &mut Experience, context: &[TokenId]) {
         let followed = context.get(self.context..).unwrap_or_default();
         if let Some(&next) = followed.first().filter(|_| self.tree.guesses() > 0) {
-            experience.calibration.observe(&self.tree, |node| self.claims[node], followed);
-            experience.coverage += 0.05 * (f32::from(self.tree.tree().child(0, next).is_some()) - experience.coverage);
+            experience.calibration.observe(&self.tree, 0, |node| self.claims[node], followed);
+            let covered = self.tree.tree().child(0, next).is_some();
+            experience.coverage += RECENT_COVERAGE * (f32::from(covered) - experience.coverage);
         }
         self.context = context.len();
         self.tree.reset(0);
@@ -139,12 +152,12 @@ impl Growth {
         experience: &Experience,
     ) -> Vec<usize> {
         let (tree, scores) = (self.tree.tree(), self.tree.scores());
-        let promising = |&node: &usize| tree.depth(node) < limits.depth && scores[node] >= 2.0 * limits.min_score;
+        let guess_cost = GUESS_COST_PER_MIN_SCORE * limits.min_score;
+        let promising = |&node: &usize| tree.depth(node) < limits.depth && scores[node] >= guess_cost;
         let mut frontier: Vec<_> = (first_new..tree.len()).filter(promising).collect();
         frontier.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         frontier.truncate(width);
-        // A weak node's children are mostly too weak to be evaluated, so only the best node counts in full.
-        let reach = frontier.iter().zip([1.0, 0.5, 0.5, 0.5]).map(|(&node, share)| scores[node] * share).sum();
+        let reach = frontier.iter().zip(FRONTIER_SHARES).map(|(&node, share)| scores[node] * share).sum();
         if experience.pays(reach, limits) { frontier } else { Vec::new() }
     }
 

@@ -4,9 +4,9 @@ mod grow;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use cache::SharedCache;
+use cache::{SharedCache, User};
 use decode_core::{
-    Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, TokenId, Vocabulary,
+    Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, Scope, TokenId, Vocabulary,
 };
 use grow::{Experience, Growth};
 
@@ -14,7 +14,10 @@ use crate::{Error, SampledChain, lock};
 
 /// A smaller model that guesses for a larger one. Clones share the model, and each request takes a
 /// [`drafter`](Self::drafter) of its own.
-pub struct DraftModel<M>(Arc<Mutex<Shared<M>>>);
+pub struct DraftModel<M> {
+    shared: Arc<Mutex<Shared<M>>>,
+    scope: Scope,
+}
 
 struct Shared<M> {
     cache: SharedCache<M>,
@@ -34,14 +37,22 @@ impl<M: Model> DraftModel<M> {
         }
         let cache = SharedCache::new(model);
         let vocab_size = shared.min(cache.limits.vocab_size);
-        Ok(Self(Arc::new(Mutex::new(Shared { cache, experience: Experience::default(), vocab_size, drafters: 0 }))))
+        let shared = Shared { cache, experience: Experience::default(), vocab_size, drafters: 0 };
+        Ok(Self { shared: Arc::new(Mutex::new(shared)), scope: Scope::default() })
+    }
+
+    /// A handle to the same model, whose drafters share a cached prefix only with those of the same `scope`.
+    #[must_use]
+    pub fn scope(&self, scope: Scope) -> Self {
+        Self { shared: Arc::clone(&self.shared), scope }
     }
 
     /// A drafter for one request at a time.
     pub fn drafter(&self) -> ModelDrafter<M> {
-        let mut shared = lock(&self.0);
+        let mut shared = lock(&self.shared);
         shared.drafters += 1;
-        ModelDrafter { model: self.clone(), id: shared.drafters, growth: Growth::default() }
+        let user = User { id: shared.drafters, scope: self.scope };
+        ModelDrafter { model: self.clone(), user, growth: Growth::default() }
     }
 }
 
@@ -52,7 +63,7 @@ impl<M: Model> DraftModel<M> {
 /// drafts nothing.
 pub struct ModelDrafter<M> {
     model: DraftModel<M>,
-    id: u64,
+    user: User,
     growth: Growth,
 }
 
@@ -63,7 +74,21 @@ impl<M: Model> Drafter for ModelDrafter<M> {
     }
 
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
-        self.growth.draft(&mut lock(&self.model.0), self.id, history.tokens(), limits, draft)
+        self.growth.draft(&mut lock(&self.model.shared), self.user, history.tokens(), limits, draft)
+    }
+
+    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        let trunk = draft.tree().tokens().get(1..).unwrap_or_default();
+        let (context, base) = ([history.tokens(), trunk].concat(), trunk.len());
+        let mut below = Draft::default();
+        self.growth.draft(&mut lock(&self.model.shared), self.user, &context, limits, &mut below)?;
+        let tree = below.tree();
+        for node in 0..tree.len() {
+            if let Some(parent) = tree.parent(node) {
+                draft.push(tree.tokens()[node], base + parent, below.scores()[node])?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -78,7 +103,7 @@ impl<M: Model> ModelDrafter<M> {
         rng: &mut Rng,
         chain: &mut SampledChain,
     ) -> Result<()> {
-        let shared = &mut *lock(&self.model.0);
+        let shared = &mut *lock(&self.model.shared);
         let (cache, vocab_size) = (&mut shared.cache, vocab_size.min(shared.vocab_size));
         let len = len.min(cache.room(history.tokens().len()));
         sampler.start(history.prompt());
@@ -86,13 +111,13 @@ impl<M: Model> ModelDrafter<M> {
         let mut nodes = Vec::new();
         chain.draw(len, rng, |guesses, distribution| {
             nodes = match guesses.last() {
-                None => cache.catch_up(self.id, history.tokens(), len)?,
+                None => cache.catch_up(self.user, history.tokens(), len)?,
                 Some(&guess) => {
                     sampler.commit(guess);
                     vec![Node::new(guess, nodes.last().map(Node::id))]
                 }
             };
-            let row = cache.extend(self.id, &nodes)?.row(0)?;
+            let row = cache.extend(self.user, &nodes)?.row(0)?;
             sampler.distribution(Logits::new(&row[..vocab_size.min(row.len())]), distribution)
         })
     }
@@ -100,13 +125,13 @@ impl<M: Model> ModelDrafter<M> {
 
 impl<M> Drop for ModelDrafter<M> {
     fn drop(&mut self) {
-        lock(&self.model.0).cache.leave(self.id);
+        lock(&self.model.shared).cache.leave(self.user);
     }
 }
 
 impl<M> Clone for DraftModel<M> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self { shared: Arc::clone(&self.shared), scope: self.scope }
     }
 }
 
@@ -118,6 +143,6 @@ impl<M> fmt::Debug for DraftModel<M> {
 
 impl<M> fmt::Debug for ModelDrafter<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ModelDrafter").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("ModelDrafter").field("id", &self.user.id).finish_non_exhaustive()
     }
 }

@@ -2,7 +2,10 @@ use std::fmt;
 
 use super::{Costs, Error};
 
+/// The rates that Dynamo assumes.
 const DEFAULT: &str = "0.85,0.3,0,0,0";
+/// The most of a bad rate that an error quotes.
+const QUOTED_CHARS: usize = 40;
 
 /// For each position of a draft, the chance that it is accepted given that those before it were.
 ///
@@ -43,7 +46,8 @@ impl AcceptRates {
         }
         let mut rates = vec![0.0; nextn];
         for (index, (rate, shown)) in items.enumerate() {
-            let bad = || Error::Rate { position: index + 1, text: shown.to_string().chars().take(40).collect() };
+            let bad =
+                || Error::Rate { position: index + 1, text: shown.to_string().chars().take(QUOTED_CHARS).collect() };
             let rate = rate.filter(|rate| (0.0..=1.0).contains(rate)).ok_or_else(bad)?;
             if let Some(kept) = rates.get_mut(index) {
                 *kept = rate.abs();

@@ -1,13 +1,15 @@
 use decode_core::{Draft, TokenId};
 
-/// The upper edges of the bins of claimed chances.
+/// The upper edges of the bins of claimed chances. They are closest at the two ends, where most claims fall.
 const EDGES: [f32; 8] = [0.05, 0.12, 0.25, 0.45, 0.65, 0.85, 0.95, f32::INFINITY];
-/// What is left of a bin's evidence after each new outcome.
+/// What is left of a bin's evidence after each new outcome. A drafter is judged by its last hundred or so.
 const MEMORY: f32 = 0.99;
-/// The expected hits that the drafter's own word is worth.
+/// The expected hits that the drafter's own word is worth, so that a few early misses do not silence it.
 const PRIOR: f32 = 3.0;
 /// A claim of zero counts as this, so that evidence can still raise it.
 const FLOOR: f32 = 0.01;
+/// No guess is certain, so a long chain always promises a little less with each token.
+const CEILING: f32 = 0.999;
 
 /// How the chances that a drafter claims compare with what happens. Each is for one guess, given its parent.
 #[derive(Clone, Debug, Default)]
@@ -20,13 +22,13 @@ impl Calibration {
     pub(crate) fn chance(&self, claim: f32) -> f32 {
         let claim = sane(claim);
         let (claimed, hits) = self.bins[bin(claim)];
-        (claim * (hits + PRIOR) / (claimed + PRIOR)).min(0.999)
+        (claim * (hits + PRIOR) / (claimed + PRIOR)).min(CEILING)
     }
 
-    /// Learns from every guess whose parent came true, evaluated or not: the `tokens` that followed the root show it.
+    /// Learns from every guess whose parent came true, evaluated or not: the `tokens` that followed node `from` show it.
     /// So a drafter that is not trusted at all is still seen to recover, at no cost.
-    pub(crate) fn observe(&mut self, draft: &Draft, claim: impl Fn(usize) -> f32, tokens: &[TokenId]) {
-        let (tree, mut node) = (draft.tree(), 0);
+    pub(crate) fn observe(&mut self, draft: &Draft, from: usize, claim: impl Fn(usize) -> f32, tokens: &[TokenId]) {
+        let (tree, mut node) = (draft.tree(), from);
         for &token in tokens {
             for child in tree.children(node) {
                 let claim = sane(claim(child));

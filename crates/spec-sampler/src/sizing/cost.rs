@@ -4,11 +4,28 @@
 //! context grows and the machine's load changes, so a slow spell is not blamed on the size that was tried during it.
 //! Neighbouring sizes are correlated, so one timing informs them all, yet the curve is free to have steps.
 
-const SIZES: [usize; 30] =
-    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 28, 32, 40, 48, 64, 96, 128, 192, 256];
+/// The sizes that are tracked; those between are interpolated. Small ones are dense, since a CPU kernel's steps lie
+/// there. Past the last, any machine is bound by arithmetic, and time is in proportion to size.
+const SIZES: [usize; 44] = [
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 28, 32, 40, 48, 56, 64, 80, 96, 112,
+    128, 160, 192, 224, 256, 320, 384, 512, 768, 1024, 1536, 2048, 4096, 8192,
+];
 const COUNT: usize = SIZES.len();
 
-/// The variance of one timing.
+/// The first guess at each further node's cost, as a share of a call with one. It lies between a CPU's and a GPU's.
+const FIRST_NODE_COST: f64 = 0.08;
+/// Past this many nodes the first guess is a power law, so that a curve which is found to be flat is expected to stay
+/// so. With a cost for each node, large sizes would look too dear ever to be tried.
+const FEW_NODES: usize = 8;
+const FIRST_EXPONENT: f64 = 0.5;
+/// How wrong that guess may be, as variances. The curve is a power law of unknown exponent, with a random walk around
+/// it, a quirk of each size, and a level.
+const EXPONENT_DOUBT: f64 = 0.1;
+const WALK_DOUBT: f64 = 0.04;
+const QUIRK_DOUBT: f64 = 0.004;
+const LEVEL_DOUBT: f64 = 1.0;
+
+/// The variance of one timing. Calls of one size differ by about 6% on a shared machine.
 const NOISE: f64 = 0.06 * 0.06;
 /// The variance that the level gains from call to call.
 const DRIFT: f64 = 0.025 * 0.025;
@@ -40,19 +57,11 @@ impl CostCurve {
         let shape_prior = SIZES.map(|a| {
             SIZES.map(|b| {
                 let (x, y) = ((a as f64).ln(), (b as f64).ln());
-                // A power law of unknown exponent, a random walk around it, and a quirk of each size.
-                0.1 * x * y + 0.04 * x.min(y) + if a == b { 0.004 } else { 0.0 }
+                EXPONENT_DOUBT * x * y + WALK_DOUBT * x.min(y) + if a == b { QUIRK_DOUBT } else { 0.0 }
             })
         });
-        let covariance = shape_prior.map(|row| row.map(|entry| entry + 1.0));
-        Self {
-            mean: SIZES.map(|size| (1.0 + 0.08 * (size - 1) as f64).ln()),
-            covariance,
-            shape_prior,
-            last: None,
-            calls: 0,
-            suspect: [None; COUNT],
-        }
+        let covariance = shape_prior.map(|row| row.map(|entry| entry + LEVEL_DOUBT));
+        Self { mean: SIZES.map(first_guess), covariance, shape_prior, last: None, calls: 0, suspect: [None; COUNT] }
     }
 
     pub(super) fn is_timed(&self) -> bool {
@@ -60,7 +69,7 @@ impl CostCurve {
     }
 
     pub(super) fn observe(&mut self, nodes: usize, seconds: f64) {
-        if nodes == 0 || nodes > SIZES[COUNT - 1] || seconds <= 0.0 {
+        if nodes == 0 || seconds <= 0.0 {
             return;
         }
         self.calls += 1;
@@ -104,6 +113,12 @@ impl CostCurve {
     fn log_seconds(&self, nodes: usize) -> f64 {
         interpolate(&self.mean, nodes) + (nodes as f64 / SIZES[COUNT - 1] as f64).max(1.0).ln()
     }
+}
+
+/// The logarithm of a call's time, in calls of one node, before any is timed.
+fn first_guess(nodes: usize) -> f64 {
+    let few = nodes.min(FEW_NODES) as f64;
+    (1.0 + FIRST_NODE_COST * (few - 1.0)).ln() + FIRST_EXPONENT * (nodes as f64 / few).ln()
 }
 
 /// The first size that is at least `nodes`, or else the last.

@@ -1,49 +1,39 @@
+//! How many guesses a step should evaluate.
+//!
+//! The constants here and in the two submodules are checked by the tests `sizing` and `world`, which run the sizer on
+//! made-up machines and compare it with the best fixed size. `cargo xtask bench engine` measures them on a real one.
+
 mod calibration;
 mod cost;
+mod state;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use calibration::Calibration;
-use cost::CostCurve;
-use decode_core::{Draft, DraftLimits, Result, TokenId};
+use decode_core::{Draft, DraftLimits, Result, Step, TokenId};
+use state::{Bounds, State};
 
 use crate::error::check_size;
-use crate::select::Selection;
-use crate::{Error, lock};
+use crate::{Error, MAX_DRAFT_SIZE, lock};
 
-/// The most guesses in an adaptive draft.
-const ADAPTIVE_NODES: usize = 31;
-/// After this many drafts in a row, one that promises little is left out, to time a plain step again. Some models
-/// have a much faster path for a single token, which no timing of a draft would hint at.
-const PLAIN_EVERY: usize = 24;
-/// The weight of the newest step in the running averages.
-const RECENT: f64 = 0.05;
+/// Small enough for a machine whose cost is flat to take over 100 guesses, yet noise cannot make a guess look free.
+const DEFAULT_LEAST_NODE_COST: f64 = 0.0005;
 
 /// Decides how many of a drafter's guesses to evaluate.
 ///
 /// The adaptive form takes the n best that maximise (1 + their chances) / (the time of a step with n guesses). It
-/// learns both from what you tell it, and reads no clock. Clones share what they learn, so make one per model and
-/// drafter, and give each request a clone.
+/// learns both from what you tell it, and reads no clock. It asks the drafter for more while it takes all that it is
+/// offered, so it settles at a few guesses on a CPU and at a hundred where rows are nearly free. Clones share what they
+/// learn, so make one per model and drafter, and give each request a clone.
 ///
 /// A step is [`limits`](Self::limits), your drafter, [`trim`](Self::trim), your model, and then
 /// [`observe_call`](Self::observe_call) and [`observe_draft`](Self::observe_draft).
 #[derive(Clone, Debug)]
 pub struct DraftSizer {
     fixed: Option<usize>,
+    bounds: Bounds,
     state: Arc<Mutex<State>>,
-}
-
-#[derive(Debug)]
-struct State {
-    costs: CostCurve,
-    calibration: Calibration,
-    selection: Selection,
-    drafts_in_a_row: usize,
-    /// Running averages for one request's step.
-    tokens: f64,
-    draft_seconds: f64,
-    nodes: f64,
 }
 
 impl Default for DraftSizer {
@@ -55,16 +45,8 @@ impl Default for DraftSizer {
 impl DraftSizer {
     /// Spends nodes only where they pay. This is the default.
     pub fn adaptive() -> Self {
-        let state = State {
-            costs: CostCurve::new(),
-            calibration: Calibration::default(),
-            selection: Selection::default(),
-            drafts_in_a_row: PLAIN_EVERY,
-            tokens: 1.0,
-            draft_seconds: 0.0,
-            nodes: 1.0,
-        };
-        Self { fixed: None, state: Arc::new(Mutex::new(state)) }
+        let bounds = Bounds { max_size: MAX_DRAFT_SIZE, least_node_cost: DEFAULT_LEAST_NODE_COST };
+        Self { fixed: None, bounds, state: Arc::new(Mutex::new(State::new())) }
     }
 
     /// Always takes the drafter's `size` best guesses, or all if it has fewer.
@@ -72,90 +54,82 @@ impl DraftSizer {
         Ok(Self { fixed: Some(check_size(size)?), ..Self::adaptive() })
     }
 
+    /// Never takes more than `size` guesses. The default is [`MAX_DRAFT_SIZE`].
+    pub fn max_size(mut self, size: usize) -> Result<Self, Error> {
+        self.bounds.max_size = check_size(size)?;
+        self.fixed = self.fixed.map(|fixed| fixed.min(size));
+        Ok(self)
+    }
+
+    /// Has an adaptive sizer charge each guess at least this share of a plain step, whatever the timings say. The
+    /// default is 0.0005. Raise it where rows cost something that their time does not show, such as energy.
+    pub fn least_node_cost(mut self, share: f64) -> Result<Self, Error> {
+        if !(0.0..f64::INFINITY).contains(&share) {
+            return Err(Error::Cost { name: "least node", value: share });
+        }
+        self.bounds.least_node_cost = share;
+        Ok(self)
+    }
+
     /// What to ask the drafter for, when each call to the model serves this many `requests`.
     pub fn limits(&self, requests: usize) -> DraftLimits {
-        if let Some(size) = self.fixed {
-            return DraftLimits::new(size);
-        }
-        let (state, requests) = (lock(&self.state), requests.max(1));
-        let seconds = |nodes: f64| state.costs.seconds((nodes * requests as f64).round() as usize) / requests as f64;
-        let token_worth = (seconds(state.nodes) + state.draft_seconds) / state.tokens;
-        // Half of what an early guess must promise: its score may be too modest, and only trying shows that.
-        let min_score = (seconds(5.0) - seconds(1.0)) / 4.0 / token_worth / 2.0;
-        let limits = DraftLimits::new(ADAPTIVE_NODES).min_score(min_score.clamp(0.02, 0.2) as f32);
-        match Duration::try_from_secs_f64(token_worth) {
-            Ok(worth) if state.costs.is_timed() => limits.token_worth(worth),
-            _ => limits,
+        match self.fixed {
+            Some(size) => DraftLimits::new(size),
+            None => lock(&self.state).limits(self.bounds, requests.max(1)),
         }
     }
 
     /// Makes `out` the part of `draft` that is worth evaluating and within `limits`, best nodes first.
     pub fn trim(&self, draft: &Draft, limits: DraftLimits, requests: usize, out: &mut Draft) -> Result<()> {
-        self.choose(draft, limits, requests, out, |calibration, node| {
-            calibration.chance(calibration::claim(draft, node))
-        })
+        self.trim_below(draft, 0, limits, requests, out)
     }
 
-    /// Like `trim`, for a draft that is sure to be accepted.
-    pub(crate) fn trim_certain(
-        &self,
-        draft: &Draft,
-        limits: DraftLimits,
-        requests: usize,
-        out: &mut Draft,
-    ) -> Result<()> {
-        self.choose(draft, limits, requests, out, |_, _| 1.0)
-    }
-
-    /// Learns that a call with this many `nodes`, of all its requests together, took `time`. Leave out prompts.
+    /// Learns that a call with this many `nodes`, of all its requests together, took `time`. Report each call once,
+    /// and leave out those with prompts.
     pub fn observe_call(&self, nodes: usize, time: Duration) {
         lock(&self.state).costs.observe(nodes, time.as_secs_f64());
     }
 
     /// Learns from the untrimmed `draft`, the `time` that drafting took, and the `tokens` that the step then made.
     pub fn observe_draft(&self, draft: &Draft, time: Duration, tokens: &[TokenId]) {
-        let mut state = lock(&self.state);
-        state.calibration.observe(draft, |node| calibration::claim(draft, node), tokens);
-        state.tokens += RECENT * (tokens.len().max(1) as f64 - state.tokens);
-        // A draft model's first draft includes the whole prompt, which says nothing of the next.
-        let seconds = time.as_secs_f64().min(2.0 * state.costs.seconds(1));
-        state.draft_seconds += RECENT * (seconds - state.draft_seconds);
+        self.observe_guesses(draft, 0, time, tokens);
     }
 
-    fn choose(
+    /// Like `trim`, for a draft whose first `trunk` guesses are a chain that is sure to be accepted.
+    pub(crate) fn trim_below(
         &self,
         draft: &Draft,
+        trunk: usize,
         limits: DraftLimits,
         requests: usize,
         out: &mut Draft,
-        chance: impl Fn(&Calibration, usize) -> f32,
     ) -> Result<()> {
-        let State { costs, calibration, selection, drafts_in_a_row, draft_seconds, nodes, .. } =
-            &mut *lock(&self.state);
-        if let Some(size) = self.fixed {
-            selection.rank_by_score(draft, limits.min_score(0.0));
-            return selection.copy(draft, size, out);
-        }
-        selection.rank(draft, limits.min_score(0.0), |node, parent| parent * chance(calibration, node));
-        // The other requests are taken to choose as this one does.
-        let requests = requests.max(1);
-        let drafting = if costs.is_timed() { *draft_seconds * requests as f64 } else { 0.0 };
-        let plain = costs.hopeful_seconds(requests);
-        let (mut tokens, mut best) = (1.0, (0, 1.0 / (plain + drafting)));
-        for (count, chance) in (1..).zip(selection.chances()) {
-            tokens += f64::from(chance);
-            // No node is free, whatever noise suggests. Cost rises in steps, so every count is tried.
-            let least = plain * (1.0 + 0.004 * count as f64);
-            let seconds = costs.hopeful_seconds(requests * (count + 1)).max(least);
-            if tokens / (seconds + drafting) > best.1 {
-                best = (count, tokens / (seconds + drafting));
+        let (mut state, limits) = (lock(&self.state), limits.min_score(0.0));
+        let size = match self.fixed {
+            Some(size) => {
+                state.selection.rank_by_score(draft, limits);
+                size
             }
+            None => {
+                state.rank(draft, trunk, limits);
+                state.choose_size(self.bounds, requests.max(1))
+            }
+        };
+        state.selection.copy(draft, size, out)
+    }
+
+    /// Like `observe_draft`, for such a draft.
+    pub(crate) fn observe_guesses(&self, draft: &Draft, trunk: usize, time: Duration, tokens: &[TokenId]) {
+        lock(&self.state).observe_guesses(draft, trunk, time, tokens);
+    }
+
+    /// Like `observe_call`, for any of the requests that shared the call. Only the first counts, or else one slow call
+    /// would confirm itself. A prompt's nodes cost less than guesses, so a call with any says nothing of drafts.
+    pub(crate) fn observe_step(&self, step: &Step<'_>) {
+        let mut state = lock(&self.state);
+        if step.prompt_nodes == 0 && state.last_call != Some(step.call) {
+            state.last_call = Some(step.call);
+            state.costs.observe(step.model_nodes, step.model_time.as_secs_f64());
         }
-        if *drafts_in_a_row >= PLAIN_EVERY * requests && selection.chances().take(best.0).sum::<f32>() < 1.0 {
-            best.0 = 0;
-        }
-        *drafts_in_a_row = if best.0 == 0 { 0 } else { *drafts_in_a_row + 1 };
-        *nodes += RECENT * ((best.0 + 1) as f64 - *nodes);
-        selection.copy(draft, best.0, out)
     }
 }

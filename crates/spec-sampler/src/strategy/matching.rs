@@ -1,8 +1,8 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use decode_core::{
-    Draft, DraftLimits, Drafter, Node, NodeId, Output, Plain, Result, Sequence, Start, Step, Strategy, TokenId,
-    Verified,
+    Draft, DraftLimits, Drafter, Error, Node, NodeId, Output, Plain, Result, Sequence, Start, Step, Stopwatch,
+    Strategy, TokenId, Verified,
 };
 
 use super::Run;
@@ -11,23 +11,36 @@ use crate::{DraftSizer, Target, Verifier};
 
 /// Makes the tokens that a [`Plain`] would, in fewer calls to the model, by evaluating a drafter's guesses with each.
 ///
-/// Tokens that the constraint forces are used as the draft when there are any.
+/// Tokens that the constraint forces are the trunk of a draft, and the drafter's guesses go on below them.
 #[derive(Debug)]
 pub struct Speculative<D> {
     run: Run,
     drafter: D,
+    /// Whether the drafter has been started on this sequence, and has yet to be told its end.
+    drafter_is_open: bool,
+    /// What went wrong in `cancel`, which has no way to say so.
+    cancel_error: Option<Error>,
     sizer: DraftSizer,
     branching: usize,
     verifier: Verifier,
     selection: Selection,
-    /// What the drafter offered, and how long it took, if it was asked.
+    forced: Vec<TokenId>,
+    /// The forced tokens and the drafter's guesses.
     offer: Draft,
-    draft_time: Option<Duration>,
-    /// The offer or the forced tokens, less what cannot be accepted.
+    /// The offer, less what cannot be accepted.
     usable: Draft,
     /// The part of that which is being evaluated.
     draft: Draft,
-    forced: Vec<TokenId>,
+    source: Source,
+}
+
+/// Where the draft that is being evaluated came from.
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    /// The drafter had no part in it: it is the root alone, or forced tokens alone.
+    NoGuesses,
+    /// The drafter took `time` over it, and its first `trunk` nodes below the root are forced.
+    Drafter { time: Duration, trunk: usize },
 }
 
 impl<D: Drafter> Speculative<D> {
@@ -36,15 +49,17 @@ impl<D: Drafter> Speculative<D> {
         Self {
             run: Run::new(plain),
             drafter,
+            drafter_is_open: false,
+            cancel_error: None,
             sizer: DraftSizer::adaptive(),
             branching: usize::MAX,
             verifier: Verifier::new(),
             selection: Selection::default(),
+            forced: Vec::new(),
             offer: Draft::default(),
-            draft_time: None,
             usable: Draft::default(),
             draft: Draft::default(),
-            forced: Vec::new(),
+            source: Source::NoGuesses,
         }
     }
 
@@ -60,35 +75,67 @@ impl<D: Drafter> Speculative<D> {
         Self { branching, ..self }
     }
 
-    /// Makes `self.draft` the next tree to evaluate.
-    fn prepare(&mut self, root: TokenId, limits: DraftLimits, requests: usize) -> Result<()> {
-        self.offer.reset(root);
+    /// Commits the guesses that plain decoding picks too, and the token after them.
+    fn verify(&mut self, step: &mut Step<'_>) -> Result<()> {
+        let verdict = self.verifier.tree(self.draft.tree(), step.rows, Target::plain(&mut self.run.plain))?;
+        self.run.settle(self.draft.tree(), verdict, step);
+        Ok(())
+    }
+
+    /// Tells the drafter how its guesses fared, and the sizer what they cost.
+    fn learn(&mut self, step: &mut Step<'_>) -> Result<()> {
+        self.sizer.observe_step(step);
+        let Source::Drafter { time, trunk } = self.source else { return Ok(()) };
+        let verdict = self.verifier.verdict();
+        let learning = Stopwatch::start();
+        self.drafter.observe(Verified::new(self.draft.tree(), verdict.accepted(), step.rows))?;
+        self.sizer.observe_guesses(&self.usable, trunk, time + learning.elapsed(), verdict.tokens());
+        Ok(())
+    }
+
+    /// Names the nodes to evaluate next: the newest token, and the guesses after it that are worth their time.
+    fn propose(&mut self, step: &Step<'_>) -> Result<()> {
+        let root = self.verifier.verdict().next_root();
+        let limits = self.run.limits(self.sizer.limits(step.requests).branching(self.branching), step);
         self.draft.reset(root);
-        self.forced.clear();
-        if limits.nodes == 0 {
-            return Ok(());
+        self.source = Source::NoGuesses;
+        if limits.nodes > 0 {
+            let trunk = self.gather_offer(root, limits)?;
+            self.drop_hopeless(root)?;
+            self.sizer.trim_below(&self.usable, trunk, limits, step.requests, &mut self.draft)?;
         }
+        self.run.propose(self.draft.tree());
+        Ok(())
+    }
+
+    /// Fills the offer with the forced tokens and the drafter's guesses after them. Returns how many are forced.
+    fn gather_offer(&mut self, root: TokenId, limits: DraftLimits) -> Result<usize> {
+        self.forced.clear();
         self.run.plain.forced(&mut self.forced)?;
-        for (parent, &token) in self.forced.iter().take(limits.nodes).enumerate() {
+        let trunk = self.forced.len().min(limits.nodes).min(limits.depth);
+        self.offer.reset(root);
+        for (parent, &token) in self.forced[..trunk].iter().enumerate() {
             self.offer.push(token, parent, 1.0)?;
         }
-        if self.forced.is_empty() {
-            let began = Instant::now();
-            self.drafter.draft(self.run.plain.history(), limits, &mut self.offer)?;
-            self.draft_time = Some(began.elapsed());
+        let mut rest = limits.depth(limits.depth - trunk);
+        rest.nodes -= trunk;
+        let (history, drafting) = (self.run.plain.history(), Stopwatch::start());
+        if trunk == 0 {
+            self.drafter.draft(history, limits, &mut self.offer)?;
+        } else if rest.nodes > 0 && rest.depth > 0 {
+            self.drafter.draft_below(history, rest, &mut self.offer)?;
         }
-        self.drop_hopeless(root)?;
-        match self.draft_time {
-            Some(_) => self.sizer.trim(&self.usable, limits, requests, &mut self.draft),
-            None => self.sizer.trim_certain(&self.usable, limits, requests, &mut self.draft),
+        if trunk == 0 || self.offer.guesses() > trunk {
+            self.source = Source::Drafter { time: drafting.elapsed(), trunk };
         }
+        Ok(trunk)
     }
 
     /// Leaves out guesses that cannot be picked, and end tokens, after which no row is needed.
     fn drop_hopeless(&mut self, root: TokenId) -> Result<()> {
         let (tree, Run { plain, model, .. }) = (self.offer.tree(), &self.run);
         if tree.tokens().first() != Some(&root) {
-            return Err(decode_core::Error::other("the drafter replaced the draft's root; it may only add guesses"));
+            return Err(Error::other("the drafter replaced the draft's root; it may only add guesses"));
         }
         self.selection.rank(&self.offer, DraftLimits::new(usize::MAX).min_score(f32::MIN_POSITIVE), |node, _| {
             let token = tree.tokens()[node];
@@ -98,34 +145,35 @@ impl<D: Drafter> Speculative<D> {
         });
         self.selection.copy(&self.offer, usize::MAX, &mut self.usable)
     }
+
+    /// Hands the drafter the whole text, once.
+    fn close_drafter(&mut self) -> Result<()> {
+        if !self.drafter_is_open {
+            return Ok(());
+        }
+        self.drafter_is_open = false;
+        self.drafter.finish(self.run.plain.history())
+    }
 }
 
 impl<D: Drafter> Strategy for Speculative<D> {
     fn start(&mut self, start: Start<'_>) -> Result<()> {
         self.run.start(start)?;
         self.draft.reset(start.root.token());
-        self.drafter.start(start.prompt)
+        self.drafter.start(start.prompt)?;
+        self.drafter_is_open = true;
+        Ok(())
     }
 
     fn nodes(&self) -> &[Node] {
         &self.run.nodes
     }
 
-    fn advance(&mut self, step: Step<'_>) -> Result<()> {
-        let verdict = self.verifier.tree(self.draft.tree(), step.rows, Target::plain(&mut self.run.plain))?;
-        if !self.run.is_on_prompt() {
-            self.sizer.observe_call(step.model_nodes, step.model_time);
-        }
-        if let Some(time) = self.draft_time.take() {
-            self.sizer.observe_draft(&self.usable, time, verdict.tokens());
-            self.drafter.observe(Verified::new(self.draft.tree(), verdict.accepted(), step.rows))?;
-        }
-        self.run.settle(self.draft.tree(), verdict, &step);
+    fn advance(&mut self, mut step: Step<'_>) -> Result<()> {
+        self.verify(&mut step)?;
+        self.learn(&mut step)?;
         if !self.run.plain.is_finished() {
-            let root = verdict.tokens()[verdict.accepted().len()];
-            let limits = self.run.limits(self.sizer.limits(step.requests).branching(self.branching), &step);
-            self.prepare(root, limits, step.requests)?;
-            self.run.propose(self.draft.tree());
+            self.propose(&step)?;
         }
         Ok(())
     }
@@ -138,8 +186,19 @@ impl<D: Drafter> Strategy for Speculative<D> {
         self.run.tip
     }
 
+    /// The drafter gets the text so far at once, since nobody may ask for the answer.
+    fn cancel(&mut self) {
+        self.run.cancel();
+        if let Err(error) = self.close_drafter() {
+            self.cancel_error = Some(error);
+        }
+    }
+
     fn finish(&mut self) -> Result<Output> {
-        self.drafter.finish(self.run.plain.history())?;
+        if let Some(error) = self.cancel_error.take() {
+            return Err(error);
+        }
+        self.close_drafter()?;
         self.run.finish()
     }
 }

@@ -10,6 +10,9 @@ pub use rejection::RejectionSampling;
 
 use crate::Verdict;
 
+/// A tree may need a tip for each guess. With fewer tips than this to spare, a longer chain is the better draft.
+const SMALLEST_TREE: usize = 16;
+
 /// Plain decoding, and the nodes of the draft that is being evaluated on top of it.
 #[derive(Debug)]
 struct Run {
@@ -51,13 +54,17 @@ impl Run {
     fn limits(&self, wanted: DraftLimits, step: &Step<'_>) -> DraftLimits {
         let (model, requests) = (self.model, step.requests.max(1));
         let pays = model.span != Span::LastRow && model.rollback != Rollback::Replay;
-        let room = (model.nodes_per_call.min(model.rows_per_call).min(step.free_nodes) / requests).saturating_sub(1);
+        let share = model.nodes_per_call.min(model.rows_per_call).min(step.free_nodes) / requests;
+        let room = share.min(model.rows_per_step).saturating_sub(1);
         // The last token is never evaluated, so it needs no guess.
         let depth = wanted.depth.min(self.plain.stopper().remaining().saturating_sub(1));
         let mut limits = wanted.depth(depth);
         limits.nodes = if pays && depth > 0 { wanted.nodes.min(room) } else { 0 };
-        if model.span != Span::Tree || model.tips / requests < limits.nodes {
+        let tips = model.tips / requests;
+        if model.span != Span::Tree || tips < limits.nodes.min(SMALLEST_TREE) {
             limits.branching = 1;
+        } else if limits.branching > 1 {
+            limits.nodes = limits.nodes.min(tips);
         }
         limits
     }
@@ -68,6 +75,11 @@ impl Run {
             let parent = tree.parent(node).map(|parent| self.nodes[parent].id()).or(self.tip);
             self.nodes.push(Node::new(token, parent));
         }
+    }
+
+    fn cancel(&mut self) {
+        self.plain.cancel();
+        self.nodes.clear();
     }
 
     fn finish(&mut self) -> Result<Output> {

@@ -8,6 +8,9 @@ use super::Run;
 use crate::error::check_size;
 use crate::{ModelDrafter, SampledChain, Target, Verifier};
 
+/// With some 70% of guesses accepted, a fifth would be reached and accepted one time in six.
+const DEFAULT_LENGTH: usize = 4;
+
 /// Speculation by rejection sampling, on chains of a fixed length sampled from a draft model.
 ///
 /// The tokens have the distribution that the [`Plain`] gives them, but are not the ones that its seed would pick. At a
@@ -31,7 +34,7 @@ impl<M: Model> RejectionSampling<M> {
             run: Run::new(plain),
             drafter,
             draft_sampler: Box::new(draft_sampler),
-            length: 4,
+            length: DEFAULT_LENGTH,
             rng: Rng::new(seed),
             verifier: Verifier::new(),
             chain: SampledChain::new(),
@@ -63,7 +66,7 @@ impl<M: Model> Strategy for RejectionSampling<M> {
         if self.run.plain.is_finished() {
             return Ok(());
         }
-        let root = verdict.tokens()[verdict.accepted().len()];
+        let root = verdict.next_root();
         let limits = self.run.limits(DraftLimits::new(self.length), &step);
         let (len, sampler) = (limits.nodes.min(limits.depth), &mut *self.draft_sampler);
         self.drafter.sample(
@@ -88,6 +91,10 @@ impl<M: Model> Strategy for RejectionSampling<M> {
 
     fn tip(&self) -> Option<NodeId> {
         self.run.tip
+    }
+
+    fn cancel(&mut self) {
+        self.run.cancel();
     }
 
     fn finish(&mut self) -> Result<Output> {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use decode_core::testing::{HashLogits, Recorder};
-use decode_core::{Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, TokenId, TokenTable};
+use decode_core::{Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, Scope, TokenId, TokenTable};
 use spec_sampler::{Both, DraftModel, Error, Speculative};
 
 use crate::support::{Chain, VOCAB, fixed, greedy, knowing, logits, run, vocabulary};
@@ -29,6 +29,18 @@ fn the_draft_model_evaluates_each_token_once_when_it_is_right() {
     assert_eq!(run(logits().model(), fixed(greedy(41), drafts.drafter(), 4)).stats.model_calls, 9);
     drop(drafts);
     assert_eq!(model.calls().iter().sum::<usize>(), 40);
+}
+
+#[test]
+fn a_cached_prefix_is_shared_only_within_a_scope() {
+    let mut model = Recorder::new(logits().model());
+    let drafts = DraftModel::new(&mut model, &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap();
+    for scope in [1, 1, 2, 0] {
+        let mut drafter = drafts.scope(Scope::new(scope)).drafter();
+        drafter.draft(History::new(&[3; 10], 10), DraftLimits::new(1), &mut Draft::new(3)).unwrap();
+    }
+    drop(drafts);
+    assert_eq!(model.calls(), [10, 1, 10, 10]);
 }
 
 #[test]

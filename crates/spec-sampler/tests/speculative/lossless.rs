@@ -1,13 +1,14 @@
+use std::cell::Cell;
 use std::sync::Arc;
 
 use decode_core::testing::{Recorder, scripted_model};
 use decode_core::{
-    Constraint, ConstraintStatus, Decoder, Error, FinishReason, FnModel, Greedy, Limits, Plain, Result, Rollback, Span,
-    Stopper, TokenId, TokenMask, TokenTree,
+    Constraint, ConstraintStatus, Decoder, Error, FinishReason, FnModel, Greedy, Limits, Linear, LinearModel, Logprobs,
+    Plain, Result, Rng, Rollback, Span, Stopper, TokenId, TokenMask, TokenTree,
 };
-use spec_sampler::{DraftSizer, Target, Verifier};
+use spec_sampler::{Both, DraftModel, DraftSizer, Target, Verifier};
 
-use crate::support::{Chain, VOCAB, fixed, greedy, knowing, logits, run, vocabulary};
+use crate::support::{Chain, TopK, VOCAB, fixed, greedy, knowing, logits, run, vocabulary};
 
 /// After the prompt `[1]`, prefers these tokens in turn.
 fn reciting(tokens: &'static [TokenId]) -> FnModel<impl FnMut(&[TokenId]) -> Result<Vec<f32>>> {
@@ -121,6 +122,58 @@ fn v7_constraints_follow_the_draft() {
     }
 }
 
+/// Forces two tokens after every two free ones.
+#[derive(Clone)]
+struct Form(usize);
+
+impl Form {
+    fn due(&self) -> &'static [TokenId] {
+        [&[][..], &[], &[7, 8], &[8]][self.0 % 4]
+    }
+}
+
+impl Constraint for Form {
+    fn allowed(&mut self, mask: &mut TokenMask) -> Result<()> {
+        (0..VOCAB as TokenId).for_each(|token| mask.set(token, self.due().first().is_none_or(|&due| due == token)));
+        Ok(())
+    }
+
+    fn forced(&mut self, out: &mut Vec<TokenId>) -> Result<()> {
+        out.extend(self.due());
+        Ok(())
+    }
+
+    fn advance(&mut self, _token: TokenId) -> Result<()> {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn status(&mut self) -> Result<ConstraintStatus> {
+        Ok(ConstraintStatus::Met)
+    }
+
+    fn fork(&mut self) -> Result<Box<dyn Constraint>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+#[test]
+fn a_draft_goes_on_below_forced_tokens() {
+    // It starts on the second free token, so each draft begins at the two forced ones.
+    let plain = || greedy(41).constraint(Form(1));
+    let expected = run(logits().model(), plain()).sequences;
+    let twin = DraftModel::new(logits().model(), &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap();
+    let outputs = [
+        run(logits().model(), fixed(plain(), twin.drafter(), 3)),
+        run(logits().model(), fixed(plain(), Both::new(guessing(&[]), twin.drafter()), 3)),
+    ];
+    for output in outputs {
+        assert_eq!((&output.sequences, output.stats.model_calls), (&expected, 11));
+    }
+    let trunk_alone = run(logits().model(), fixed(plain(), guessing(&[]), 3));
+    assert_eq!((&trunk_alone.sequences, trunk_alone.stats.model_calls), (&expected, 21));
+}
+
 #[test]
 fn v9_uneven_batches() {
     let requests = [(0, 30), (2, 4), (5, 25)];
@@ -150,14 +203,64 @@ fn v10_rollback_that_fails_or_wobbles() {
         assert_eq!(output.sequences, run(logits().model(), greedy(9)).sequences);
         assert_eq!(model.calls(), [1; 9]);
     }
+    // The near tie flips with every row, so a row that was evaluated again would give the other token. A draft has
+    // four rows: its root's picks the guess, and the next picks 0.
     let mut flip = 1e-6;
     let wobbling = scripted_model(2, |_| {
         flip = -flip;
         vec![0.0, flip]
     });
-    let output = run(wobbling, fixed(greedy(30), Chain(|_: &[TokenId]| Some(1)), 3));
-    assert_eq!(output.sequences[0].tokens.len(), 30);
-    assert!(output.stats.model_calls <= 30);
+    let output = run(wobbling, fixed(greedy(29), Chain(|_: &[TokenId]| Some(1)), 3));
+    assert_eq!(output.sequences[0].tokens, Vec::from_iter((0..29).map(|place| place % 2)));
+    assert_eq!(output.stats.model_calls, 15);
+}
+
+/// Has only the required methods, and counts the tokens that it evaluates.
+struct Bare<'a> {
+    cache: Vec<TokenId>,
+    evaluated: &'a Cell<usize>,
+}
+
+impl LinearModel for Bare<'_> {
+    fn limits(&self) -> Limits {
+        Limits::new(VOCAB).span(Span::Chain)
+    }
+
+    fn forward(&mut self, tokens: &[TokenId], _position: usize) -> Result<Vec<f32>> {
+        self.evaluated.set(self.evaluated.get() + tokens.len());
+        let mut rows = Vec::new();
+        for &token in tokens {
+            self.cache.push(token);
+            rows.extend(logits().row(&self.cache));
+        }
+        Ok(rows)
+    }
+
+    fn clear(&mut self) -> Result<()> {
+        self.cache.clear();
+        Ok(())
+    }
+}
+
+#[test]
+fn a_model_that_can_only_replay_is_not_made_to() {
+    let evaluated = Cell::new(0);
+    let model = Linear::new(Bare { cache: Vec::new(), evaluated: &evaluated });
+    let output = run(model, fixed(greedy(60), knowing(|at| at % 3 == 0), 4));
+    assert_eq!(output.sequences, run(logits().model(), greedy(60)).sequences);
+    assert!(evaluated.get() < 2 * 60, "{} tokens were evaluated", evaluated.get());
+}
+
+#[test]
+fn recorded_log_probabilities_are_those_of_plain_decoding() {
+    for processed in [false, true] {
+        let logprobs = Logprobs::default().top(3).processed(processed);
+        let plain = || Plain::new(TopK(2, Rng::new(1)), Stopper::new(40)).logprobs(logprobs);
+        let output = run(logits().model(), fixed(plain(), knowing(|_| false), 4));
+        assert_eq!(output.sequences, run(logits().model(), plain()).sequences);
+        assert_eq!(output.sequences[0].top_logprobs[39].len(), if processed { 2 } else { 3 });
+        assert!(output.stats.model_calls < 30);
+    }
 }
 
 #[test]

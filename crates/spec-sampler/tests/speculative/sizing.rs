@@ -6,12 +6,12 @@ use spec_sampler::{AcceptRates, DraftSizer, Simulator};
 use crate::support::{fixed, greedy, knowing, logits, run};
 
 /// A made-up machine with noisy timings, and a drafter of chains that claims 0.8 for each token.
-struct World {
+struct ChainWorld {
     sizer: DraftSizer,
     rng: Rng,
 }
 
-impl World {
+impl ChainWorld {
     fn new(seed: u64) -> Self {
         Self { sizer: DraftSizer::adaptive(), rng: Rng::new(seed) }
     }
@@ -42,7 +42,7 @@ fn v11_drafts_that_do_not_pay() {
     let stats = run(logits().model(), fixed(greedy(200), knowing(|_| true), 4)).stats.drafts.unwrap();
     assert!(stats.drafted() > 750 && stats.accepted() == 0 && stats.accept_rates() == [0.0]);
 
-    let (mut world, cost) = (World::new(1), |nodes| 0.9 + 0.1 * nodes as f64);
+    let (mut world, cost) = (ChainWorld::new(1), |nodes| 0.9 + 0.1 * nodes as f64);
     world.run(100, 0.0, cost);
     assert!(world.run(100, 0.0, cost).0 < 0.2);
     world.run(80, 0.9, cost);
@@ -62,7 +62,7 @@ fn the_size_comes_close_to_the_best_for_any_cost_curve() {
         for truth in [0.3f64, 0.8] {
             let speedup = |nodes: usize| (1.0 - truth.powi(nodes as i32)) / (1.0 - truth) / cost(nodes);
             let best = (1..=32).map(speedup).fold(0.0, f64::max);
-            let got = (0..6).map(|seed| World::new(seed).run(500, truth, cost).1).sum::<f64>() / 6.0;
+            let got = (0..6).map(|seed| ChainWorld::new(seed).run(500, truth, cost).1).sum::<f64>() / 6.0;
             assert!(got > 0.9 * best, "curve {index} at {truth}: {got} of {best}");
         }
     }
@@ -70,7 +70,7 @@ fn the_size_comes_close_to_the_best_for_any_cost_curve() {
 
 #[test]
 fn a_slow_spell_is_not_blamed_on_the_draft() {
-    let mut world = World::new(1);
+    let mut world = ChainWorld::new(1);
     let (before, _) = world.run(200, 0.8, |nodes| 0.95 + 0.05 * nodes as f64);
     world.run(50, 0.8, |nodes| 1.9 + 0.1 * nodes as f64);
     assert!(world.run(100, 0.8, |nodes| 1.9 + 0.1 * nodes as f64).0 > 0.6 * before);
