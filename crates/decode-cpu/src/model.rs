@@ -47,7 +47,7 @@ impl CpuModel {
     /// Reads the weights into memory.
     pub fn load_with(checkpoint: &Checkpoint, options: &CpuOptions) -> Result<Self, Error> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = Threads::new(options.threads.unwrap_or_else(cores))?;
+        let mut threads = Threads::new(options.threads.unwrap_or_else(cores))?;
         let (architecture, level) = (checkpoint.architecture(), SimdLevel::current().into());
         let weights = threads.run(|| Weights::load(architecture, level))?;
         let limits = Limits::new(architecture.vocab_size).context(architecture.context).shape_independent(true);
