@@ -5,7 +5,7 @@ use crate::{MAX_BEAMS, MAX_PHRASE_TOKENS};
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a search cannot be built, begun or continued.
+/// Why a search, or a ranking of choices, cannot be built, begun or continued.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -52,6 +52,12 @@ pub enum Error {
     /// An error of the rows, a processor or a constraint, or a search that found nothing.
     #[error(transparent)]
     Core(#[from] decode_core::Error),
+    #[error("beam sampling does not combine with {option}; leave out one of the two")]
+    SamplingConflict { option: &'static str },
+    #[error("there are no choices; give at least one")]
+    NoChoices,
+    #[error("choice {index} holds the end token {token}; leave it out, as one is added after each choice")]
+    EndTokenInChoice { index: usize, token: TokenId },
 }
 
 impl From<Error> for decode_core::Error {

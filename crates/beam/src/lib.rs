@@ -1,9 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+mod choices;
 mod closed_set;
 mod error;
-mod group;
 mod input;
+mod noise;
 mod options;
 mod phrases;
 mod pool;
@@ -11,10 +12,14 @@ mod ranking;
 mod scorer;
 mod search;
 mod state;
+mod stepper;
 mod strategy;
+mod text_hash;
+mod top_lists;
 mod trail;
 mod trie;
 
+pub use choices::Choices;
 pub use closed_set::ClosedSet;
 pub use error::{Error, Result};
 pub use input::TopLogits;

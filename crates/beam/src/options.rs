@@ -45,6 +45,9 @@ pub struct BeamOptions {
     pub(crate) temperature: f32,
     pub(crate) processor_input: ProcessorInput,
     pub(crate) phrases: Phrases,
+    /// The seed, if candidates are drawn.
+    pub(crate) seed: Option<u64>,
+    pub(crate) distinct_texts: Option<bool>,
 }
 
 impl BeamOptions {
@@ -60,6 +63,8 @@ impl BeamOptions {
             temperature: 1.0,
             processor_input: ProcessorInput::default(),
             phrases: Phrases::default(),
+            seed: None,
+            distinct_texts: None,
         }
     }
 
@@ -96,9 +101,27 @@ impl BeamOptions {
     }
 
     /// Divides the logits by `temperature` before the log-softmax. The default is 1.
+    ///
+    /// In [beam sampling](Self::sample) it divides the processed log-probabilities instead, as transformers does.
     #[must_use]
     pub fn temperature(self, temperature: f32) -> Self {
         Self { temperature, ..self }
+    }
+
+    /// Draws each step's candidates at random, as transformers' `do_sample` does with beams. The same `seed` and rows
+    /// give the same results. Cuts such as top-k are [warpers](crate::BeamSearch::warper).
+    ///
+    /// It does not combine with groups or required phrases.
+    #[must_use]
+    pub fn sample(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Says whether the results must have different texts, if the stopper makes text. By default they must under a
+    /// constraint that [judges the text alone](decode_core::Constraint::judges_text), as a grammar does.
+    #[must_use]
+    pub fn distinct_texts(self, distinct: bool) -> Self {
+        Self { distinct_texts: Some(distinct), ..self }
     }
 
     /// Chooses what processors edit. The default is [`ProcessorInput::LogProbs`].
@@ -138,6 +161,10 @@ impl BeamOptions {
             _ if !width.is_multiple_of(groups) => Error::UnevenGroups { width, groups },
             _ if !(1..=width).contains(&results) => Error::ResultCount { results, width },
             _ if groups == 1 && penalty > 0.0 => Error::PenaltyWithoutGroups { penalty },
+            _ if self.seed.is_some() && groups > 1 => Error::SamplingConflict { option: "beam groups" },
+            _ if self.seed.is_some() && !self.phrases.is_empty() => {
+                Error::SamplingConflict { option: "required phrases" }
+            }
             _ if self.max_beams() > MAX_BEAMS => Error::TooManyPhraseBeams { width, beams: self.max_beams() },
             _ => return Ok(()),
         })
@@ -145,6 +172,11 @@ impl BeamOptions {
 
     pub(crate) fn group_width(&self) -> usize {
         self.width / self.groups
+    }
+
+    /// What the logits are divided by before the log-softmax.
+    pub(crate) fn logit_temperature(&self) -> f32 {
+        if self.seed.is_some() { 1.0 } else { self.temperature }
     }
 
     /// The most beams that are alive at once.

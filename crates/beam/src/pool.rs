@@ -10,8 +10,16 @@ pub(crate) struct Candidate {
     pub(crate) token: TokenId,
     /// What ranked the token in its row. It separates totals that rounding made equal, as the row's scan does.
     pub(crate) key: f32,
-    /// The model's own log-probability of the token.
+    /// The log-probability to record for the token.
     pub(crate) logprob: f32,
+    /// In beam sampling, what chance adds to the total to decide whether the candidate is drawn.
+    pub(crate) noise: f32,
+}
+
+impl Candidate {
+    fn priority(&self) -> f64 {
+        self.total + f64::from(self.noise)
+    }
 }
 
 /// The best candidates of a step. A larger pool of the same candidates begins with a smaller one.
@@ -32,7 +40,7 @@ impl Pool {
         self.size
     }
 
-    /// A total that a candidate must reach to get in, once the pool is full.
+    /// A total, with its noise, that a candidate must reach to get in, once the pool is full.
     pub(crate) fn floor(&self) -> Option<f64> {
         self.floor
     }
@@ -46,7 +54,7 @@ impl Pool {
         // The slack spreads the cost of a selection over many pushes.
         let slack = if self.floor.is_some() { self.size / 2 } else { 0 };
         if self.candidates.len() >= self.size + slack {
-            self.floor = Some(self.candidates.select_nth_unstable_by(self.size - 1, rank).1.total);
+            self.floor = Some(self.candidates.select_nth_unstable_by(self.size - 1, rank).1.priority());
             self.candidates.truncate(self.size);
         }
     }
@@ -57,6 +65,12 @@ impl Pool {
         self.candidates.truncate(self.size);
     }
 
+    /// Once sorted, takes the candidates as drawn in lots of `lot`, and ranks each lot by its totals alone.
+    pub(crate) fn rank_draws(&mut self, lot: usize) {
+        self.candidates.iter_mut().for_each(|candidate| candidate.noise = 0.0);
+        self.candidates.chunks_mut(lot).for_each(|lot| lot.sort_unstable_by(rank));
+    }
+
     pub(crate) fn get(&self, rank: usize) -> Option<Candidate> {
         self.candidates.get(rank).copied()
     }
@@ -64,7 +78,7 @@ impl Pool {
 
 fn rank(a: &Candidate, b: &Candidate) -> Ordering {
     // Adding zero makes -0 and +0 a tie.
-    b.total
-        .total_cmp(&a.total)
+    b.priority()
+        .total_cmp(&a.priority())
         .then_with(|| a.parent.cmp(&b.parent).then((b.key + 0.0).total_cmp(&(a.key + 0.0))).then(a.token.cmp(&b.token)))
 }

@@ -1,12 +1,14 @@
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
-use decode_core::{Constraint, FinishReason, Node, Processor, Rows, Sequence, Stopper, TokenId, TokenMask};
+use decode_core::{Constraint, FinishReason, Logprobs, Node, Processor, Rows, Sequence, Stopper, TokenId, TokenMask};
 
-use crate::group::{Group, Live, Shared};
 use crate::input::Input;
 use crate::ranking::{Ranking, Scored};
 use crate::state::State;
+use crate::stepper::{Group, Live, Stepper};
+use crate::trie::Trie;
 use crate::{Beam, BeamOptions, Error, Result, TopLogits};
 
 /// Beam search for one request.
@@ -14,14 +16,11 @@ use crate::{Beam, BeamOptions, Error, Result, TopLogits};
 /// Give it to a [`Decoder`](decode_core::Decoder), or [`begin`](Self::begin) it and call [`step`](Self::step) from
 /// your own loop. The crate's front page shows both.
 pub struct BeamSearch {
-    pub(crate) shared: Shared,
-    /// The stop rules before the first token.
-    pub(crate) stopper: Stopper,
+    pub(crate) stepper: Stepper,
     /// What a decoder is to evaluate next.
     pub(crate) nodes: Vec<Node>,
     /// Empty until the search begins.
     groups: Vec<Group>,
-    constraint: Option<Box<dyn Constraint>>,
     /// Scratch space as wide as a row.
     seen: TokenMask,
 }
@@ -30,29 +29,39 @@ impl BeamSearch {
     /// Checks `options`. Each beam follows its own copy of `stopper`.
     pub fn new(options: BeamOptions, stopper: Stopper) -> Result<Self> {
         options.check()?;
-        let shared = Shared::new(options);
-        Ok(Self {
-            shared,
-            stopper,
-            nodes: Vec::new(),
-            groups: Vec::new(),
-            constraint: None,
-            seen: TokenMask::default(),
-        })
+        let stepper = Stepper::new(options, stopper);
+        Ok(Self { stepper, nodes: Vec::new(), groups: Vec::new(), seen: TokenMask::default() })
     }
 
     /// Adds a processor, to run on each beam's row after those added before.
     #[must_use]
     pub fn processor(mut self, processor: impl Processor + 'static) -> Self {
-        self.shared.scorer.processors.push(Box::new(processor));
+        self.stepper.scorer.processors.push(Box::new(processor));
+        self
+    }
+
+    /// Adds a processor that runs last: after the others, the constraint and [beam sampling](BeamOptions::sample)'s
+    /// temperature. That is the place for cuts such as top-k, which must see only what may be picked.
+    #[must_use]
+    pub fn warper(mut self, warper: impl Processor + 'static) -> Self {
+        self.stepper.scorer.warpers.push(Box::new(warper));
+        self
+    }
+
+    /// Says which log-probabilities to record. The processed ones are the log-softmax of a beam's row once everything
+    /// has edited it. Neither kind changes a score.
+    #[must_use]
+    pub fn logprobs(mut self, logprobs: Logprobs) -> Self {
+        self.stepper.scorer.logprobs = logprobs;
         self
     }
 
     /// Keeps every beam within `constraint`, which is forked for each. What it bans is not normalised away, so scores
     /// remain the model's own.
     #[must_use]
-    pub fn constraint(self, constraint: impl Constraint + 'static) -> Self {
-        Self { constraint: Some(Box::new(constraint)), ..self }
+    pub fn constraint(mut self, constraint: impl Constraint + 'static) -> Self {
+        self.stepper.constraint = Some(Box::new(constraint));
+        self
     }
 
     /// Begins after `prompt`, for rows of `vocab_size` logits. Only processors read the prompt, and it may be empty.
@@ -61,18 +70,23 @@ impl BeamSearch {
         if !self.groups.is_empty() {
             return Err(decode_core::Error::AlreadyBegun.into());
         }
-        let Shared { options, scorer, trie, max_length, .. } = &mut self.shared;
-        decode_core::Limits::new(vocab_size).check_tokens(self.stopper.end_token_ids())?;
+        let Stepper { options, stopper, constraint, scorer, trie, max_length, .. } = &mut self.stepper;
+        decode_core::Limits::new(vocab_size).check_tokens(stopper.end_token_ids())?;
         options.phrases.check_tokens(vocab_size)?;
-        let constraint = self.constraint.as_mut().map(Constraint::fork).transpose()?;
-        let root = State::root(self.stopper.clone(), constraint, &options.phrases, vocab_size)?;
+        let judges_text = constraint.as_ref().is_some_and(Constraint::judges_text);
+        let distinct_texts = options.distinct_texts.unwrap_or(judges_text) && stopper.vocabulary().is_some();
+        let mut begun = stopper.clone();
+        begun.begin(prompt, constraint.is_some());
+        let constraint = constraint.as_mut().map(Constraint::fork).transpose()?;
+        let root = State::root(begun.clone(), constraint, &options.phrases, vocab_size, distinct_texts)?;
         if root.is_dead_end() {
             return Err(decode_core::Error::DeadEnd { generated: 0 }.into());
         }
         let finish_reason = root.stopper.finish_reason();
-        trie.states.push(root);
+        *trie = Trie::new(root, scorer.logprobs.top.min(vocab_size));
         scorer.begin(prompt, vocab_size);
-        *max_length = self.stopper.remaining();
+        *max_length = begun.remaining();
+        *stopper = begun;
         self.seen.reset(vocab_size);
         let group =
             || Group { live: vec![Live { beam: 0, total: 0.0 }], finished: Ranking::new(options.group_width()) };
@@ -95,14 +109,21 @@ impl BeamSearch {
     ///
     /// With [`top_count`](Self::top_count) of them per row, the outcome is that of `step`, unless a processor, a
     /// constraint, a required phrase or a stop string makes a token matter that is not listed. A temperature, or a
-    /// processor of logits, changes the log-sum-exp and is refused: apply it on the device.
+    /// processor of logits, changes the log-sum-exp and is refused: apply it on the device. Beam sampling, warpers and
+    /// processed log-probabilities need whole rows too.
     pub fn step_top(&mut self, rows: &[TopLogits<'_>]) -> Result<&[Beam]> {
         self.check_count(rows.len())?;
-        if self.shared.options.temperature != 1.0 {
-            return Err(Error::NeedsWholeRows { option: "a temperature" });
-        }
-        if self.shared.scorer.processes_logits(&self.shared.options) {
-            return Err(Error::NeedsWholeRows { option: "a processor of logits" });
+        let Stepper { options, scorer, .. } = &self.stepper;
+        for (option, is_set) in [
+            ("beam sampling", options.seed.is_some()),
+            ("a temperature", options.temperature != 1.0),
+            ("a processor of logits", scorer.processes_logits(options)),
+            ("a warper", !scorer.warpers.is_empty()),
+            ("a processed log-probability", scorer.logprobs.processed),
+        ] {
+            if is_set {
+                return Err(Error::NeedsWholeRows { option });
+            }
         }
         rows.iter().enumerate().try_for_each(|(beam, row)| row.check(beam, &mut self.seen))?;
         self.advance_by(Input::Top(rows))
@@ -110,39 +131,40 @@ impl BeamSearch {
 
     /// How many of each row's best logits [`step_top`](Self::step_top) needs.
     pub fn top_count(&self) -> usize {
-        self.shared.options.width + self.stopper.end_token_ids().len()
+        let Stepper { options, stopper, scorer, .. } = &self.stepper;
+        (options.width + stopper.end_token_ids().len()).max(scorer.logprobs.top)
     }
 
     /// The most beams that a step can return: the width, times one more than the number of required tokens.
     pub fn max_beams(&self) -> usize {
-        self.shared.options.max_beams()
+        self.stepper.options.max_beams()
     }
 
     /// Ends the search if `elapsed` has reached the stopper's time limit. The live beams then compete as they stand.
     pub fn check_time(&mut self, elapsed: Duration) {
-        if let Some(reason) = self.stopper.clone().check_time(elapsed, &mut String::new()) {
+        if let Some(reason) = self.stepper.stopper.clone().check_time(elapsed, &mut String::new()) {
             self.finish_live(reason);
         }
     }
 
     /// Whether the search has begun and has no live beam left.
     pub fn is_finished(&self) -> bool {
-        !self.groups.is_empty() && self.shared.trie.states.is_empty()
+        !self.groups.is_empty() && self.stepper.trie.states.is_empty()
     }
 
     /// The number of steps taken, which is the length of every live beam.
     pub fn steps(&self) -> usize {
-        self.shared.length
+        self.stepper.length
     }
 
     /// The sequence with the best score so far, finished or not, to show progress. Later steps may replace it.
     pub fn leader(&self) -> Option<Sequence> {
-        let Shared { trie, .. } = &self.shared;
+        let Stepper { trie, .. } = &self.stepper;
         let live = self.groups.iter().flat_map(|group| &group.live);
-        let live = live.map(|live| self.shared.scored(&trie.states[live.beam], live.total, None));
+        let live = live.map(|live| self.stepper.scored(&trie.states[live.beam], live.total, None));
         let is_better = |a: &Scored, b: &Scored| (a.is_met, a.score) > (b.is_met, b.score);
         let leader = self.finished().chain(live).reduce(|best, next| if is_better(&next, &best) { next } else { best });
-        leader.map(|leader| leader.to_sequence(&trie.trail, self.stopper.clone()))
+        leader.map(|leader| self.spell_out(leader))
     }
 
     /// The best finished sequences, best first; fewer than were asked for if there are no more.
@@ -153,16 +175,19 @@ impl BeamSearch {
         let any_met = self.finished().any(|sequence| sequence.is_met);
         let mut results: Vec<_> = self.finished().filter(|sequence| sequence.is_met == any_met).collect();
         results.sort_by(|a, b| b.score.total_cmp(&a.score));
-        results.truncate(self.shared.options.results);
-        results.into_iter().map(|result| result.to_sequence(&self.shared.trie.trail, self.stopper.clone())).collect()
+        // Each group has kept a text once, but several groups may have found it.
+        let mut texts = HashSet::new();
+        results.retain(|result| result.text.is_none_or(|text| texts.insert(text)));
+        results.truncate(self.stepper.options.results);
+        results.into_iter().map(|result| self.spell_out(result)).collect()
     }
 
     fn finished(&self) -> impl Iterator<Item = Scored> {
-        finished(&self.groups, &self.shared.unmet)
+        finished(&self.groups, &self.stepper.unmet)
     }
 
     fn check_count(&self, actual: usize) -> Result<()> {
-        match self.shared.trie.states.len() {
+        match self.stepper.trie.states.len() {
             _ if self.groups.is_empty() => Err(decode_core::Error::NotBegun.into()),
             0 => Err(decode_core::Error::Finished.into()),
             expected if expected != actual => Err(decode_core::Error::RowCount { expected, actual }.into()),
@@ -172,43 +197,50 @@ impl BeamSearch {
 
     fn advance_by(&mut self, mut input: Input<'_>) -> Result<&[Beam]> {
         self.check_count(input.count())?;
-        self.shared.length += 1;
-        self.shared.scorer.taken.clear();
-        self.shared.trie.beams.clear();
-        if let Err(error) = self.groups.iter_mut().try_for_each(|group| self.shared.step(group, &mut input)) {
+        self.stepper.length += 1;
+        self.stepper.had_candidates = false;
+        self.stepper.scorer.taken.clear();
+        self.stepper.trie.beams.clear();
+        if let Err(error) = self.groups.iter_mut().try_for_each(|group| self.stepper.step(group, &mut input)) {
             self.drop_live();
             return Err(error.into());
         }
-        self.shared.trie.commit();
-        if self.shared.length == self.shared.max_length {
+        self.stepper.trie.commit();
+        if self.stepper.length == self.stepper.max_length {
             self.finish_live(FinishReason::Length);
         }
         if self.is_finished() && self.finished().next().is_none() {
-            return Err(Error::Core(match self.constraint {
-                Some(_) => decode_core::Error::DeadEnd { generated: self.shared.length - 1 },
-                None => decode_core::Error::NothingToPick,
+            return Err(Error::Core(match self.stepper.constraint {
+                Some(_) if self.stepper.had_candidates => {
+                    decode_core::Error::DeadEnd { generated: self.stepper.length - 1 }
+                }
+                _ => decode_core::Error::NothingToPick,
             }));
         }
-        let Shared { trie, unmet, .. } = &mut self.shared;
+        let Stepper { trie, unmet, .. } = &mut self.stepper;
         let ended = finished(&self.groups, unmet).map(|sequence| sequence.tail);
         trie.trail.sweep(trie.states.iter().map(|state| state.tail).chain(ended));
         Ok(&trie.beams)
     }
 
-    fn finish_live(&mut self, reason: FinishReason) {
-        for Group { live, finished } in &mut self.groups {
-            for live in &*live {
-                let sequence = self.shared.scored(&self.shared.trie.states[live.beam], live.total, Some(reason));
-                self.shared.offer(finished, sequence);
-            }
+    fn spell_out(&self, scored: Scored) -> Sequence {
+        let Stepper { trie, stopper, .. } = &self.stepper;
+        let mut sequence = scored.to_sequence(&trie.trail, stopper.clone());
+        sequence.top_logprobs = trie.trail.top_logprobs(scored.tail);
+        sequence
+    }
+
+    pub(crate) fn finish_live(&mut self, reason: FinishReason) {
+        for group in &mut self.groups {
+            self.stepper.finish_live(group, reason);
         }
         self.drop_live();
     }
 
     fn drop_live(&mut self) {
         self.groups.iter_mut().for_each(|group| group.live.clear());
-        self.shared.trie.truncate(0);
-        self.shared.trie.commit();
+        self.stepper.trie.truncate(0);
+        self.stepper.trie.commit();
     }
 }
 
@@ -219,9 +251,9 @@ fn finished<'a>(groups: &'a [Group], unmet: &'a Ranking) -> impl Iterator<Item =
 impl fmt::Debug for BeamSearch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BeamSearch")
-            .field("options", &self.shared.options)
+            .field("options", &self.stepper.options)
             .field("steps", &self.steps())
-            .field("beams", &self.shared.trie.beams)
+            .field("beams", &self.stepper.trie.beams)
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 use decode_core::{Constraint, ConstraintStatus, FinishReason, Result, Stopper, TokenId, TokenMask};
 
 use crate::phrases::Phrases;
+use crate::text_hash::TextHash;
 use crate::trail::Tail;
 
 /// Where one sequence stands with the stop rules, the constraint and the required phrases.
@@ -8,6 +9,8 @@ pub(crate) struct State {
     pub(crate) tail: Tail,
     pub(crate) stopper: Stopper,
     pub(crate) matched: Vec<usize>,
+    /// The bytes of its tokens, if results must have different texts.
+    pub(crate) spelling: Option<TextHash>,
     /// The constraint, and what it allows next.
     constraint: Option<(Box<dyn Constraint>, TokenMask)>,
     status: ConstraintStatus,
@@ -20,9 +23,12 @@ impl State {
         constraint: Option<Box<dyn Constraint>>,
         phrases: &Phrases,
         vocab_size: usize,
+        distinct_texts: bool,
     ) -> Result<Self> {
         let constraint = constraint.map(|constraint| (constraint, TokenMask::new(vocab_size)));
-        Self { tail: None, stopper, matched: phrases.start(), constraint, status: ConstraintStatus::Met }.settle()
+        let spelling = distinct_texts.then_some(TextHash::EMPTY);
+        Self { tail: None, stopper, matched: phrases.start(), spelling, constraint, status: ConstraintStatus::Met }
+            .settle()
     }
 
     /// The sequence with one more token, which the mask allowed, and which ends at `tail`. `text` is scratch space.
@@ -38,11 +44,26 @@ impl State {
             }
             _ => None,
         };
-        Self { tail, stopper, matched: phrases.advance(&self.matched, token), constraint, status: self.status }.settle()
+        let spelling = self.spelling.zip(stopper.vocabulary());
+        let spelling = spelling.map(|(spelling, vocabulary)| spelling.followed_by(vocabulary.bytes(token)));
+        Self {
+            tail,
+            stopper,
+            matched: phrases.advance(&self.matched, token),
+            spelling,
+            constraint,
+            status: self.status,
+        }
+        .settle()
     }
 
     pub(crate) fn mask(&self) -> Option<&TokenMask> {
         self.constraint.as_ref().map(|(_, mask)| mask)
+    }
+
+    /// Whether there is a constraint, and it lets the sequence end here.
+    pub(crate) fn has_met_constraint(&self) -> bool {
+        self.constraint.is_some() && self.status == ConstraintStatus::Met
     }
 
     pub(crate) fn is_dead_end(&self) -> bool {

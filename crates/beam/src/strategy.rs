@@ -1,17 +1,22 @@
 //! The search over a model: each beam is a node whose parent is the beam it grew from, so no cache is copied.
 
-use decode_core::{Node, Output, Result, Start, Step, Strategy};
+use decode_core::{FinishReason, Node, Output, Result, Start, Step, Strategy};
 
 use crate::{BeamSearch, Error};
 
 impl Strategy for BeamSearch {
     fn start(&mut self, start: Start<'_>) -> Result<()> {
-        self.stopper.cap(start.room());
+        self.stepper.stopper.cap(start.room());
         let (beams, room) = (self.max_beams(), start.limits.capacity.saturating_sub(start.prompt.len()));
         let room = room.min(start.limits.tips);
         // The last token is never evaluated, so a search for one token needs no room at all.
-        if beams > room && self.stopper.remaining() > 1 {
-            return Err(Error::ModelTooSmall { beams, room }.into());
+        if self.stepper.stopper.remaining() > 1 {
+            if beams > room {
+                return Err(Error::ModelTooSmall { beams, room }.into());
+            }
+            if beams > start.limits.rows_per_step {
+                return Err(decode_core::Error::TooManyRows { needed: beams, limit: start.limits.rows_per_step });
+            }
         }
         self.begin(start.prompt, start.limits.vocab_size)?;
         self.nodes.extend((!self.is_finished()).then_some(start.root));
@@ -26,11 +31,16 @@ impl Strategy for BeamSearch {
         self.step(step.rows)?;
         self.check_time(step.elapsed);
         let parents = self.nodes.len();
-        for beam in &self.shared.trie.beams {
+        for beam in &self.stepper.trie.beams {
             self.nodes.push(Node::new(beam.token, Some(self.nodes[beam.parent].id())));
         }
         self.nodes.drain(..parents);
         Ok(())
+    }
+
+    fn cancel(&mut self) {
+        self.finish_live(FinishReason::Cancelled);
+        self.nodes.clear();
     }
 
     fn finish(&mut self) -> Result<Output> {

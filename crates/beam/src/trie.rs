@@ -5,6 +5,7 @@ use decode_core::{Result, TokenId};
 use crate::phrases::Phrases;
 use crate::pool::Candidate;
 use crate::state::State;
+use crate::top_lists::TopLists;
 use crate::trail::Trail;
 
 /// A live beam after a step: the beam that it continues, and the token that it adds.
@@ -24,14 +25,23 @@ pub(crate) struct Trie {
     pub(crate) states: Vec<State>,
     /// What the step in progress has chosen, or else what the last one chose.
     pub(crate) beams: Vec<Beam>,
-    chosen: Vec<State>,
+    /// The likeliest tokens of each row of the step in progress.
+    pub(crate) row_tops: TopLists,
+    /// The states of the `beams` of the step in progress.
+    pub(crate) chosen: Vec<State>,
     text: String,
 }
 
 impl Trie {
+    /// Holds just `root`, and keeps the `top` likeliest tokens beside each one that is chosen.
+    pub(crate) fn new(root: State, top: usize) -> Self {
+        Self { trail: Trail::new(top), states: vec![root], row_tops: TopLists::new(top), ..Self::default() }
+    }
+
     pub(crate) fn extend(&mut self, candidate: Candidate, phrases: &Phrases) -> Result<State> {
         let parent = &mut self.states[candidate.parent];
-        let tail = self.trail.push(parent.tail, candidate.token, candidate.logprob);
+        let tail =
+            self.trail.push(parent.tail, candidate.token, candidate.logprob, self.row_tops.get(candidate.parent));
         parent.child(candidate.token, tail, phrases, &mut self.text)
     }
 
