@@ -64,6 +64,8 @@ pub enum Error {
     AccessDenied { model: String, status: u16 },
     #[error("cannot download {url}: {cause}; check the network and HF_ENDPOINT and try again, or give a local folder")]
     Download { url: String, cause: String },
+    #[error("`{place}` {problem}")]
+    BadChat { place: String, problem: String },
 }
 
 impl Error {

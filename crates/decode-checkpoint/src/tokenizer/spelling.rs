@@ -10,9 +10,7 @@ use crate::{Error, Result};
 /// More ids than this are taken for damage, as the table has a slot for each.
 const MAX_VOCAB_SIZE: usize = 1 << 24;
 
-pub(super) fn table(tokenizer: &tokenizers::Tokenizer, path: &Path) -> Result<TokenTable> {
-    let mut spelling = Spelling::default();
-    spelling.add(&serde_json::to_value(tokenizer.get_decoder()).map_err(|error| Error::malformed(path, error))?)?;
+pub(super) fn table(tokenizer: &tokenizers::Tokenizer, spelling: &Spelling, path: &Path) -> Result<TokenTable> {
     let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
     let pieces = tokenizer.get_vocab(false);
     let size = pieces.values().chain(added.keys()).max().map_or(0, |&last| last as usize + 1);
@@ -37,8 +35,10 @@ pub(super) fn table(tokenizer: &tokenizers::Tokenizer, path: &Path) -> Result<To
 
 /// What the tokenizer's decoder does to a piece in the middle of a text.
 #[derive(Default)]
-struct Spelling {
-    byte_level: bool,
+pub(super) struct Spelling {
+    pub(super) byte_level: bool,
+    /// The space that begins the whole text is dropped.
+    pub(super) strips_first_space: bool,
     byte_fallback: bool,
     replacements: Vec<(String, String)>,
     /// The pieces have been joined, so that later steps see only the ends of the whole text.
@@ -46,6 +46,12 @@ struct Spelling {
 }
 
 impl Spelling {
+    pub(super) fn new(tokenizer: &tokenizers::Tokenizer, path: &Path) -> Result<Self> {
+        let mut spelling = Self::default();
+        spelling.add(&serde_json::to_value(tokenizer.get_decoder()).map_err(|error| Error::malformed(path, error))?)?;
+        Ok(spelling)
+    }
+
     fn add(&mut self, decoder: &Value) -> Result<()> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         match decoder["type"].as_str() {
@@ -54,12 +60,17 @@ impl Spelling {
             }
             Some("ByteLevel") => (self.byte_level, self.fused) = (true, true),
             Some("ByteFallback") => self.byte_fallback = true,
-            Some("Metaspace") => self.replacements.push((text(&decoder["replacement"]), " ".into())),
+            Some("Metaspace") => {
+                self.replacements.push((text(&decoder["replacement"]), " ".into()));
+                self.strips_first_space |= decoder["prepend_scheme"] != "never";
+            }
             Some("Replace") if decoder["pattern"]["String"].is_string() => {
                 self.replacements.push((text(&decoder["pattern"]["String"]), text(&decoder["content"])));
             }
             Some("Fuse") => self.fused = true,
-            Some("Strip") if self.fused => {}
+            Some("Strip") if self.fused => {
+                self.strips_first_space |= decoder["content"] == " " && decoder["start"] != 0
+            }
             Some(other) => return Err(Error::unsupported(format!("a tokenizer with a `{other}` decoder"))),
             None => return Err(Error::unsupported("a tokenizer that has no decoder")),
         }
@@ -76,13 +87,13 @@ impl Spelling {
     }
 }
 
-fn fallback_byte(piece: &str) -> Option<u8> {
+pub(crate) fn fallback_byte(piece: &str) -> Option<u8> {
     let digits = piece.strip_prefix("<0x")?.strip_suffix('>').filter(|digits| digits.len() == 2)?;
     u8::from_str_radix(digits, 16).ok()
 }
 
 /// Byte-level pieces write a visible Latin-1 byte as itself, and the other 68 as U+0100 onwards.
-fn renamed_byte(character: char) -> Option<u8> {
+pub(crate) fn renamed_byte(character: char) -> Option<u8> {
     match u32::from(character) {
         code @ (0x21..=0x7e | 0xa1..=0xac | 0xae..=0xff) => Some(code as u8),
         code @ 0x100..=0x120 => Some((code - 0x100) as u8),
