@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::{fmt, thread};
 
-use decode_core::Vocabulary;
+use decode_core::{TokenId, Vocabulary};
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::TokEnv;
 use llguidance::{ParserFactory, TokenParser};
@@ -45,7 +45,25 @@ impl Compiler {
 
     /// JSON that is valid under `schema`, which is given as JSON text.
     pub fn json_schema(&self, schema: &str) -> Result<Grammar> {
-        self.compile(schema::KIND, schema, || schema::prepare(schema).map(TopLevelGrammar::from_json_schema))
+        self.compile(schema::KIND, schema, || schema::prepare(schema, None).map(TopLevelGrammar::from_json_schema))
+    }
+
+    /// As [`json_schema`](Self::json_schema), but a keyword that cannot be enforced is dropped. Also returns the name
+    /// of each such keyword, once.
+    pub fn lenient_json_schema(&self, schema: &str) -> Result<(Grammar, Vec<String>)> {
+        let mut ignored = Vec::new();
+        let read = || schema::prepare(schema, Some(&mut ignored)).map(TopLevelGrammar::from_json_schema);
+        Ok((self.compile(schema::KIND, schema, read)?, ignored))
+    }
+
+    /// The tokens that a regular expression of just `text` forces. Nothing is compiled.
+    pub fn literal_tokens(&self, text: &str) -> Result<Vec<TokenId>> {
+        let kind = "text";
+        if text.len() > MAX_SOURCE_BYTES {
+            return Err(Error::TooLarge { kind, bytes: text.len() });
+        }
+        let tokens = self.tokens.spell(text.as_bytes());
+        tokens.ok_or_else(|| Error::Invalid { kind, cause: "the vocabulary's tokens cannot spell it".into() })
     }
 
     /// Text that `pattern` matches as a whole. The syntax is that of the `regex` crate.

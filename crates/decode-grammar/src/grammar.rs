@@ -4,22 +4,19 @@ use std::sync::Arc;
 use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask};
 use llguidance::TokenParser;
 use llguidance::api::StopReason;
-use llguidance::toktrie::{SimpleVob, TokenizerEnv, parse_numeric_token};
+use llguidance::toktrie::{SimpleVob, parse_numeric_token};
 
 use crate::error::guarded;
 use crate::tokens::{MARKER, Tokens};
-use crate::{Error, Result};
+use crate::{Error, GrammarAfter, Result};
 
 /// The most tokens that one call to `forced` lists.
 const MAX_FORCED: usize = 64;
 
-/// The most forced bytes to tokenize when only their first token is wanted.
-const LOOKAHEAD: usize = 256;
-
 /// A compiled grammar and a position in it: a [`Constraint`] for any strategy.
 ///
 /// A clone moves on its own, so compile once and clone for each request. Clones share a cache of lexer states behind
-/// a lock; requests that run on different threads at once are quicker with a compilation each.
+/// a lock. Where requests run on different threads, or the grammar lives long, use [`detached`](Self::detached).
 #[derive(Clone)]
 pub struct Grammar {
     /// `None` at a dead end.
@@ -39,6 +36,48 @@ enum Next {
 impl Grammar {
     pub(crate) fn new(parser: TokenParser, tokens: Arc<Tokens>) -> Self {
         Self { parser: Some(parser), tokens, next: None }
+    }
+
+    /// A copy with its own cache of lexer states. Using it neither grows this one's cache nor waits for its lock.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        let parser = self.parser.as_ref().map(TokenParser::deep_clone);
+        Self { parser, tokens: self.tokens.clone(), next: self.next.clone() }
+    }
+
+    /// Leaves the text free until `marker`, such as `</think>`, has been generated, and holds from its last byte on.
+    ///
+    /// The marker may be a special token, or be split over tokens in any way. An empty one has always come.
+    pub fn after(self, marker: &str) -> GrammarAfter {
+        GrammarAfter::new(self, marker)
+    }
+
+    pub(crate) fn tokens(&self) -> &Tokens {
+        &self.tokens
+    }
+
+    /// Tokens that take the parser past `text`, if that may come next.
+    pub(crate) fn spelling(&mut self, text: &[u8]) -> Result<Option<Vec<TokenId>>> {
+        let (Some(parser), Some(tokens)) = (&mut self.parser, self.tokens.spell(text)) else { return Ok(None) };
+        let accepted = follow(|| parser.validate_tokens_raw(&tokens))?;
+        Ok((accepted == tokens.len()).then_some(tokens))
+    }
+
+    /// Moves past `text`, which is the end of a token.
+    pub(crate) fn skip(&mut self, text: &[u8]) -> Result<()> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.next = None;
+        match (self.spelling(text)?, &mut self.parser) {
+            (Some(tokens), Some(parser)) => {
+                for token in tokens {
+                    follow(|| parser.consume_token(token))?;
+                }
+            }
+            (_, parser) => *parser = None,
+        }
+        Ok(())
     }
 
     /// The one source of both the mask and the forced tokens, so that they cannot disagree.
@@ -76,7 +115,7 @@ fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<
     }
     // Forced text is spelled the tokenizer's way, up to where a token could join it to the text that follows.
     let text = forced.split(|&byte| byte == MARKER).next().unwrap_or_default();
-    let first = tokens.tokenize_bytes(&text[..text.len().min(LOOKAHEAD)]).first().copied();
+    let first = tokens.first_of(text);
     let is_allowed = |token| (token as usize) < tokens.vocab_size() && allowed.is_allowed(token);
     Ok(match first {
         Some(token) if is_allowed(token) && !tokens.any_longer(text, is_allowed) => Next::Only(token),
@@ -131,6 +170,10 @@ impl Constraint for Grammar {
             false if matches!(self.next()?, Next::Nothing) => ConstraintStatus::DeadEnd,
             false => ConstraintStatus::Unmet,
         })
+    }
+
+    fn judges_text(&self) -> bool {
+        true
     }
 
     fn fork(&mut self) -> decode_core::Result<Box<dyn Constraint>> {

@@ -1,11 +1,13 @@
 #![doc = include_str!("../README.md")]
 
+mod after;
 mod compiler;
 mod error;
 mod grammar;
 mod schema;
 mod tokens;
 
+pub use after::GrammarAfter;
 pub use compiler::{Compiler, MAX_SOURCE_BYTES};
 pub use error::{Error, Result};
 pub use grammar::Grammar;

@@ -50,7 +50,7 @@ fn role(keyword: &str, value: &Value) -> Option<Role> {
 }
 
 /// Parses and checks `source`, and sets the white space. The parser refuses nesting past 128 levels.
-pub(crate) fn prepare(source: &str) -> Result<Value> {
+pub(crate) fn prepare(source: &str, mut ignored: Option<&mut Vec<String>>) -> Result<Value> {
     let mut schema = match serde_json::from_str(source) {
         Ok(Value::Object(schema)) => schema,
         Ok(Value::Bool(true)) => Map::new(),
@@ -59,31 +59,40 @@ pub(crate) fn prepare(source: &str) -> Result<Value> {
         Err(error) => return Err(invalid(format!("it cannot be read as JSON: {error}"))),
     };
     let options = schema.shift_remove("x-guidance");
-    clean(&mut schema, "#")?;
+    clean(&mut schema, "#", &mut ignored)?;
     let one_line = || json!({"whitespace_flexible": false, "item_separator": ", ?", "key_separator": ": ?"});
     schema.insert("x-guidance".into(), options.unwrap_or_else(one_line));
     Ok(Value::Object(schema))
 }
 
 /// Refuses keywords that would not be enforced, and drops annotations.
-fn clean(schema: &mut Map<String, Value>, path: &str) -> Result<()> {
+fn clean(schema: &mut Map<String, Value>, path: &str, ignored: &mut Option<&mut Vec<String>>) -> Result<()> {
     schema.retain(|keyword, value| !matches!(role(keyword, value), Some(Role::Annotation)));
+    if let Some(ignored) = ignored {
+        schema.retain(|keyword, value| {
+            let is_known = role(keyword, value).is_some();
+            if !is_known && !ignored.contains(keyword) {
+                ignored.push(keyword.clone());
+            }
+            is_known
+        });
+    }
     for (keyword, value) in schema {
         let inner = format!("{path}/{keyword}");
         match (role(keyword, value), value) {
             (None, _) => return Err(Error::UnsupportedKeyword { keyword: keyword.clone(), path: path.into() }),
             (Some(Role::Schemas), Value::Array(list)) => {
                 for (index, schema) in list.iter_mut().enumerate() {
-                    clean_value(schema, &format!("{inner}/{index}"))?;
+                    clean_value(schema, &format!("{inner}/{index}"), ignored)?;
                 }
             }
-            (Some(Role::Schemas), schema) => clean_value(schema, &inner)?,
+            (Some(Role::Schemas), schema) => clean_value(schema, &inner, ignored)?,
             (_, Value::Object(named)) if keyword == "properties" && named.len() > MAX_PROPERTIES => {
                 return Err(invalid(format!("{inner} has {} entries and the limit is {MAX_PROPERTIES}", named.len())));
             }
             (Some(Role::NamedSchemas), Value::Object(named)) => {
                 for (name, schema) in named {
-                    clean_value(schema, &format!("{inner}/{name}"))?;
+                    clean_value(schema, &format!("{inner}/{name}"), ignored)?;
                 }
             }
             (Some(Role::NamedSchemas), _) => return Err(invalid(format!("{inner} must be an object of schemas"))),
@@ -99,9 +108,9 @@ fn clean(schema: &mut Map<String, Value>, path: &str) -> Result<()> {
     Ok(())
 }
 
-fn clean_value(schema: &mut Value, path: &str) -> Result<()> {
+fn clean_value(schema: &mut Value, path: &str, ignored: &mut Option<&mut Vec<String>>) -> Result<()> {
     match schema {
-        Value::Object(schema) => clean(schema, path),
+        Value::Object(schema) => clean(schema, path, ignored),
         Value::Bool(_) => Ok(()),
         _ => Err(invalid(format!("{path} must be a schema: an object, true or false"))),
     }

@@ -8,6 +8,9 @@ use llguidance::toktrie::{INVALID_TOKEN, TokRxInfo, TokTrie, TokenizerEnv};
 /// In the trie, this byte begins a special token's name. It is never part of UTF-8.
 pub(crate) const MARKER: u8 = TokTrie::SPECIAL_TOKEN_MARKER;
 
+/// The most forced bytes to tokenize when only their first token is wanted.
+const LOOKAHEAD: usize = 256;
+
 pub(crate) struct Tokens {
     vocabulary: Arc<dyn Vocabulary>,
     trie: TokTrie,
@@ -36,6 +39,31 @@ impl Tokens {
 
     pub(crate) fn special(&self) -> &[TokenId] {
         &self.special
+    }
+
+    pub(crate) fn vocabulary(&self) -> &dyn Vocabulary {
+        &*self.vocabulary
+    }
+
+    /// The token that the tokenizer would begin `text` with. A faulty tokenizer may give any.
+    pub(crate) fn first_of(&self, text: &[u8]) -> Option<TokenId> {
+        self.tokenize_bytes(&text[..text.len().min(LOOKAHEAD)]).first().copied()
+    }
+
+    /// The tokens that a grammar forces for `text` when nothing follows it. `None` if no token begins some part of it.
+    pub(crate) fn spell(&self, mut text: &[u8]) -> Option<Vec<TokenId>> {
+        let mut tokens = Vec::new();
+        while !text.is_empty() {
+            let begins_text = |&token: &TokenId| {
+                let bytes = self.vocabulary.bytes(token);
+                !self.vocabulary.is_special(token) && !bytes.is_empty() && text.starts_with(bytes)
+            };
+            let longest = || self.trie.all_prefixes(text).pop().filter(begins_text);
+            let token = self.first_of(text).filter(begins_text).or_else(longest)?;
+            text = &text[self.vocabulary.bytes(token).len()..];
+            tokens.push(token);
+        }
+        Some(tokens)
     }
 
     /// Whether some token that begins with `text` and is longer passes `test`.

@@ -1,12 +1,13 @@
 //! Grammars on a small vocabulary.
 
+mod after;
 mod bad_input;
 mod matching;
 
 use std::sync::Arc;
 
 use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask, TokenTable, Vocabulary};
-use decode_grammar::{Compiler, Grammar};
+use decode_grammar::Compiler;
 
 const WORDS: [&str; 8] = ["{\"", "name", "\":", "\":\"", "\"}", "ab", "abc", "true"];
 const END: TokenId = 256 + WORDS.len() as TokenId;
@@ -39,7 +40,7 @@ fn allowed(grammar: &mut dyn Constraint) -> Vec<TokenId> {
 }
 
 /// Where `text` stands when spelled with the longest allowed token at each point.
-fn status_after(grammar: &Grammar, text: &str) -> ConstraintStatus {
+fn status_after(grammar: &(impl Constraint + Clone), text: &str) -> ConstraintStatus {
     let (vocabulary, mut grammar, mut rest) = (vocabulary(), grammar.clone(), text.as_bytes());
     while let [byte, ..] = *rest {
         let fitting = allowed(&mut grammar).into_iter().filter(|&token| rest.starts_with(vocabulary.bytes(token)));

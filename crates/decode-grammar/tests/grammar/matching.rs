@@ -139,3 +139,24 @@ fn forks_move_on_their_own() {
     fork.advance(id("y")).unwrap();
     assert_eq!((allowed(&mut grammar), allowed(&mut fork)), (vec![id("1")], vec![id("2")]));
 }
+
+#[test]
+fn a_detached_copy_keeps_its_place_and_moves_to_another_thread() {
+    let mut grammar = compiler().regex("x1|y2").unwrap();
+    grammar.advance(id("y")).unwrap();
+    let mut copy = grammar.detached();
+    let status = std::thread::spawn(move || copy.advance(id("2")).and_then(|()| copy.status())).join().unwrap();
+    assert_eq!((status.unwrap(), grammar.status().unwrap()), (Met, Unmet));
+}
+
+#[test]
+fn literal_tokens_are_those_that_a_regex_of_the_text_forces() {
+    let compiler = compiler();
+    for text in ["", "ababc true", "name🦀", "<end>"] {
+        let mut forced = Vec::new();
+        compiler.regex(&format!("({text})")).unwrap().forced(&mut forced).unwrap();
+        assert_eq!(compiler.literal_tokens(text).unwrap(), forced);
+    }
+    let letters = Compiler::new(Arc::new(TokenTable::from_iter(["a", "b"]))).unwrap();
+    assert!(letters.literal_tokens("axb").unwrap_err().to_string().contains("cannot spell"));
+}
