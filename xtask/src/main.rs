@@ -25,7 +25,7 @@ enum Task {
     },
     /// Time each peer and our side back to back, and rewrite the benchmarks page
     Bench(bench::Args),
-    /// Fuzz the parsers of cache files, .npy files, rates and requests; needs cargo-fuzz and nightly Rust
+    /// Fuzz the parsers of cache files, GGUF files, .npy files, rates and requests; needs cargo-fuzz and nightly Rust
     Fuzz {
         /// Seconds for each parser
         #[arg(long, default_value_t = 180)]
