@@ -12,9 +12,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
 pub enum Error {
-    #[error("the path {path} does not exist; give a model's folder, or an id of the form owner/name")]
+    #[error("the path {path} does not exist; give a model's folder, a GGUF file, or an id of the form owner/name")]
     NoSuchPath { path: PathBuf },
-    #[error("{path} is a file; give the folder that holds config.json, tokenizer.json and the weights")]
+    #[error("{path} is a file, and not GGUF; give the folder that holds config.json, tokenizer.json and the weights")]
     NotAFolder { path: PathBuf },
     #[error("{model} has no {file}; a model needs config.json, tokenizer.json and weights in safetensors format")]
     MissingFile { model: String, file: String },
@@ -24,10 +24,17 @@ pub enum Error {
     Malformed { path: PathBuf, problem: String },
     #[error("{path} is cut off: it has {actual} bytes and needs {expected}; delete it and download it again")]
     Truncated { path: PathBuf, expected: u64, actual: u64 },
-    #[error("the architecture `{name}` is not supported; use a model of type llama, qwen2, qwen3 or gpt2")]
+    #[error("the architecture `{name}` is not supported; use a model of type llama, mistral, qwen2, qwen3 or gpt2")]
     UnknownArchitecture { name: String },
     #[error("the model uses {feature}, which is not supported; use a model without it")]
     Unsupported { feature: String },
+    #[error(
+        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
+         decode-llama-cpp"
+    )]
+    NeedsLlamaCpp { feature: String },
+    #[error("the model is split into {count} files, and {path} is missing; put all of them in one folder")]
+    MissingPart { path: PathBuf, count: usize },
     #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
     UnknownFeature { feature: Feature },
     #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
@@ -75,6 +82,10 @@ impl Error {
 
     pub(crate) fn malformed(path: &Path, problem: impl ToString) -> Self {
         Self::Malformed { path: path.to_owned(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn needs_llama_cpp(feature: impl Into<String>) -> Self {
+        Self::NeedsLlamaCpp { feature: feature.into() }
     }
 
     pub(crate) fn unsupported(feature: impl Into<String>) -> Self {

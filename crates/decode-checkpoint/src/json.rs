@@ -20,19 +20,33 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    pub(crate) fn new(path: &Path, fields: Map<String, Value>) -> Self {
+        Self { path: path.to_owned(), fields }
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let fields = serde_json::from_str(&read_text(path)?).map_err(|error| Error::malformed(path, error))?;
-        Ok(Self { path: path.to_owned(), fields })
+        Ok(Self::new(path, fields))
     }
 
     /// A missing file reads as an empty object.
     pub(crate) fn read_optional(path: &Path) -> Result<Self> {
         // A dangling link is a damaged file, not a missing one.
-        if path.symlink_metadata().is_ok() {
-            Self::read(path)
-        } else {
-            Ok(Self { path: path.to_owned(), fields: Map::new() })
-        }
+        if path.symlink_metadata().is_ok() { Self::read(path) } else { Ok(Self::new(path, Map::new())) }
+    }
+
+    pub(crate) fn into_fields(self) -> Map<String, Value> {
+        self.fields
+    }
+
+    /// Whether the key is there, even with a null.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.fields.contains_key(key)
+    }
+
+    /// The keys that start with `prefix`, without it, and their values.
+    pub(crate) fn starting_with(&self, prefix: &str) -> impl Iterator<Item = (&str, &Value)> {
+        self.fields.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     }
 
     pub(crate) fn value(&self, key: &str) -> Option<&Value> {
@@ -41,6 +55,16 @@ impl Object {
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.value(key).map(T::deserialize).transpose().map_err(|error| self.malformed(format!("`{key}`: {error}")))
+    }
+
+    pub(crate) fn require<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.get(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    /// Moves out a required value that is too large to copy.
+    pub(crate) fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<T> {
+        let value = self.fields.remove(key).ok_or_else(|| self.missing(key))?;
+        T::deserialize(value).map_err(|error| self.malformed(format!("`{key}`: {error}")))
     }
 
     pub(crate) fn object(&self, key: &str) -> Result<Option<Self>> {

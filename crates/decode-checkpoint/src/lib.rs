@@ -3,7 +3,9 @@
 mod architecture;
 mod checkpoint;
 mod error;
+mod gguf;
 mod json;
+mod metadata;
 mod source;
 mod tokenizer;
 mod weights;
@@ -12,6 +14,8 @@ pub use architecture::{Activation, Architecture, Feature, Layer, Norm, NormKind,
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;
 pub use error::{Error, Result};
+pub use gguf::is_gguf;
+pub use metadata::Metadata;
 pub use source::*;
 pub use tokenizer::*;
 pub use weights::{BlockType, Dtype, Matrix};

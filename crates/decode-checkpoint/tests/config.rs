@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Folder, assert_says};
-use decode_checkpoint::Positions;
+use decode_checkpoint::{Loader, Positions};
 use serde_json::{Value, json};
 
 fn frequencies(model: &str, keys: Value) -> Vec<f32> {
@@ -22,7 +22,7 @@ fn assert_close(actual: &[f32], expected: impl Fn(f64) -> f64) {
 }
 
 #[test]
-fn l1_lists_of_end_tokens() {
+fn every_listed_end_token_counts_and_so_does_the_tokenizers() {
     let ends = |config: Value, generation: Option<Value>| {
         let mut folder = Folder::sentencepiece().config(json!({"eos_token_id": config}));
         if let Some(ids) = generation {
@@ -31,15 +31,16 @@ fn l1_lists_of_end_tokens() {
         folder.open().map(|checkpoint| checkpoint.end_tokens().to_vec())
     };
     assert_eq!(ends(json!(2), Some(json!([2, 9]))).unwrap(), [2, 9]);
-    assert_eq!(ends(json!([7, 5]), Some(json!(6))).unwrap(), [5, 6, 7]);
-    assert_eq!(ends(json!(5), Some(Value::Null)).unwrap(), [5]);
-    assert_eq!(ends(json!([5, 50256]), None).unwrap(), [5]);
+    assert_eq!(ends(json!([7, 5]), Some(json!(6))).unwrap(), [2, 5, 6, 7]);
+    assert_eq!(ends(json!(5), Some(Value::Null)).unwrap(), [2, 5]);
+    assert_eq!(ends(json!([5, 50256]), None).unwrap(), [2, 5]);
+    assert_eq!(ends(json!(-1), Some(json!([-1, 9]))).unwrap(), [2, 9]);
     assert_eq!(ends(Value::Null, None).unwrap(), [2], "the tokenizer's own");
     assert_says(ends(json!(2), Some(json!("two"))), "generation_config.json is malformed: `eos_token_id`");
 }
 
 #[test]
-fn l3_rotary_settings() {
+fn rotary_settings_are_read_in_the_old_form_and_the_new() {
     let nested = json!({"rope_theta": null, "rope_parameters": {"rope_type": "default", "rope_theta": 500_000}});
     assert_close(&frequencies("llama", nested), |part| 500_000_f64.powf(-part));
     let linear = json!({"rope_scaling": {"type": "linear", "factor": 4}});
@@ -47,6 +48,59 @@ fn l3_rotary_settings() {
     for key in ["rope_scaling", "rope_parameters"] {
         assert_says(Folder::tiny("llama").config(json!({key: {"rope_type": "yarn", "factor": 4}})).open(), "`yarn`");
     }
+}
+
+#[test]
+fn rotary_settings_may_be_nested_by_layer_type() {
+    let nested = json!({"rope_theta": null, "rope_parameters": {"full_attention": {"rope_theta": 500_000}}});
+    assert_close(&frequencies("llama", nested), |part| 500_000_f64.powf(-part));
+    let unused = json!({
+        "layer_types": ["full_attention", "full_attention"],
+        "rope_parameters": {"sliding_attention": {"rope_theta": 7}, "full_attention": {"type": "linear", "factor": 2}},
+    });
+    assert_close(&frequencies("llama", unused), |part| 10_000_f64.powf(-part) / 2.0);
+}
+
+#[test]
+fn rotary_keys_win_over_each_other_as_in_transformers() {
+    let both = |scaling| frequencies("llama", json!({"rope_parameters": {"rope_theta": 500}, "rope_scaling": scaling}));
+    assert_close(&both(json!({"type": "linear", "factor": 2})), |part| 10_000_f64.powf(-part) / 2.0);
+    assert_close(&both(json!({})), |part| 500_f64.powf(-part));
+    // With so long an original context, every wave counts as short.
+    let at_the_top = json!({"original_max_position_embeddings": 1_000_000_000});
+    assert_close(&frequencies("llama3", at_the_top), |part| 50_000_f64.powf(-part));
+}
+
+#[test]
+fn only_linear_scaling_stretches_the_context() {
+    let context = |model, keys| Folder::tiny(model).config(keys).open().unwrap().architecture().context;
+    assert_eq!(context("llama", json!({"rope_scaling": {"type": "linear", "factor": 4.0}})), 2048);
+    assert_eq!(context("qwen2", json!({"rope_parameters": {"rope_type": "linear", "factor": 1.5}})), 768);
+    assert_eq!(context("llama3", json!({})), 512);
+}
+
+#[test]
+fn gpt2_takes_the_names_of_other_models_for_its_sizes() {
+    let checkpoint = Folder::tiny("gpt2").config(json!({"num_attention_heads": 8})).open().unwrap();
+    assert_eq!((checkpoint.architecture().heads, checkpoint.architecture().head_dim), (8, 8));
+}
+
+#[test]
+fn the_generation_config_is_its_own_file_or_else_part_of_the_config() {
+    let folder = Folder::tiny("llama").config(json!({"temperature": 0.5, "top_k": null}));
+    let generation = |folder: &Folder| Value::from(folder.open().unwrap().generation_config().clone());
+    assert_eq!(generation(&folder), json!({"temperature": 0.5, "bos_token_id": 0, "eos_token_id": 1}));
+    assert_eq!(generation(&folder.set("generation_config.json", json!({"top_p": 0.9}))), json!({"top_p": 0.9}));
+}
+
+#[test]
+fn metadata_needs_no_weights_and_no_known_architecture() {
+    let config = json!({"model_type": "gemma3", "top_k": 3, "text_config": {"eos_token_id": [7], "top_k": 4}});
+    let folder = Folder::sentencepiece().remove("model.safetensors").write("config.json", config.to_string());
+    let metadata = Loader::new().open_metadata(folder.path()).unwrap();
+    assert_eq!((metadata.end_tokens(), &metadata.generation_config()["top_k"]), (&[2, 7][..], &json!(3)));
+    let folder = folder.remove("config.json");
+    assert_eq!(Loader::new().open_metadata(folder.path()).unwrap().end_tokens(), [2]);
 }
 
 #[test]
@@ -71,6 +125,28 @@ fn what_cannot_run_is_refused_by_name() {
         ("qwen2", json!({"use_sliding_window": true, "sliding_window": 16, "max_window_layers": 1}), "sliding window"),
         ("qwen3", json!({"layer_types": ["full_attention", "sliding_attention"]}), "sliding window"),
         ("qwen3", json!({"layer_types": ["linear_attention"]}), "`linear_attention`"),
+        ("llama", json!({"model_type": "mistral", "max_position_embeddings": 8192}), "sliding window"),
+        (
+            "llama",
+            json!({"model_type": "mistral", "sliding_window": 16, "use_sliding_window": false}),
+            "sliding window",
+        ),
+        ("llama", json!({"sliding_window": 512, "rope_scaling": {"type": "linear", "factor": 2}}), "sliding window"),
+        ("llama", json!({"attention_chunk_size": 16}), "`attention_chunk_size`"),
+        ("llama", json!({"is_causal": false}), "`is_causal`"),
+        ("gpt2", json!({"is_causal": false}), "`is_causal`"),
+        ("llama", json!({"per_layer_config": {"1": {"rms_norm_eps": 1.0}}}), "`per_layer_config`"),
+        ("llama", json!({"transformers_weights": "other.safetensors"}), "`transformers_weights`"),
+        ("qwen3", json!({"rope_parameters": {"full_attention": null}}), "without rotary positions"),
+        ("qwen3", json!({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}), "`yarn`"),
+        (
+            "qwen3",
+            json!({
+                "layer_types": ["full_attention", "sliding_attention"],
+                "rope_parameters": {"full_attention": {"rope_theta": 9}, "sliding_attention": {"rope_theta": 7}},
+            }),
+            "differ between layers",
+        ),
         ("llama", json!({"hidden_act": "relu"}), "`relu`"),
         ("gpt2", json!({"activation_function": "gelu"}), "`gelu`"),
         ("llama", json!({"partial_rotary_factor": 0.5}), "partial rotary"),
@@ -102,9 +178,24 @@ fn a_window_that_nothing_uses_is_accepted() {
     for keys in [
         json!({"sliding_window": 16}),
         json!({"use_sliding_window": true, "sliding_window": 16, "max_window_layers": 3}),
-        json!({"use_sliding_window": true, "sliding_window": 512}),
+        json!({"use_sliding_window": true, "sliding_window": 512, "max_window_layers": 1}),
+        json!({"use_sliding_window": true, "sliding_window": null, "max_window_layers": 1}),
+        json!({"use_sliding_window": true, "sliding_window": 16}),
+        json!({"use_sliding_window": true, "max_window_layers": 1}),
     ] {
         Folder::tiny("qwen2").config(keys).open().unwrap();
+    }
+}
+
+#[test]
+fn a_mistral_without_a_window_is_a_llama() {
+    let embedding = |folder: Folder| folder.open().unwrap().architecture().embedding.to_f32().unwrap();
+    for keys in [
+        json!({"architectures": ["MistralForCausalLM"], "sliding_window": null, "max_position_embeddings": 8192}),
+        json!({"attention_bias": true}),
+    ] {
+        let mistral = Folder::tiny("llama").config(json!({"model_type": "mistral"})).config(keys);
+        assert!(embedding(mistral) == embedding(Folder::tiny("llama")));
     }
 }
 

@@ -75,7 +75,7 @@ fn gpt2_may_have_a_prefix_and_mask_buffers() {
 }
 
 #[test]
-fn l3_tied_weights() {
+fn a_tied_head_is_the_embedding_however_it_is_stored() {
     let has_head = |folder: Folder| folder.open().map(|checkpoint| checkpoint.architecture().head.is_some());
     assert!(!has_head(Folder::tiny("llama")).unwrap());
     assert!(has_head(Folder::tiny("llama3")).unwrap());

@@ -1,11 +1,13 @@
-use super::Activation;
 use super::rotary::Rotary;
+use super::{Activation, window};
 use crate::json::Object;
+use crate::source::files;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Family {
+pub(crate) enum Family {
     Llama,
+    Mistral,
     Qwen2,
     Qwen3,
     Gpt2,
@@ -37,14 +39,23 @@ impl Config {
         if json.value("quantization_config").is_some() || json.value("quantization").is_some() {
             return Err(Error::unsupported("quantised weights (`quantization_config`)"));
         }
+        if json.value("per_layer_config").is_some_and(|layers| layers.as_object().is_none_or(|all| !all.is_empty())) {
+            return Err(Error::unsupported("layers with settings of their own (`per_layer_config`)"));
+        }
+        if let Some(file) = json.get::<String>("transformers_weights")?
+            && ![files::WEIGHTS, files::WEIGHTS_INDEX].contains(&file.as_str())
+        {
+            return Err(Error::unsupported(format!("weights in a file named `{file}` (`transformers_weights`)")));
+        }
         let config = if family == Family::Gpt2 { Self::gpt2(json)? } else { Self::llama(json, family)? };
-        config.refuse_sliding_window(json)?;
+        window::check(json, family, config.layers, config.context)?;
         Ok(config)
     }
 
     fn llama(json: &Object, family: Family) -> Result<Self> {
         let (hidden, heads) = (json.size("hidden_size", None)?, json.size("num_attention_heads", None)?);
-        let kv_heads = json.size("num_key_value_heads", Some(heads))?;
+        let usual_kv_heads = if family == Family::Mistral && !json.has("num_key_value_heads") { 8 } else { heads };
+        let kv_heads = json.size("num_key_value_heads", Some(usual_kv_heads))?;
         divide(json, ("num_attention_heads", heads), ("num_key_value_heads", kv_heads))?;
         let head_dim = match json.value("head_dim") {
             None if family != Family::Qwen3 => divide(json, ("hidden_size", hidden), ("num_attention_heads", heads))?,
@@ -53,11 +64,17 @@ impl Config {
         if head_dim % 2 != 0 {
             return Err(json.malformed(format!("`head_dim` is {head_dim}, and rotary positions need an even one")));
         }
-        let context = json.size("max_position_embeddings", Some(if family == Family::Llama { 2048 } else { 32768 }))?;
+        let usual_context = match family {
+            Family::Mistral => 131_072,
+            Family::Qwen2 | Family::Qwen3 => 32_768,
+            _ => 2048,
+        };
+        let context = json.size("max_position_embeddings", Some(usual_context))?;
+        let rotary = Rotary::read(json, context)?;
         Ok(Self {
             family,
             vocab_size: json.size("vocab_size", None)?,
-            context,
+            context: rotary.stretched(context),
             hidden,
             heads,
             kv_heads,
@@ -67,9 +84,9 @@ impl Config {
             epsilon: json.positive("rms_norm_eps", Some(1e-6))?,
             activation: activation(json, "hidden_act", Activation::Silu)?,
             tied: json.flag("tie_word_embeddings", false)?,
-            attention_bias: family != Family::Qwen2 && json.flag("attention_bias", false)?,
+            attention_bias: matches!(family, Family::Llama | Family::Qwen3) && json.flag("attention_bias", false)?,
             mlp_bias: family == Family::Llama && json.flag("mlp_bias", false)?,
-            rotary: Rotary::read(json, context)?,
+            rotary,
         })
     }
 
@@ -81,17 +98,19 @@ impl Config {
                 return Err(Error::unsupported(format!("attention with `{key}` set to {}", !usual)));
             }
         }
-        let (hidden, heads) = (json.size("n_embd", Some(768))?, json.size("n_head", Some(12))?);
+        // Each size also goes by the name that other models use, which wins.
+        let size = |key, alias, default| json.size(alias, Some(json.size(key, Some(default))?));
+        let (hidden, heads) = (size("n_embd", "hidden_size", 768)?, size("n_head", "num_attention_heads", 12)?);
         Ok(Self {
             family: Family::Gpt2,
             vocab_size: json.size("vocab_size", Some(50257))?,
-            context: json.size("n_positions", Some(1024))?,
+            context: size("n_positions", "max_position_embeddings", 1024)?,
             hidden,
             heads,
             kv_heads: heads,
             head_dim: divide(json, ("n_embd", hidden), ("n_head", heads))?,
             mlp_width: json.size("n_inner", Some(hidden.saturating_mul(4)))?,
-            layers: json.size("n_layer", Some(12))?,
+            layers: size("n_layer", "num_hidden_layers", 12)?,
             epsilon: json.positive("layer_norm_epsilon", Some(1e-5))?,
             activation: activation(json, "activation_function", Activation::GeluTanh)?,
             tied: json.flag("tie_word_embeddings", true)?,
@@ -100,44 +119,26 @@ impl Config {
             rotary: Rotary::default(),
         })
     }
-
-    /// Qwen's configs name a window even when it is switched off, or when no layer has it.
-    fn refuse_sliding_window(&self, json: &Object) -> Result<()> {
-        let window = json.get::<usize>("sliding_window")?;
-        let in_use = if let Some(kinds) = json.get::<Vec<String>>("layer_types")? {
-            if let Some(kind) =
-                kinds.iter().find(|kind| !["full_attention", "sliding_attention"].contains(&kind.as_str()))
-            {
-                return Err(Error::unsupported(format!("layers of type `{kind}`")));
-            }
-            kinds.iter().any(|kind| kind == "sliding_attention")
-        } else {
-            let is_qwen = matches!(self.family, Family::Qwen2 | Family::Qwen3);
-            json.flag("use_sliding_window", window.is_some() && !is_qwen)?
-                && json.get::<usize>("max_window_layers")?.is_none_or(|full_layers| full_layers < self.layers)
-        };
-        if in_use && window.is_none_or(|window| window < self.context) {
-            return Err(Error::unsupported("sliding window attention (`sliding_window`)"));
-        }
-        Ok(())
-    }
 }
 
 fn family(json: &Object) -> Result<Family> {
     let classes = json.get::<Vec<String>>("architectures")?.unwrap_or_default();
     let name = json.get::<String>("model_type")?.or_else(|| classes.first().cloned());
     let name = name.ok_or_else(|| json.missing("model_type"))?;
-    let (family, stem) = match name.as_str() {
-        "llama" | "LlamaForCausalLM" => (Family::Llama, "llama"),
-        "qwen2" | "Qwen2ForCausalLM" => (Family::Qwen2, "qwen2"),
-        "qwen3" | "Qwen3ForCausalLM" => (Family::Qwen3, "qwen3"),
-        "gpt2" | "GPT2LMHeadModel" => (Family::Gpt2, "gpt2"),
+    // Llama and Mistral are often converted into each other by changing only the type, which is what counts.
+    let (family, stems): (_, &[&str]) = match name.as_str() {
+        "llama" | "LlamaForCausalLM" => (Family::Llama, &["llama", "mistral"]),
+        "mistral" | "MistralForCausalLM" => (Family::Mistral, &["llama", "mistral"]),
+        "qwen2" | "Qwen2ForCausalLM" => (Family::Qwen2, &["qwen2"]),
+        "qwen3" | "Qwen3ForCausalLM" => (Family::Qwen3, &["qwen3"]),
+        "gpt2" | "GPT2LMHeadModel" => (Family::Gpt2, &["gpt2"]),
         _ => return Err(Error::UnknownArchitecture { name }),
     };
     // A classifier, or a class with code of its own, can share a model type with the ones that we run.
     let generates = |class: &String| {
         let class = class.to_lowercase();
-        matches!(class.strip_prefix(stem), Some("forcausallm" | "lmheadmodel" | "doubleheadsmodel" | "model"))
+        let rest = stems.iter().find_map(|stem| class.strip_prefix(stem));
+        matches!(rest, Some("forcausallm" | "lmheadmodel" | "doubleheadsmodel" | "model"))
     };
     match classes.first() {
         Some(class) if !classes.iter().any(generates) => Err(Error::UnknownArchitecture { name: class.clone() }),
@@ -149,7 +150,9 @@ fn activation(json: &Object, key: &str, default: Activation) -> Result<Activatio
     match json.get::<String>(key)?.as_deref() {
         None => Ok(default),
         Some("silu" | "swish") => Ok(Activation::Silu),
-        Some("gelu_new" | "gelu_pytorch_tanh" | "gelu_fast") => Ok(Activation::GeluTanh),
+        Some("gelu_new" | "gelu_pytorch_tanh" | "gelu_python_tanh" | "gelu_fast" | "gelu_accurate") => {
+            Ok(Activation::GeluTanh)
+        }
         Some(other) => Err(Error::unsupported(format!("the activation `{other}` (`{key}`)"))),
     }
 }

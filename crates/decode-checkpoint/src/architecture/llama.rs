@@ -1,4 +1,4 @@
-//! The tensors of Llama, of Qwen2 (which adds biases) and of Qwen3 (which normalises heads).
+//! The tensors of Llama and Mistral, of Qwen2 (which adds biases) and of Qwen3 (which normalises heads).
 
 use super::{Architecture, Config, Family, Layer, Norm, NormKind, Positions, Projection};
 use crate::Result;

@@ -3,14 +3,15 @@ mod feature;
 mod gpt2;
 mod llama;
 mod rotary;
+mod window;
 
 use std::path::Path;
 
 use decode_core::TokenId;
 
-pub(crate) use self::config::Config;
-use self::config::Family;
+pub(crate) use self::config::{Config, Family};
 pub use self::feature::Feature;
+pub(crate) use self::rotary::Rotary;
 use crate::json::Object;
 use crate::weights::Tensors;
 use crate::{Matrix, Result};
@@ -140,7 +141,9 @@ impl Architecture {
         let config = Config::read(json)?;
         match config.family {
             Family::Gpt2 => gpt2::read(&config, Tensors::open(folder, "transformer.")?),
-            Family::Llama | Family::Qwen2 | Family::Qwen3 => llama::read(&config, Tensors::open(folder, "model.")?),
+            Family::Llama | Family::Mistral | Family::Qwen2 | Family::Qwen3 => {
+                llama::read(&config, Tensors::open(folder, "model.")?)
+            }
         }
     }
 

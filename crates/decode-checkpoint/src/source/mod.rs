@@ -11,7 +11,7 @@ use std::time::Duration;
 use self::cache::Repo;
 use self::files::Part;
 use self::settings::Settings;
-use crate::{Checkpoint, Error, Result, Tokenizer};
+use crate::{Checkpoint, Error, Metadata, Result, Tokenizer, gguf};
 
 /// How far a download has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,14 +92,20 @@ impl Loader {
         self
     }
 
-    /// Opens a folder, or else a hub id: from the cache if it is whole there, with no use of the network.
+    /// Opens a folder or a GGUF file, or else a hub id: from the cache if it is whole there, with no use of the network.
     pub fn open(self, id_or_folder: impl AsRef<Path>) -> Result<Checkpoint> {
         Checkpoint::read(self.locate(id_or_folder.as_ref(), Part::Everything)?)
     }
 
     /// Opens only the tokenizer and chat template, so the model can be of any architecture and needs no weights.
     pub fn open_tokenizer(self, id_or_folder: impl AsRef<Path>) -> Result<Tokenizer> {
-        Tokenizer::read(&self.locate(id_or_folder.as_ref(), Part::Tokenizer)?)
+        let path = self.locate(id_or_folder.as_ref(), Part::Tokenizer)?;
+        if path.is_file() { gguf::read_tokenizer(&path) } else { Tokenizer::read(&path) }
+    }
+
+    /// Opens all but the layers, so the model can be of any architecture and needs no weights.
+    pub fn open_metadata(self, id_or_folder: impl AsRef<Path>) -> Result<Metadata> {
+        Metadata::read(&self.locate(id_or_folder.as_ref(), Part::Tokenizer)?)
     }
 
     fn locate(self, path: &Path, part: Part) -> Result<PathBuf> {
@@ -108,6 +114,12 @@ impl Loader {
                 return Err(Error::BadSetting { name: "the revision", value, expected: "left out for a folder" });
             }
             return files::check(path, part).map(|()| path.to_owned());
+        }
+        if gguf::is_gguf(path) {
+            return match self.revision {
+                Some(value) => Err(Error::BadSetting { name: "the revision", value, expected: "left out for a file" }),
+                None => Ok(path.to_owned()),
+            };
         }
         if path.try_exists().map_err(Error::io(path))? {
             return Err(Error::NotAFolder { path: path.to_owned() });

@@ -20,19 +20,19 @@ pub(super) struct Entry {
     pub(super) data_offsets: [u64; 2],
 }
 
-/// An open safetensors file. It is read by position, as a memory map would count towards the resident size.
+/// An open file of weights. It is read by position, as a memory map would count towards the resident size.
 #[derive(Debug)]
-pub(super) struct WeightFile {
+pub(crate) struct WeightFile {
     file: File,
     pub(super) path: PathBuf,
 }
 
 impl WeightFile {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         Ok(Self { file: File::open(path).map_err(Error::io(path))?, path: path.to_owned() })
     }
 
-    /// Reads the header, and checks that the file holds every tensor in it.
+    /// Reads a safetensors header, and checks that the file holds every tensor in it.
     pub(super) fn entries(&self) -> Result<Vec<(String, Entry)>> {
         let malformed = |problem: String| Error::malformed(&self.path, problem);
         let mut length = [0; 8];
@@ -70,7 +70,7 @@ impl WeightFile {
         Ok(entries)
     }
 
-    fn check_length(&self, expected: u64) -> Result<()> {
+    pub(crate) fn check_length(&self, expected: u64) -> Result<()> {
         let actual = self.file.metadata().map_err(Error::io(&self.path))?.len();
         if actual < expected { Err(Error::Truncated { path: self.path.clone(), expected, actual }) } else { Ok(()) }
     }

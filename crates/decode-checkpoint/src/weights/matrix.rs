@@ -41,11 +41,18 @@ impl Dtype {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
     Plain(Dtype),
-    #[allow(dead_code)]
     Blocks(BlockType),
 }
 
 impl Storage {
+    /// How many numbers are stored together, and in how many bytes.
+    pub(crate) fn block(self) -> (usize, usize) {
+        match self {
+            Self::Plain(dtype) => (1, dtype.size()),
+            Self::Blocks(block_type) => (block_type.numbers(), block_type.bytes()),
+        }
+    }
+
     fn widen(self, bytes: &[u8], values: &mut Vec<f32>) {
         match self {
             Self::Plain(dtype) => dtype.widen(bytes, values),
@@ -58,10 +65,20 @@ impl Storage {
 #[derive(Clone, Copy, Debug)]
 enum Layout {
     Rows,
+    /// Row by row, with the two halves of each head interleaved, as [`paired_place`] says.
+    PairedRows {
+        head_dim: usize,
+    },
     /// Column by column, with `stride` numbers from one to the next. Blocks are never stored so.
     Columns {
         stride: usize,
     },
+}
+
+/// Where a row is stored if row `i` of each head is followed by row `i + head_dim / 2`.
+pub(crate) fn paired_place(row: usize, head_dim: usize) -> usize {
+    let (within, half) = (row % head_dim, head_dim / 2);
+    row - within + within % half * 2 + within / half
 }
 
 /// A view of a matrix in a weights file, with one row per output and one column per input however it is stored.
@@ -79,8 +96,18 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(file: Arc<WeightFile>, offset: u64, storage: Storage, rows: usize, cols: usize) -> Self {
+    pub(crate) fn new(file: Arc<WeightFile>, offset: u64, storage: Storage, rows: usize, cols: usize) -> Self {
         Self { file, offset, storage, rows, cols, layout: Layout::Rows }
+    }
+
+    /// Some rows of a matrix that is stored row by row.
+    pub(crate) fn some_rows(&self, rows: Range<usize>) -> Self {
+        Self { offset: self.row_offset(rows.start), rows: rows.len(), ..self.clone() }
+    }
+
+    /// The matrix whose rows these are, if each is at its [`paired_place`]. They are whole heads of an even width.
+    pub(crate) fn stored_in_pairs(self, head_dim: usize) -> Self {
+        Self { layout: Layout::PairedRows { head_dim }, ..self }
     }
 
     /// The transpose of some columns of a matrix that is stored row by row.
@@ -141,10 +168,8 @@ impl Matrix {
     }
 
     fn row_bytes(&self) -> usize {
-        match self.storage {
-            Storage::Plain(dtype) => self.cols * dtype.size(),
-            Storage::Blocks(block_type) => self.cols / block_type.numbers() * block_type.bytes(),
-        }
+        let (numbers, bytes) = self.storage.block();
+        self.cols / numbers * bytes
     }
 
     fn row_offset(&self, row: usize) -> u64 {
@@ -159,11 +184,23 @@ impl Matrix {
         match self.layout {
             _ if rows.is_empty() => Ok(()),
             Layout::Rows => self.file.read_at(self.row_offset(rows.start), bytes),
+            Layout::PairedRows { head_dim } => self.unpair(rows, head_dim, bytes),
             Layout::Columns { stride } => match self.dtype() {
                 Dtype::F32 => self.gather::<4>(rows, stride, bytes.as_chunks_mut().0),
                 Dtype::F16 | Dtype::Bf16 => self.gather::<2>(rows, stride, bytes.as_chunks_mut().0),
             },
         }
+    }
+
+    /// Reads the whole heads that `rows` touch, and picks the rows out of them.
+    fn unpair(&self, rows: Range<usize>, head_dim: usize, out: &mut [u8]) -> Result<()> {
+        let (first, row_bytes) = (rows.start - rows.start % head_dim, self.row_bytes());
+        let mut heads = vec![0; (rows.end.next_multiple_of(head_dim) - first) * row_bytes];
+        self.file.read_at(self.row_offset(first), &mut heads)?;
+        for (row, bytes) in rows.zip(out.chunks_exact_mut(row_bytes)) {
+            bytes.copy_from_slice(&heads[(paired_place(row, head_dim) - first) * row_bytes..][..row_bytes]);
+        }
+        Ok(())
     }
 
     /// Reads rows of a matrix that is stored by columns, a band of columns at a time so that writes fill cache lines.

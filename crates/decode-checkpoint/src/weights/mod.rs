@@ -7,12 +7,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use self::blocks::BlockType;
-use self::file::{Entry, WeightFile};
+use self::file::Entry;
+pub(crate) use self::file::WeightFile;
 pub use self::matrix::{Dtype, Matrix};
+pub(crate) use self::matrix::{Storage, paired_place};
 use crate::source::files;
 use crate::{Error, Result};
 
-/// The tensors of a checkpoint that have not been given a place yet, by name.
+/// The tensors of a folder that have not been given a place yet, by name.
 pub(crate) struct Tensors(BTreeMap<String, (Arc<WeightFile>, Entry)>);
 
 impl Tensors {
@@ -37,12 +39,12 @@ impl Tensors {
 
     pub(crate) fn matrix(&mut self, name: &str, rows: usize, cols: usize) -> Result<Matrix> {
         let (file, offset, dtype) = self.take(name, &[rows, cols])?;
-        Ok(Matrix::new(file, offset, matrix::Storage::Plain(dtype), rows, cols))
+        Ok(Matrix::new(file, offset, Storage::Plain(dtype), rows, cols))
     }
 
     pub(crate) fn vector(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let (file, offset, dtype) = self.take(name, &[len])?;
-        Matrix::new(file, offset, matrix::Storage::Plain(dtype), 1, len).to_f32()
+        Matrix::new(file, offset, Storage::Plain(dtype), 1, len).to_f32()
     }
 
     /// Refuses a weight left over among the layers, as the model would silently run without it.

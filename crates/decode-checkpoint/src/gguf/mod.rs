@@ -1,0 +1,104 @@
+//! llama.cpp's format, which holds a model's sizes, tokenizer and weights in one file.
+
+mod architecture;
+mod config;
+mod header;
+mod parts;
+mod tensors;
+mod tokenizer;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use decode_core::TokenId;
+use serde_json::{Map, Value};
+
+use self::config::Config;
+use self::header::{Header, MAGIC};
+use self::parts::Parts;
+use self::tensors::Tensors;
+use self::tokenizer::Tokens;
+use crate::json::Object;
+use crate::{Architecture, Metadata, Result, Tokenizer};
+
+/// Whether `path` is a file that claims to be GGUF, by its first bytes or by its name.
+pub fn is_gguf(path: impl AsRef<Path>) -> bool {
+    let path = path.as_ref();
+    let has_magic = || {
+        let mut start = [0; 4];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
+    };
+    path.is_file() && (path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gguf")) || has_magic())
+}
+
+pub(crate) fn read(path: &Path) -> Result<(Architecture, Metadata)> {
+    let (parts, Header { mut keys, tensors: first_entries }) = Parts::find(path)?;
+    let config = Config::read(&keys)?;
+
+    let mut tensors = Tensors::new(path);
+    tensors.add(&parts.path(0), first_entries)?;
+    for index in 1..parts.count {
+        tensors.add(&parts.path(index), parts.header(index)?.tensors)?;
+    }
+    if let Some(count) = keys.get::<usize>("split.tensors.count")?.filter(|&n| parts.count > 1 && n != tensors.len()) {
+        return Err(keys.malformed(format!("its parts hold {} tensors and should hold {count}", tensors.len())));
+    }
+
+    let tokens = Tokens::read(&mut keys)?;
+    let mut architecture = architecture::read(&config, tokens.len(), tensors)?;
+    architecture.suppressed_tokens = suppressed_tokens(&keys, tokens.len())?;
+    Ok((architecture, metadata(keys, tokens)?))
+}
+
+/// Reads no tensor and no size, so the model can be of any architecture.
+pub(crate) fn read_metadata(path: &Path) -> Result<Metadata> {
+    let (_, Header { mut keys, .. }) = Parts::find(path)?;
+    let tokens = Tokens::read(&mut keys)?;
+    metadata(keys, tokens)
+}
+
+pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer> {
+    let (_, Header { mut keys, .. }) = Parts::find(path)?;
+    let tokens = Tokens::read(&mut keys)?;
+    tokenizer::build(keys, tokens)
+}
+
+fn metadata(keys: Object, tokens: Tokens) -> Result<Metadata> {
+    let (end_tokens, generation_config) = (tokens.ends.clone(), generation_config(&keys));
+    Ok(Metadata::new(tokenizer::build(keys, tokens)?, end_tokens, generation_config))
+}
+
+fn suppressed_tokens(keys: &Object, vocab_size: usize) -> Result<Vec<TokenId>> {
+    let listed: Vec<i64> = keys.get("tokenizer.ggml.suppress_tokens")?.unwrap_or_default();
+    let mut tokens: Vec<TokenId> = listed.into_iter().filter_map(|id| id.try_into().ok()).collect();
+    tokens.retain(|&token| (token as usize) < vocab_size);
+    tokens.sort_unstable();
+    tokens.dedup();
+    Ok(tokens)
+}
+
+/// The `general.sampling` keys, under the names that they had in the `generation_config.json` that they came from.
+fn generation_config(keys: &Object) -> Map<String, Value> {
+    let mut config = Map::new();
+    for (name, value) in keys.starting_with("general.sampling.") {
+        let name = match name {
+            "temp" => "temperature",
+            "penalty_repeat" => "repetition_penalty",
+            other => other,
+        };
+        config.insert(name.into(), as_written(value));
+    }
+    // llama.cpp has no such switch, and samples unless the temperature is 0.
+    if ["temperature", "top_k", "top_p", "min_p"].iter().any(|&name| config.contains_key(name)) {
+        let temperature = config.get("temperature").and_then(Value::as_f64);
+        config.insert("do_sample".into(), temperature.is_none_or(|temperature| temperature > 0.0).into());
+    }
+    config
+}
+
+/// A number stored in single precision, as its shortest decimal: 0.6, and not 0.6000000238.
+fn as_written(value: &Value) -> Value {
+    let single = value.as_f64().filter(|_| value.is_f64()).map(|number| number as f32);
+    single.and_then(|number| number.to_string().parse::<f64>().ok()).map_or_else(|| value.clone(), Value::from)
+}
