@@ -5,7 +5,7 @@ mod common;
 use std::sync::Arc;
 
 use common::{Folder, assert_says};
-use decode_checkpoint::{Message, Tokenizer};
+use decode_checkpoint::{Encoder, Message, Tokenizer};
 use decode_core::{TextStream, TokenId, Vocabulary};
 use serde_json::json;
 
@@ -144,4 +144,38 @@ fn a_broken_template_stops_only_chats() {
         assert!(folder.tokenizer().has_chat_template());
         assert_says(rendered(&folder, ""), cause);
     }
+}
+
+#[test]
+fn dropout_left_from_training_is_off() {
+    let plain = Folder::tiny("llama");
+    let mut model = common::read_json(&plain.path().join("tokenizer.json"))["model"].take();
+    model["dropout"] = 0.9.into();
+    let text = "the weather in the hills and the rain on the sea";
+    let tokenizer = Folder::tiny("llama").set("tokenizer.json", json!({"model": model})).tokenizer();
+    assert_eq!(tokenizer.encode(text).unwrap(), plain.tokenizer().encode(text).unwrap());
+}
+
+#[test]
+fn a_class_makes_no_id_that_the_model_has_no_row_for() {
+    let folder = Folder::tiny("gpt2").write("chat_template.jinja", "{{ eos_token }}");
+    assert_eq!(folder.tokenizer().vocab_size(), folder.open().unwrap().architecture().vocab_size);
+    assert_eq!(rendered(&folder, "").unwrap(), "<|endoftext|>");
+}
+
+#[test]
+fn tokens_from_other_files_keep_saved_fingerprints_valid() {
+    let plain = Folder::tiny("llama").tokenizer();
+    let more = Folder::tiny("llama").set("added_tokens.json", json!({"<tool>": 384})).tokenizer();
+    assert_eq!((more.token_id("<tool>"), plain.token_id("<tool>")), (Some(384), None));
+    assert_eq!(more.fingerprint(), plain.fingerprint());
+}
+
+#[test]
+fn both_sentencepiece_forms_drop_the_space_that_begins_a_text() {
+    for tokenizer in sentencepiece_forms() {
+        assert!(tokenizer.strips_leading_space());
+        assert_eq!(tokenizer.decode(&tokenizer.encode("Good morning").unwrap(), true), "Good morning");
+    }
+    assert!(!Folder::tiny("llama").tokenizer().strips_leading_space());
 }

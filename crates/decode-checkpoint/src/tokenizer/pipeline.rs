@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use decode_core::{TokenId, TokenTable, Vocabulary};
-use tokenizers::ModelWrapper;
+use serde_json::json;
+use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::{DecoderWrapper, ModelWrapper, NormalizerWrapper};
 
 use super::Splitter;
 use super::class::Class;
@@ -30,8 +32,11 @@ impl Pipeline {
         let malformed = |error| Error::malformed(&path, error);
         let mut inner: tokenizers::Tokenizer = read_text(&path)?.parse().map_err(malformed)?;
         drop_training_settings(&mut inner).map_err(malformed)?;
+        let class = config.class(Spelling::new(&inner, &path)?.byte_level);
+        if class == Class::Llama {
+            use_llama_spaces(&mut inner, config).map_err(malformed)?;
+        }
         let spelling = Spelling::new(&inner, &path)?;
-        let class = config.class(spelling.byte_level);
 
         let new_ids = add_tokens(&mut inner, config, class, &path)?;
         let table = spelling::table(&inner, &spelling, &path)?;
@@ -51,6 +56,25 @@ fn drop_training_settings(tokenizer: &mut tokenizers::Tokenizer) -> tokenizers::
         model.dropout = None;
         tokenizer.with_model(model);
     }
+    Ok(())
+}
+
+/// transformers' Llama class decides by its own settings where a space is added, whatever `tokenizer.json` says.
+fn use_llama_spaces(tokenizer: &mut tokenizers::Tokenizer, config: &TokenizerConfig) -> tokenizers::Result<()> {
+    let adds_space = config.file.flag("add_prefix_space", true)?;
+    let scheme = match (adds_space, config.file.flag("legacy", false)?) {
+        (false, _) => PrependScheme::Never,
+        (true, false) => PrependScheme::First,
+        (true, true) => PrependScheme::Always,
+    };
+    let decoder: DecoderWrapper = serde_json::from_value(json!({"type": "Sequence", "decoders": [
+        {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+        {"type": "Strip", "content": " ", "start": u8::from(adds_space), "stop": 0},
+    ]}))?;
+    tokenizer.with_normalizer(None::<NormalizerWrapper>)?;
+    tokenizer.with_pre_tokenizer(Some(Metaspace::new('▁', scheme, false))).with_decoder(Some(decoder));
     Ok(())
 }
 
