@@ -1,15 +1,17 @@
 use std::cell::RefCell;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use decode_core::{Draft, DraftLimits, History, TokenId};
 use twox_hash::XxHash64;
 
 use crate::error::check_range;
+use crate::grow::{Grower, reset_to_root};
 use crate::novel::novel_parts;
-use crate::search::{Cursor, Search, Sources, StoredText};
+use crate::recycle::table::Table;
+use crate::search::{Cursor, NgramGuesser, Sources, StoredText, Tally};
 use crate::store::{Store, Text};
-use crate::{NgramDrafter, Result};
+use crate::{NgramDrafter, RecyclingDrafter, Result};
 
 const MIN_BYTES: usize = 16 * 1024;
 /// Keeps every count and offset within 32 bits.
@@ -22,20 +24,29 @@ const POISONED: &str = "a thread panicked while it changed the cache";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheOptions {
     pub(crate) max_bytes: usize,
+    prediction_bytes: usize,
 }
 
 impl Default for CacheOptions {
     fn default() -> Self {
-        Self { max_bytes: 256_000_000 }
+        Self { max_bytes: 256_000_000, prediction_bytes: 8 << 20 }
     }
 }
 
 impl CacheOptions {
-    /// Bounds the memory of all scopes together, from 16 KiB to 16 GiB. The default is 256 MB.
+    /// Bounds the memory for the text of all scopes together, from 16 KiB to 16 GiB. The default is 256 MB.
     /// Memory is taken as text arrives.
     #[must_use]
     pub fn max_bytes(mut self, max_bytes: usize) -> Self {
         self.max_bytes = max_bytes;
+        self
+    }
+
+    /// Sets the memory for what [`RecyclingDrafter`]s learn in all scopes together, from 16 KiB to 16 GiB. The default
+    /// is 8 MiB, which holds about 50,000 rows. It is taken all at once, when the first row is learned or loaded.
+    #[must_use]
+    pub fn prediction_bytes(mut self, prediction_bytes: usize) -> Self {
+        self.prediction_bytes = prediction_bytes;
         self
     }
 }
@@ -56,8 +67,17 @@ struct Shared {
     store: RwLock<Store>,
     /// Held for a whole insertion, so that sequences do not interleave.
     writer: Mutex<()>,
-    /// How many of the tokens ever stored came from a file or have gone to one.
-    saved: Mutex<u64>,
+    predictions: RwLock<Table>,
+    saved: Mutex<Saved>,
+}
+
+/// How much of the cache came from a file or has gone to one.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Saved {
+    /// This many of the tokens ever stored.
+    pub(crate) tokens: u64,
+    /// The predictions from before this epoch.
+    pub(crate) epoch: u32,
 }
 
 /// A handle to one scope of a bounded store of finished requests. Clones share the store, across threads too.
@@ -74,8 +94,10 @@ impl DraftCache {
     /// An empty cache. The handle is for scope 0.
     pub fn new(options: CacheOptions) -> Result<Self> {
         check_range("max_bytes", options.max_bytes, MIN_BYTES, MAX_BYTES)?;
+        check_range("prediction_bytes", options.prediction_bytes, MIN_BYTES, MAX_BYTES)?;
+        let predictions = RwLock::new(Table::new(options.prediction_bytes));
         let store = RwLock::new(Store::new(options.max_bytes - Self::OWN_BYTES));
-        let shared = Shared { options, store, writer: Mutex::default(), saved: Mutex::default() };
+        let shared = Shared { options, store, writer: Mutex::default(), predictions, saved: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), scope: 0 })
     }
 
@@ -94,6 +116,11 @@ impl DraftCache {
     /// A drafter for one request at a time, which also draws on that request's own text.
     pub fn drafter(&self) -> NgramDrafter {
         NgramDrafter::new(self.clone())
+    }
+
+    /// Like [`drafter`](Self::drafter), for one that also learns from the model's predictions.
+    pub fn recycler(&self) -> RecyclingDrafter {
+        RecyclingDrafter::new(self.clone())
     }
 
     /// Stores a sequence as if a model had written it, for instance to preload a corpus.
@@ -116,13 +143,12 @@ impl DraftCache {
     ///
     /// An empty context, or one whose last token has never been followed, gives no guesses.
     pub fn draft(&self, context: &[TokenId], limits: DraftLimits, draft: &mut Draft) {
-        thread_local!(static SEARCH: RefCell<Search> = RefCell::default());
-        let Some(&root) = context.last() else { return *draft = Draft::default() };
-        draft.reset(root);
+        thread_local!(static SCRATCH: RefCell<(Grower<Cursor>, Tally)> = RefCell::default());
+        reset_to_root(draft, context);
         let store = self.read();
         let sources = Sources { request: None, stored: self.stored(&store) };
         let cursor = Cursor::bare(sources.stored.map(|text| text.find(context)));
-        SEARCH.with_borrow_mut(|search| search.grow(sources, cursor, limits, draft));
+        SCRATCH.with_borrow_mut(|(grower, tally)| grower.grow(NgramGuesser { sources, tally }, cursor, limits, draft));
     }
 
     /// What this handle's scope holds.
@@ -131,9 +157,10 @@ impl DraftCache {
         scope.map(|scope| CacheStats { sequences: scope.sequences, tokens: scope.tokens }).unwrap_or_default()
     }
 
-    /// The heap that all scopes use together, exactly as an allocator counts it. Drafters own theirs.
+    /// The heap that all scopes' text and predictions use, exactly as an allocator counts it. Drafters own theirs.
     pub fn bytes(&self) -> usize {
-        Self::OWN_BYTES + self.read().bytes()
+        let text = self.read().bytes();
+        Self::OWN_BYTES + text + self.read_predictions().bytes()
     }
 
     /// The `Arc`'s allocation: two counts and the value.
@@ -147,12 +174,24 @@ impl DraftCache {
         self.shared.store.read().expect(POISONED)
     }
 
+    pub(crate) fn read_predictions(&self) -> RwLockReadGuard<'_, Table> {
+        self.shared.predictions.read().expect(POISONED)
+    }
+
+    pub(crate) fn write_predictions(&self) -> RwLockWriteGuard<'_, Table> {
+        self.shared.predictions.write().expect(POISONED)
+    }
+
+    pub(crate) fn scope_number(&self) -> u64 {
+        self.scope
+    }
+
     /// Holds insertions back, so that the store has only whole sequences.
     pub(crate) fn lock_writer(&self) -> MutexGuard<'_, ()> {
         self.shared.writer.lock().expect(POISONED)
     }
 
-    pub(crate) fn lock_saved(&self) -> MutexGuard<'_, u64> {
+    pub(crate) fn lock_saved(&self) -> MutexGuard<'_, Saved> {
         self.shared.saved.lock().expect(POISONED)
     }
 

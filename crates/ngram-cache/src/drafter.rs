@@ -2,8 +2,9 @@ use std::fmt;
 
 use decode_core::{Draft, DraftLimits, Drafter, History, TokenId};
 
+use crate::grow::{Grower, reset_to_root};
 use crate::request::Request;
-use crate::search::Search;
+use crate::search::{Cursor, NgramGuesser, Tally};
 use crate::{DraftCache, Result};
 
 /// Drafts for one request at a time, from its own text and from a [`DraftCache`].
@@ -14,12 +15,13 @@ use crate::{DraftCache, Result};
 pub struct NgramDrafter {
     cache: DraftCache,
     request: Request,
-    search: Search,
+    grower: Grower<Cursor>,
+    tally: Tally,
 }
 
 impl NgramDrafter {
     pub(crate) fn new(cache: DraftCache) -> Self {
-        Self { cache, request: Request::new(), search: Search::default() }
+        Self { cache, request: Request::new(), grower: Grower::default(), tally: Tally::default() }
     }
 
     /// Indexes what is new in `history`. Drafting does so itself; call this to move the work elsewhere.
@@ -37,15 +39,15 @@ impl Drafter for NgramDrafter {
     }
 
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> decode_core::Result<()> {
+        reset_to_root(draft, history.tokens());
+        self.draft_below(history, limits, draft)
+    }
+
+    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> decode_core::Result<()> {
         self.catch_up(history)?;
-        let Some(&root) = history.tokens().last() else {
-            *draft = Draft::default();
-            return Ok(());
-        };
-        draft.reset(root);
         let store = self.cache.read();
         let (sources, cursor) = self.request.locate(self.cache.stored(&store));
-        self.search.grow(sources, cursor, limits, draft);
+        self.grower.grow(NgramGuesser { sources, tally: &mut self.tally }, cursor, limits, draft);
         Ok(())
     }
 

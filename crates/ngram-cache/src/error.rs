@@ -24,13 +24,15 @@ pub enum Error {
     OtherVocabulary { found: u64, expected: u64 },
     #[error("the cache is damaged: {cause}; delete it to start afresh")]
     Damaged { cause: &'static str },
-    #[error("another process is writing the cache; try again, or wait for it")]
-    Locked,
     #[error(transparent)]
     Io(#[from] io::Error),
     /// One of the other errors, met on the file at `path`.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: Box<Error> },
+    #[error("another process is writing the cache; try again, or wait for it")]
+    Locked,
+    #[error("the draft has {nodes} nodes and {rows} rows; give one row for each node, the root included")]
+    RowCount { nodes: usize, rows: usize },
 }
 
 impl Error {

@@ -4,8 +4,14 @@ mod cache;
 mod drafter;
 mod error;
 mod file;
+#[cfg(feature = "fit")]
+#[doc(hidden)]
+pub mod fit;
+mod grow;
 mod index;
+mod network;
 mod novel;
+mod recycle;
 mod request;
 mod search;
 pub mod sglang;
@@ -14,3 +20,4 @@ mod store;
 pub use cache::{CacheOptions, CacheStats, DraftCache};
 pub use drafter::NgramDrafter;
 pub use error::{Error, Result};
+pub use recycle::RecyclingDrafter;

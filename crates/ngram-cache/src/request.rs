@@ -44,13 +44,22 @@ impl Request {
         self.stored = None;
     }
 
+    pub(crate) fn tokens(&self) -> &[TokenId] {
+        &self.tokens
+    }
+
+    /// Whether `history` is this request's, going by the last tokens that are known of it.
+    pub(crate) fn is_continued_by(&self, history: History<'_>) -> bool {
+        let end = self.tokens.len().saturating_sub(MAX_MATCH)..self.tokens.len();
+        history.tokens().get(end.clone()) == Some(&self.tokens[end])
+    }
+
     pub(crate) fn catch_up(&mut self, history: History<'_>) -> Result<()> {
         let tokens = history.tokens();
         if tokens.len() > MAX_TOKENS {
             return Err(Error::RequestTooLong { tokens: tokens.len(), limit: MAX_TOKENS });
         }
-        let end = self.tokens.len().saturating_sub(MAX_MATCH)..self.tokens.len();
-        if tokens.get(end.clone()) != Some(&self.tokens[end]) {
+        if !self.is_continued_by(history) {
             self.clear();
         }
         if self.tokens.is_empty() {

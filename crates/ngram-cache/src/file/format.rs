@@ -1,23 +1,32 @@
 //! The bytes of a cache file, as the README lays them out.
 
+use std::collections::HashSet;
 use std::io::Read;
 
 use decode_core::{History, TokenId};
 use twox_hash::XxHash64;
 
+use crate::recycle::table::Entry;
 use crate::store::Text;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"NGRAMCAC";
-const VERSION: u32 = 1;
+/// A cache with no predictions is written in this version, which every release reads.
+const TEXT_ONLY: u32 = 1;
+const WITH_PREDICTIONS: u32 = 2;
 const HEADER_BYTES: usize = 28;
 const RECORD_HEADER_BYTES: usize = 16;
+const PREDICTION_BYTES: usize = 60;
 const CHECKSUM_BYTES: usize = 8;
 const CUT_OFF: Error = Error::Damaged { cause: "it is cut off" };
 
-/// Sequences in their encoded form, oldest first. Every one is whole and well formed.
+/// What a file holds, each part oldest first.
 #[derive(Default)]
-pub(super) struct Body(Vec<u8>);
+pub(super) struct Body {
+    /// In their encoded form. Every one is whole and well formed.
+    sequences: Vec<u8>,
+    predictions: Vec<Entry>,
+}
 
 struct Record<'a> {
     scope: u64,
@@ -35,10 +44,11 @@ impl Body {
             return Ok(None);
         }
         let mut header = bytes.strip_prefix(MAGIC).ok_or(Error::NotACache)?;
-        match u32::from_le_bytes(take(&mut header)?) {
+        let version = u32::from_le_bytes(take(&mut header)?);
+        match version {
             0 => return Err(Error::Damaged { cause: "its format version is 0" }),
-            VERSION => {}
-            version => return Err(Error::NewerFormat { version, supported: VERSION }),
+            TEXT_ONLY | WITH_PREDICTIONS => {}
+            _ => return Err(Error::NewerFormat { version, supported: WITH_PREDICTIONS }),
         }
         let found = u64::from_le_bytes(take(&mut header)?);
         let rest = u64::from_le_bytes(take(&mut header)?).saturating_add(CHECKSUM_BYTES as u64);
@@ -54,26 +64,33 @@ impl Body {
         if found != fingerprint {
             return Err(Error::OtherVocabulary { found, expected: fingerprint });
         }
-        bytes.drain(..HEADER_BYTES);
+        let mut content = &bytes[HEADER_BYTES..];
+        let predictions = if version == WITH_PREDICTIONS { take_predictions(&mut content)? } else { Vec::new() };
+        bytes.drain(..bytes.len() - content.len());
         let mut unchecked = &bytes[..];
         while !unchecked.is_empty() {
             take_record(&mut unchecked)?;
         }
-        Ok(Some(Self(bytes)))
+        Ok(Some(Self { sequences: bytes, predictions }))
     }
 
     pub(super) fn to_file(&self, fingerprint: u64) -> Vec<u8> {
-        let len = (self.0.len() as u64).to_le_bytes();
-        let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes(), &fingerprint.to_le_bytes(), &len, &self.0].concat();
+        let (version, predictions) = match &self.predictions[..] {
+            [] => (TEXT_ONLY, Vec::new()),
+            entries => (WITH_PREDICTIONS, encode_predictions(entries)),
+        };
+        let len = ((predictions.len() + self.sequences.len()) as u64).to_le_bytes();
+        let header = [&MAGIC[..], &version.to_le_bytes(), &fingerprint.to_le_bytes(), &len].concat();
+        let mut bytes = [&header[..], &predictions, &self.sequences].concat();
         bytes.extend(XxHash64::oneshot(0, &bytes).to_le_bytes());
         bytes
     }
 
     pub(super) fn push(&mut self, Text { scope, history }: Text<'_>) {
-        self.0.extend(scope.to_le_bytes());
-        self.0.extend((history.prompt().len() as u32).to_le_bytes());
-        self.0.extend((history.tokens().len() as u32).to_le_bytes());
-        self.0.extend(history.tokens().iter().flat_map(|token| token.to_le_bytes()));
+        self.sequences.extend(scope.to_le_bytes());
+        self.sequences.extend((history.prompt().len() as u32).to_le_bytes());
+        self.sequences.extend((history.tokens().len() as u32).to_le_bytes());
+        self.sequences.extend(history.tokens().iter().flat_map(|token| token.to_le_bytes()));
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(Text<'_>)) {
@@ -93,11 +110,25 @@ impl Body {
             held >= tokens
         });
         let bytes: usize = dropped.map(|record| RECORD_HEADER_BYTES + size_of_val(record.tokens)).sum();
-        self.0.drain(..bytes);
+        self.sequences.drain(..bytes);
+    }
+
+    pub(super) fn predictions(&self) -> &[Entry] {
+        &self.predictions
+    }
+
+    /// Adds `newer` in place of any with the same keys. The oldest then go, down to `capacity`, or to as many as there
+    /// were if that is more: a process with a small table does not shrink the file of one with a large one.
+    pub(super) fn merge_predictions(&mut self, newer: Vec<Entry>, capacity: usize) {
+        let limit = capacity.max(self.predictions.len());
+        let keys: HashSet<u64> = newer.iter().map(|entry| entry.key).collect();
+        self.predictions.retain(|entry| !keys.contains(&entry.key));
+        self.predictions.extend(newer);
+        self.predictions.drain(..self.predictions.len().saturating_sub(limit));
     }
 
     fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        let mut rest = &self.0[..];
+        let mut rest = &self.sequences[..];
         std::iter::from_fn(move || take_record(&mut rest).ok())
     }
 }
@@ -106,6 +137,39 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
     let (&field, rest) = bytes.split_first_chunk().ok_or(CUT_OFF)?;
     *bytes = rest;
     Ok(field)
+}
+
+fn encode_predictions(entries: &[Entry]) -> Vec<u8> {
+    let mut bytes = (entries.len() as u64).to_le_bytes().to_vec();
+    for entry in entries {
+        bytes.extend(entry.key.to_le_bytes());
+        bytes.extend(entry.weight.to_le_bytes());
+        for (token, share) in entry.tokens.iter().zip(entry.shares) {
+            bytes.extend(token.to_le_bytes());
+            bytes.extend(share.to_le_bytes());
+        }
+    }
+    bytes
+}
+
+fn take_predictions(bytes: &mut &[u8]) -> Result<Vec<Entry>> {
+    let count = u64::from_le_bytes(take(bytes)?);
+    if count == 0 || count > (bytes.len() / PREDICTION_BYTES) as u64 {
+        return Err(Error::Damaged { cause: "it lacks the predictions that format version 2 must hold" });
+    }
+    (0..count).map(|_| take_prediction(bytes)).collect()
+}
+
+fn take_prediction(bytes: &mut &[u8]) -> Result<Entry> {
+    let (key, weight) = (u64::from_le_bytes(take(bytes)?), f32::from_le_bytes(take(bytes)?));
+    if !(weight.is_finite() && weight > 0.0) {
+        return Err(Error::Damaged { cause: "a prediction's weight is not a positive number" });
+    }
+    let mut entry = Entry { key, weight, ..Entry::default() };
+    for (token, share) in entry.tokens.iter_mut().zip(&mut entry.shares) {
+        (*token, *share) = (u32::from_le_bytes(take(bytes)?), u16::from_le_bytes(take(bytes)?));
+    }
+    Ok(entry)
 }
 
 fn take_record<'a>(bytes: &mut &'a [u8]) -> Result<Record<'a>> {

@@ -10,6 +10,7 @@ use std::path::Path;
 use format::Body;
 use locked::LockedFile;
 
+use crate::cache::Saved;
 use crate::{CacheOptions, DraftCache, Error, Result};
 
 /// About what a token of ordinary text takes in the index. More than a bound's worth would be evicted on loading.
@@ -41,22 +42,25 @@ impl DraftCache {
     /// Writes the bytes of a file that holds every scope.
     pub fn to_writer(&self, mut writer: impl Write, fingerprint: u64) -> Result<()> {
         let mut body = Body::default();
-        self.push_since(0, &mut body);
+        self.push_since(Saved::default(), &mut body);
         writer.write_all(&body.to_file(fingerprint))?;
         Ok(writer.flush()?)
     }
 
-    /// Atomically makes the file hold this cache's text, of every scope, and no other.
+    /// Atomically makes the file hold this cache's text and predictions, of every scope, and no other.
     ///
     /// A file that [`load`](Self::load) would refuse is left as it is, with the same error.
     pub fn save(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
         self.write_file(path.as_ref(), fingerprint, Writing::Replace).map_err(at(path.as_ref()))
     }
 
-    /// Atomically adds to the file the text that was stored since the last load, save or update.
+    /// Atomically adds to the file what was stored and learned since the last load, save or update.
     ///
     /// Processes that update one file take turns, and keep each other's text. The file's oldest text goes once there
-    /// is more than this cache could hold. A missing or empty file is made as by [`save`](Self::save), and one that
+    /// is more than this cache could hold, and so do its oldest predictions. Where two have learned about the same
+    /// context, the later update's prediction stays.
+    ///
+    /// A missing or empty file is made as by [`save`](Self::save), and one that
     /// [`load`](Self::load) would refuse is left as it is, with the same error.
     pub fn update(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
         self.write_file(path.as_ref(), fingerprint, Writing::Merge).map_err(at(path.as_ref()))
@@ -76,16 +80,22 @@ impl DraftCache {
 
     fn filled(self, body: &Body) -> Self {
         body.for_each(|text| self.insert_text(text));
-        *self.lock_saved() = self.read().appended();
+        let mut table = self.write_predictions();
+        body.predictions().iter().for_each(|&entry| table.restore(entry));
+        let epoch = table.next_epoch();
+        drop(table);
+        *self.lock_saved() = Saved { tokens: self.read().appended(), epoch };
         self
     }
 
-    /// Encodes the text after the first `appended` tokens ever stored, and returns how many there are now.
-    fn push_since(&self, appended: u64, body: &mut Body) -> u64 {
+    /// Adds to `body` what is newer than `saved`, and returns how much is saved once `body` is.
+    fn push_since(&self, saved: Saved, body: &mut Body) -> Saved {
         let _writer = self.lock_writer();
         let store = self.read();
-        store.texts_since(appended).for_each(|text| body.push(text));
-        store.appended()
+        store.texts_since(saved.tokens).for_each(|text| body.push(text));
+        let mut table = self.write_predictions();
+        body.merge_predictions(table.written_since(saved.epoch).copied().collect(), table.capacity());
+        Saved { tokens: store.appended(), epoch: table.next_epoch() }
     }
 
     fn write_file(&self, path: &Path, fingerprint: u64, writing: Writing) -> Result<()> {
@@ -95,14 +105,14 @@ impl DraftCache {
         let (mut body, since) = match read_file(path, fingerprint) {
             Ok(Some(old)) if merge => (old, *saved),
             Err(error) if !error.is_not_found() => return Err(error),
-            _ => (Body::default(), 0),
+            _ => (Body::default(), Saved::default()),
         };
-        let appended = self.push_since(since, &mut body);
+        let now_saved = self.push_since(since, &mut body);
         if merge {
             body.keep_newest(self.read().tokens().max(self.options().max_bytes / BOUND_PER_TOKEN));
         }
         file.replace(&body.to_file(fingerprint))?;
-        *saved = appended;
+        *saved = now_saved;
         Ok(())
     }
 }

@@ -8,6 +8,13 @@ use crate::index::{Index, MAX_MATCH, Match, StateId};
 const COPY_LEN: u32 = 3;
 /// How far past the end of a copy it is looked for again.
 const REJOIN_WINDOW: usize = 24;
+/// What is left of a copy's strength after a token that strays from it. It is forgotten after some 15 of those.
+const KEPT_EIGHTHS: u32 = 7;
+/// The tokens that the share of copying is a mean over: few at the start of an answer, so that it adapts at once.
+const SHORTEST_MEMORY: u32 = 4;
+const LONGEST_MEMORY: u32 = 48;
+/// Keeps that mean from sinking to the slow, subnormal floats.
+const NEARLY_ZERO: f32 = 0.001;
 
 #[derive(Clone, Copy)]
 pub(crate) struct RequestText<'a> {
@@ -43,7 +50,7 @@ pub(crate) struct Sources<'a> {
 
 /// Follows a passage of the request that is being copied, across edits that cut every n-gram match short.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Trail {
+pub(super) struct CopyTracker {
     /// The place of the token that is expected next.
     pub(super) next: u32,
     /// The place where the last stretch of faithful copying ended.
@@ -52,11 +59,11 @@ pub(super) struct Trail {
     pub(super) run: u32,
     /// Tokens since the last stretch of faithful copying.
     pub(super) strayed: u32,
-    /// Rises with each token copied, and falls with each that was not. At 0 there is no trail.
+    /// Rises with each token copied, and falls with each that was not. At 0 nothing is being copied.
     pub(super) strength: u32,
 }
 
-impl Trail {
+impl CopyTracker {
     #[inline]
     fn follow(mut self, text: RequestText<'_>, token: TokenId, at: Match) -> Self {
         self.strayed += 1;
@@ -70,7 +77,7 @@ impl Trail {
             // Failing that, the token most likely replaced one.
             self.next = self.anchor + rejoined.map_or(1, |skipped| skipped as u32 + 1);
             self.run = u32::from(rejoined.is_some());
-            self.strength = self.strength.min(MAX_MATCH as u32) * 7 / 8;
+            self.strength = self.strength.min(MAX_MATCH as u32) * KEPT_EIGHTHS / 8;
         }
         if at.len >= COPY_LEN && at.len > self.run && 2 * at.len > self.strength.min(MAX_MATCH as u32) {
             self = Self { next: text.index.place(at), run: at.len, strength: at.len, ..self };
@@ -85,15 +92,15 @@ impl Trail {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RequestCursor {
     pub(super) at: Match,
-    pub(super) trail: Trail,
-    /// The recent share of generated tokens that were part of a copy. It never sinks to the slow, subnormal floats.
+    pub(super) copy: CopyTracker,
+    /// The recent share of generated tokens that were part of a copy.
     pub(super) copying: f32,
     pub(super) generated: u32,
 }
 
 impl RequestCursor {
     pub(crate) fn new(root: StateId) -> Self {
-        Self { at: Match::empty(root), trail: Trail::default(), copying: 0.0, generated: 0 }
+        Self { at: Match::empty(root), copy: CopyTracker::default(), copying: 0.0, generated: 0 }
     }
 
     /// The cursor after `token`, which makes the match `at`.
@@ -105,11 +112,11 @@ impl RequestCursor {
         if !generated {
             return Self { at, ..self };
         }
-        let copied = if at.len >= COPY_LEN { 1.0 } else { 0.001 };
-        let rate = 1.0 / (self.generated + 4).min(48) as f32;
+        let copied = if at.len >= COPY_LEN { 1.0 } else { NEARLY_ZERO };
+        let rate = 1.0 / (self.generated + SHORTEST_MEMORY).min(LONGEST_MEMORY) as f32;
         Self {
             at,
-            trail: self.trail.follow(text, token, at),
+            copy: self.copy.follow(text, token, at),
             copying: self.copying + (copied - self.copying) * rate,
             generated: self.generated + 1,
         }
@@ -128,7 +135,7 @@ impl Cursor {
     }
 
     #[inline(always)]
-    pub(super) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
+    pub(crate) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
         let stored = self.stored.zip(sources.stored).map(|(at, text)| text.index.advance(at, token));
         let request = self.request.zip(sources.request).map(|(cursor, text)| {
             cursor.moved(text, token, text.index.followed(text.index.advance(cursor.at, token)), true)

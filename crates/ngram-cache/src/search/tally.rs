@@ -1,13 +1,13 @@
-//! Adds up votes by token.
+//! Adds up chances by token.
 
 use decode_core::TokenId;
 
-/// More than a panel can name.
+/// More than the clues can name.
 const CAPACITY: usize = 128;
 const HINTS: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     len: usize,
     tokens: [TokenId; CAPACITY],
     sums: [f32; CAPACITY],
@@ -26,7 +26,7 @@ impl Default for Tally {
 impl Tally {
     /// Whether a token is new is a coin toss, so this does not branch on it.
     #[inline]
-    pub(super) fn add(&mut self, token: TokenId, vote: f32) {
+    pub(crate) fn add(&mut self, token: TokenId, part: f32) {
         let hint = &mut self.hints[token as usize % HINTS];
         let hinted = usize::from(*hint) % CAPACITY;
         let difference = self.tokens[hinted] ^ token;
@@ -37,13 +37,13 @@ impl Tally {
             entry = self.tokens[..self.len].iter().position(|&known| known == token).unwrap_or(self.len);
         }
         self.tokens[entry] = token;
-        self.sums[entry] += vote;
+        self.sums[entry] += part;
         self.len = self.len.max(entry + 1);
     }
 
     /// Empties the tally, and gives the tokens with at least `floor`, the best first and then by id.
     #[inline]
-    pub(super) fn drain_ranked(&mut self, floor: f32) -> impl Iterator<Item = (TokenId, f32)> {
+    pub(crate) fn drain_ranked(&mut self, floor: f32) -> impl Iterator<Item = (TokenId, f32)> {
         let mut kept = 0;
         for (&token, sum) in self.tokens.iter().zip(&mut self.sums).take(std::mem::take(&mut self.len)) {
             self.ranking[kept] = u64::from(sum.to_bits()) << 32 | u64::from(!token);
