@@ -1,103 +1,23 @@
 //! Whole generation on real models.
 
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Instant;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Target::{AtLeast, AtMost, Faster};
-use super::{Outcome, Row, binary, cores, figure, peer};
+use super::answers::Answers;
+use super::server::{Server, native};
+use super::{MODEL, Outcome, RATE, Row, binary, cores, figure, peer};
 use crate::shell::{self, command};
 
-const MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
-const RATE: &str = "tokens/s";
 const CATEGORIES: [&str; 2] = ["grounded", "open"];
 
-/// The answers of one `decode generate` to the peers' prompts.
-struct Answers(Vec<Value>);
-
-impl Answers {
-    fn new(model: impl AsRef<Path>, category: Option<&str>, flags: &str) -> Result<(Self, f64)> {
-        let mut decode = command(binary("decode"), &format!("generate --json --input - {flags} -m"));
-        let mut child = decode.arg(model.as_ref()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        let mut lines = BufReader::new(stdout).lines();
-        // A request that needs no token is answered as soon as the model has loaded.
-        writeln!(stdin, "{}", json!({"prompt": "a", "max_new_tokens": 0, "min_new_tokens": 0}))?;
-        lines.next();
-        let began = Instant::now();
-        for line in std::fs::read_to_string(peer("engine/prompts.jsonl"))?.lines() {
-            if category.is_none_or(|category| line.contains(&format!("\"category\": \"{category}\""))) {
-                writeln!(stdin, "{line}")?;
-            }
-        }
-        drop(stdin);
-        let answers = lines.map(|line| Ok(serde_json::from_str(&line?)?)).collect::<Result<_>>()?;
-        let seconds = began.elapsed().as_secs_f64();
-        anyhow::ensure!(child.wait()?.success(), "decode generate {flags} failed");
-        Ok((Self(answers), seconds))
-    }
-
-    fn run(model: impl AsRef<Path>, category: Option<&str>, flags: &str) -> Result<Self> {
-        Ok(Self::new(model, category, flags)?.0)
-    }
-
-    /// The total of a statistic over the answers with this category or id; over all for "".
-    fn sum(&self, label: &str, key: &str) -> f64 {
-        self.chosen(label).filter_map(|answer| answer["stats"][key].as_f64()).sum()
-    }
-
-    fn chosen<'a>(&'a self, label: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.0.iter().filter(move |answer| label.is_empty() || answer["category"] == label || answer["id"] == label)
-    }
-
-    /// Each first token is left out, as it comes with the prompt.
-    fn rate(&self, label: &str) -> f64 {
-        (self.sum(label, "generated_tokens") - self.chosen(label).count() as f64) * 1e3 / self.sum(label, "decode_ms")
-    }
-
-    fn prefill(&self, label: &str) -> f64 {
-        (self.sum(label, "prompt_tokens") - self.sum(label, "cached_tokens")) * 1e3 / self.sum(label, "prefill_ms")
-    }
-}
-
-/// llama.cpp's server, in the listed modes or else in all.
-struct Server(Vec<Value>);
-
-impl Server {
-    fn run(weights: &str, modes: &str) -> Result<Self> {
-        let mut run = command(peer("engine/run"), weights);
-        Ok(Self(shell::read_json(run.arg(peer("engine/prompts.jsonl")).args(modes.split_whitespace()))?))
-    }
-
-    fn plain(&self, category: &str, key: &str) -> Result<(&'static str, f64)> {
-        Ok(("llama.cpp", figure(&self.0, &json!({"mode": "plain", "category": category}), key)?))
-    }
-
-    fn best_ngram(&self, category: &str) -> (&'static str, f64) {
-        let modes = self.0.iter().filter(|line| line["mode"] != "plain" && line["category"] == category);
-        ("its best n-gram mode", modes.filter_map(|line| line["decode_tokens_per_s"].as_f64()).fold(0.0, f64::max))
-    }
-}
-
-/// The folder of the native llama.cpp, and a GGUF file that `engine/run` has made beside it.
-fn native(weights: &str) -> Result<(PathBuf, PathBuf)> {
-    let build = PathBuf::from(shell::read(&mut command(peer("build-llama-cpp"), ""))?.trim());
-    let gguf = build.with_file_name(format!("SmolLM2-360M-Instruct-{weights}.gguf"));
-    if !gguf.exists() {
-        Server::run(weights, "plain")?;
-    }
-    Ok((build, gguf))
-}
-
 pub(super) fn generation() -> Result<Outcome> {
-    let server = Server::run("f16", "")?;
+    let server = Server::run(MODEL, "f16")?;
     let fast = Answers::run(MODEL, None, "-n 160")?;
-    let (plain, alone) = Answers::new(MODEL, None, "-n 160 --draft none")?;
-    let (_, together) = Answers::new(MODEL, None, "-n 160 --draft none --batch 4")?;
+    let plain = Answers::run(MODEL, None, "-n 160 --draft none")?;
+    let together = Answers::run(MODEL, None, "-n 160 --draft none --batch 4")?;
     let theirs = |category| server.plain(category, "decode_tokens_per_s");
     let ours = |label| ("our plain decoding", plain.rate(label));
     let mut rows = Vec::new();
@@ -118,7 +38,7 @@ pub(super) fn generation() -> Result<Outcome> {
             _ => [decoding, prefill],
         });
     }
-    let ids = fast.0.iter().filter_map(|answer| answer["id"].as_str());
+    let ids = fast.lines.iter().filter_map(|answer| answer["id"].as_str());
     let worst = ids
         .min_by(|a, b| (fast.rate(a) / plain.rate(a)).total_cmp(&(fast.rate(b) / plain.rate(b))))
         .context("no answers")?;
@@ -132,28 +52,28 @@ pub(super) fn generation() -> Result<Outcome> {
         Row::new(
             "`--batch 4`, prompts included",
             RATE,
-            tokens / together,
-            ("`--batch 1`", tokens / alone),
+            tokens / together.seconds,
+            ("`--batch 1`", tokens / plain.seconds),
             AtLeast(2.8),
         ),
     ]);
     let (single, four) = (
-        Answers::new(MODEL, Some("open"), "-n 160 --draft none")?,
-        Answers::new(MODEL, Some("open"), "-n 160 --draft none --batch 4")?,
+        Answers::run(MODEL, Some("open"), "-n 160 --draft none")?,
+        Answers::run(MODEL, Some("open"), "-n 160 --draft none --batch 4")?,
     );
-    let tokens = single.0.sum("", "generated_tokens");
+    let tokens = single.sum("", "generated_tokens");
     rows.push(Row::new(
         "`--batch 4`, open prompts only",
         RATE,
-        tokens / four.1,
-        ("`--batch 1`", tokens / single.1),
+        tokens / four.seconds,
+        ("`--batch 1`", tokens / single.seconds),
         AtLeast(2.8),
     ));
     Ok(Ok(rows))
 }
 
 pub(super) fn calls() -> Result<Outcome> {
-    let (build, gguf) = native("f16")?;
+    let (build, gguf) = native(MODEL, "f16")?;
     let mut rows = Vec::new();
     for depth in [0, 4000] {
         let flags = format!("-o jsonl -t {} -p 128 -n 32 -r 3 -d {depth} -m", cores());
@@ -200,8 +120,9 @@ pub(super) fn gguf() -> Result<Outcome> {
     if let Some(why) = shell::llama_cpp_obstacle() {
         return Ok(Err(why.into()));
     }
-    let (server, (_, gguf)) = (Server::run("q8_0", "")?, native("q8_0")?);
-    let (plain, fast) = (Answers::run(&gguf, None, "-n 160 --draft none")?, Answers::run(&gguf, None, "-n 160")?);
+    let (server, (_, gguf)) = (Server::run(MODEL, "q8_0")?, native(MODEL, "q8_0")?);
+    let ours = |flags| Answers::run(&gguf, None, &format!("--backend llama-cpp -n 160 {flags}"));
+    let (plain, fast) = (ours("--draft none")?, ours("")?);
     let theirs = |category| server.plain(category, "decode_tokens_per_s");
     let decoding = |category| {
         Ok(Row::new(

@@ -1,8 +1,11 @@
 //! Times each peer and our side back to back.
 
+mod answers;
 mod chart;
 mod engine;
 mod page;
+mod quantised;
+mod server;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -17,6 +20,8 @@ use crate::shell::{self, cargo, root};
 
 /// The figures behind the page, so that one suite can be run again without the others.
 const RESULTS: &str = "benches/results.json";
+const MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const RATE: &str = "tokens/s";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -28,6 +33,9 @@ pub struct Args {
     /// A Python with torch, transformers and ctranslate2, for the beams suite
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
+    /// Time the programs that are in the target folder already
+    #[arg(long)]
+    no_build: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -37,6 +45,19 @@ enum Suite {
     Calls,
     DraftModel,
     Beams,
+    #[value(name = "q8_0")]
+    #[serde(rename = "q8_0")]
+    Q8_0,
+    #[value(name = "q4_k_m")]
+    #[serde(rename = "q4_k_m")]
+    Q4KM,
+    #[value(name = "q4_0")]
+    #[serde(rename = "q4_0")]
+    Q4_0,
+    #[value(name = "large-q4_k_m")]
+    #[serde(rename = "large-q4_k_m")]
+    LargeQ4KM,
+    Divergence,
     Gguf,
     Samplers,
     Ngram,
@@ -69,6 +90,10 @@ enum Target {
     AtMost(f64),
     /// Less is better, and the inverse of the ratio should reach this.
     Faster(f64),
+    /// Less is better, and our own figure should stay within this.
+    Within(f64),
+    /// Less is better, with no bound.
+    Lower,
 }
 
 impl Row {
@@ -87,9 +112,11 @@ impl Row {
 
 pub fn run(args: &Args) -> Result<()> {
     let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
-    let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
-    let mut build = cargo("build --release -p decode-cli -p decode-benches --bins");
-    shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
+    if !args.no_build {
+        let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
+        let mut build = cargo("build --release -p decode-cli -p decode-benches --bins");
+        shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
+    }
 
     let mut results: BTreeMap<Suite, Measured> = match std::fs::read(root().join(RESULTS)) {
         Ok(saved) => serde_json::from_slice(&saved).context(RESULTS)?,
@@ -102,13 +129,18 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Calls => engine::calls()?,
             Suite::DraftModel => engine::draft_model()?,
             Suite::Beams => engine::beams(&args.python)?,
+            Suite::Q8_0 => quantised::Q8_0.speed()?,
+            Suite::Q4KM => quantised::Q4_K_M.speed()?,
+            Suite::Q4_0 => quantised::Q4_0.speed()?,
+            Suite::LargeQ4KM => quantised::LARGE_Q4_K_M.speed()?,
+            Suite::Divergence => quantised::divergence()?,
             Suite::Gguf => engine::gguf()?,
             Suite::Samplers => Ok(steps::samplers()?),
             Suite::Ngram => steps::ngram(args.replay.as_deref())?,
         };
         match rows {
             Ok(rows) => {
-                println!("{}", page::table(&rows));
+                println!("{}", page::with_targets(&rows));
                 results.insert(suite, Measured { machine: machine(), rows });
                 std::fs::write(root().join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
                 page::write(&results)?;

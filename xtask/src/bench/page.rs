@@ -24,20 +24,30 @@ pub(super) fn write(results: &BTreeMap<Suite, Measured>) -> Result<()> {
     Ok(std::fs::write(root().join("docs/benchmarks.svg"), chart::svg(&bars)?)?)
 }
 
-pub(super) fn table(rows: &[Row]) -> String {
+fn table(rows: &[Row]) -> String {
+    let lines = rows.iter().map(|row| cells(row) + "\n");
+    "| | Ours | Against | Ratio |\n|---|--:|---|--:|\n".to_owned() + &lines.collect::<String>()
+}
+
+/// The table for the terminal, which also says how each row stands to its target.
+pub(super) fn with_targets(rows: &[Row]) -> String {
     let line = |row: &Row| {
-        let ratio = row.ratio();
-        let (word, target, met) = match row.target {
-            Target::AtLeast(least) => ("", format!("≥ {least}"), ratio >= least),
-            Target::Faster(least) => (" as fast", format!("≥ {least}"), ratio >= least),
-            Target::AtMost(most) => ("", format!("≤ {most}"), ratio <= most),
+        let (target, met) = match row.target {
+            Target::AtLeast(least) | Target::Faster(least) => (format!("≥ {least}x"), row.ratio() >= least),
+            Target::AtMost(most) => (format!("≤ {most}x"), row.ratio() <= most),
+            Target::Within(most) => (format!("≤ {} {}", rounded(most), row.unit), row.ours <= most),
+            Target::Lower => ("none".into(), true),
         };
-        let Row { name, unit, against, .. } = row;
-        let (ours, other, short) = (rounded(row.ours), rounded(row.other), if met { "" } else { ", **missed**" });
-        format!("| {name} | {ours} {unit} | {against}: {other} | {}x{word} | {target}{short} |\n", rounded(ratio))
+        format!("{} target {target}{}\n", cells(row), if met { "" } else { ", MISSED" })
     };
-    let header = "| | Ours | Against | Ratio | Target |\n|---|--:|---|--:|---|\n".to_owned();
-    header + &rows.iter().map(line).collect::<String>()
+    rows.iter().map(line).collect()
+}
+
+fn cells(row: &Row) -> String {
+    let Row { name, unit, against, .. } = row;
+    let [ours, other, ratio] = [row.ours, row.other, row.ratio()].map(rounded);
+    let word = if matches!(row.target, Target::Faster(_)) { " as fast" } else { "" };
+    format!("| {name} | {ours} {unit} | {against}: {other} | {ratio}x{word} |")
 }
 
 /// Three significant digits, or all before the point.
@@ -48,7 +58,8 @@ pub(super) fn rounded(value: f64) -> String {
 
 #[test]
 fn a_missed_target_is_marked_whichever_way_is_better() {
-    let missed = |target| table(&[Row::new("", "", 1.0, ("", 4.0), target)]).contains("missed");
-    assert_eq!([Target::AtLeast(0.2), Target::AtMost(0.3), Target::Faster(3.0)].map(missed), [false; 3]);
-    assert_eq!([Target::AtLeast(0.3), Target::AtMost(0.2), Target::Faster(5.0)].map(missed), [true; 3]);
+    use Target::{AtLeast, AtMost, Faster, Within};
+    let missed = |target| with_targets(&[Row::new("", "", 1.0, ("", 4.0), target)]).contains("MISSED");
+    assert_eq!([AtLeast(0.2), AtMost(0.3), Faster(3.0), Within(1.0)].map(missed), [false; 4]);
+    assert_eq!([AtLeast(0.3), AtMost(0.2), Faster(5.0), Within(0.9)].map(missed), [true; 4]);
 }
