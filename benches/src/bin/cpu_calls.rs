@@ -1,15 +1,21 @@
 //! Times calls of `decode-cpu` on a warm cache, as `llama-bench -d` does.
 //!
 //! usage: cpu_calls MODEL DEPTH...
-//! Prints one JSON line per depth: the median milliseconds of a call by its nodes, and the rate of a 128-token prompt.
-//! `SIMD_STEPS_DOWN=1` times the second-best instruction set: AVX2 on a processor with AVX-512.
+//! MODEL is a hub name, a folder or a GGUF file. Prints one JSON line per depth: the median milliseconds of a call by
+//! its nodes, and the rate of a 128-token prompt. The environment may set:
+//!
+//! - `INSTRUCTION_SET`: `avx512-vnni`, `avx512`, `avx2`, `neon-dotprod` or `portable`
+//! - `SIMD_STEPS_DOWN`: 1 for the second-best SIMD level, which is AVX2 on a processor with AVX-512
+//! - `QUANTIZE`: `q8_0` or `q4_0`
+//! - `CACHE_TYPE`: `f32` or `f16`
+//! - `THREADS`
 
 use std::time::Instant;
 
 use anyhow::Context;
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, NodeId, SimdLevel};
-use decode_cpu::CpuModel;
+use decode_cpu::{CacheType, CpuModel, CpuOptions, InstructionSet, Quantization};
 
 const SIZES: [usize; 8] = [1, 2, 4, 5, 6, 8, 12, 16];
 const ROUNDS: usize = 11;
@@ -20,7 +26,8 @@ fn main() -> anyhow::Result<()> {
     let checkpoint = Checkpoint::open(args.next().context("usage: cpu_calls MODEL DEPTH...")?)?;
     let steps_down = std::env::var("SIMD_STEPS_DOWN").map_or(Ok(0), |steps| steps.parse())?;
     let level = *SimdLevel::available().get(steps_down).context("there is no such SIMD level")?;
-    let mut model = level.scope(|| CpuModel::load(&checkpoint))?;
+    let options = options()?;
+    let mut model = level.scope(|| CpuModel::load_with(&checkpoint, &options))?;
     for depth in args {
         let depth: usize = depth.parse()?;
         let context = chain(depth, None, false);
@@ -48,6 +55,33 @@ fn main() -> anyhow::Result<()> {
         println!("{}", serde_json::json!({"depth": depth, "call_ms": calls, "prefill_tokens_per_s": prefill}));
     }
     Ok(())
+}
+
+fn options() -> anyhow::Result<CpuOptions> {
+    let mut options = CpuOptions::new();
+    let sets: Vec<_> = InstructionSet::available().into_iter().map(|set| (set.name(), set)).collect();
+    if let Some(set) = choice("INSTRUCTION_SET", &sets)? {
+        options = options.instruction_set(set);
+    }
+    if let Some(quantization) = choice("QUANTIZE", &[("q8_0", Quantization::Q8_0), ("q4_0", Quantization::Q4_0)])? {
+        options = options.quantize(quantization);
+    }
+    if let Some(cache_type) = choice("CACHE_TYPE", &[("f32", CacheType::F32), ("f16", CacheType::F16)])? {
+        options = options.cache_type(cache_type);
+    }
+    if let Ok(threads) = std::env::var("THREADS") {
+        options = options.threads(threads.parse().context("THREADS is not a number")?);
+    }
+    Ok(options)
+}
+
+/// The one of `choices` that an environment variable names, if it is set.
+fn choice<T: Copy>(variable: &str, choices: &[(&str, T)]) -> anyhow::Result<Option<T>> {
+    let Ok(given) = std::env::var(variable) else { return Ok(None) };
+    let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+    let found = choices.iter().find(|&&(name, _)| name == given);
+    let &(_, value) = found.with_context(|| format!("{variable} is {given}; here it can be {}", names.join(", ")))?;
+    Ok(Some(value))
 }
 
 fn chain(len: usize, parent: Option<NodeId>, every_row: bool) -> Vec<Node> {

@@ -1,5 +1,9 @@
 //! The layout in which rows of activations pass between matrix products.
 
+/// The most rows in one pass. With this many, arithmetic hides the reading of the weights, and the activations still
+/// fit in the second-level cache.
+pub(crate) const PASS_ROWS: usize = 48;
+
 /// One cache line of values.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]

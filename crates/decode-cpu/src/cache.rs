@@ -1,17 +1,12 @@
 //! The keys and values of every held node, by slot.
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use memmap2::MmapMut;
 
-use crate::{Error, memory};
+use crate::{CacheType, Error, memory};
 
 const PAGE_SLOTS: usize = 128;
-
-/// Lines that a kernel reads, and how many bytes past each line it should ask for what it will read next.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span<'a> {
-    pub(crate) lines: &'a [[f32; 16]],
-    pub(crate) ahead: usize,
-}
 
 /// A page holds, for each layer and head, the keys as `[slot / panel][dimension][slot % panel]` and then the values
 /// as `[dimension / panel][slot][dimension % panel]`. Dimensions past the head's size stay zero.
@@ -23,6 +18,9 @@ pub(crate) struct Cache {
     panel: usize,
     /// The head size, rounded up to whole panels.
     dimensions: usize,
+    stored: CacheType,
+    /// A key and a value on their way into a cache of f16.
+    halves: Vec<f16>,
 }
 
 #[derive(Debug)]
@@ -32,8 +30,19 @@ struct Page {
 }
 
 impl Cache {
-    pub(crate) fn new(heads: usize, head_dim: usize, panel: usize) -> Self {
-        Self { pages: Vec::new(), heads, panel, dimensions: head_dim.next_multiple_of(panel) }
+    pub(crate) fn new(heads: usize, head_dim: usize, panel: usize, stored: CacheType) -> Self {
+        Self {
+            pages: Vec::new(),
+            heads,
+            panel,
+            dimensions: head_dim.next_multiple_of(panel),
+            stored,
+            halves: Vec::new(),
+        }
+    }
+
+    pub(crate) fn stored(&self) -> CacheType {
+        self.stored
     }
 
     pub(crate) fn panel(&self) -> usize {
@@ -48,10 +57,16 @@ impl Cache {
         self.pages.iter().map(|page| page.memory.len()).sum()
     }
 
+    /// The slots of the pages that fit in `bytes`, or of one page. As the lowest free slot is used first, a cache that
+    /// holds no more nodes than this takes no more pages.
+    pub(crate) fn slots_within(&self, bytes: usize) -> usize {
+        (bytes / self.page_bytes().max(1)).max(1).saturating_mul(PAGE_SLOTS)
+    }
+
     /// Makes room for `slots`, and counts them as used unless that fails.
     pub(crate) fn occupy(&mut self, slots: &[usize]) -> Result<(), Error> {
         while slots.iter().any(|slot| slot / PAGE_SLOTS >= self.pages.len()) {
-            let memory = memory::allocate(self.keys_at(self.heads) * size_of::<f32>())?;
+            let memory = memory::allocate(self.page_bytes())?;
             self.pages.push(Page { memory, used: 0 });
         }
         slots.iter().for_each(|slot| self.pages[slot / PAGE_SLOTS].used += 1);
@@ -66,26 +81,35 @@ impl Cache {
     }
 
     pub(crate) fn store(&mut self, head: usize, slot: usize, key: &[f32], value: &[f32]) {
-        let (keys, values) = (self.key_panel_at(head, slot) + slot % self.panel, self.values_at(head, slot, 0));
-        let page: &mut [f32] = bytemuck::cast_slice_mut(&mut self.pages[slot / PAGE_SLOTS].memory);
-        page[keys..].iter_mut().step_by(self.panel).zip(key).for_each(|(stored, &key)| *stored = key);
-        for (part, value) in value.chunks(self.panel).enumerate() {
-            page[values + part * PAGE_SLOTS * self.panel..][..value.len()].copy_from_slice(value);
+        let starts = (self.key_panel_at(head, slot) + slot % self.panel, self.values_at(head, slot, 0));
+        let page = &mut self.pages[slot / PAGE_SLOTS].memory;
+        match self.stored {
+            CacheType::F32 => scatter(bytemuck::cast_slice_mut(page), self.panel, starts, key, value),
+            CacheType::F16 => {
+                self.halves.resize(key.len() + value.len(), f16::ZERO);
+                let (key_halves, value_halves) = self.halves.split_at_mut(key.len());
+                let (key, value) = (narrow(key, key_halves), narrow(value, value_halves));
+                scatter(bytemuck::cast_slice_mut(page), self.panel, starts, key, value);
+            }
         }
     }
 
     /// The panel of keys that holds `slot`.
-    pub(crate) fn keys(&self, head: usize, slot: usize) -> &[[f32; 16]] {
-        self.lines(slot, self.key_panel_at(head, slot), self.dimensions * self.panel)
+    pub(crate) fn keys(&self, head: usize, slot: usize) -> &[u8] {
+        self.numbers(slot, self.key_panel_at(head, slot), self.dimensions * self.panel)
     }
 
     /// One panel of columns of the values of `count` slots from `slot` on, which must not cross a panel of keys.
-    pub(crate) fn values(&self, head: usize, slot: usize, count: usize, part: usize) -> &[[f32; 16]] {
-        self.lines(slot, self.values_at(head, slot, part), count * self.panel)
+    pub(crate) fn values(&self, head: usize, slot: usize, count: usize, part: usize) -> &[u8] {
+        self.numbers(slot, self.values_at(head, slot, part), count * self.panel)
     }
 
-    fn lines(&self, slot: usize, start: usize, len: usize) -> &[[f32; 16]] {
-        &bytemuck::cast_slice(&self.pages[slot / PAGE_SLOTS].memory)[start / 16..][..len / 16]
+    fn numbers(&self, slot: usize, start: usize, len: usize) -> &[u8] {
+        &self.pages[slot / PAGE_SLOTS].memory[start * self.stored.size()..][..len * self.stored.size()]
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.keys_at(self.heads) * self.stored.size()
     }
 
     fn keys_at(&self, head: usize) -> usize {
@@ -98,5 +122,36 @@ impl Cache {
 
     fn values_at(&self, head: usize, slot: usize, part: usize) -> usize {
         self.keys_at(head) + PAGE_SLOTS * self.dimensions + (part * PAGE_SLOTS + slot % PAGE_SLOTS) * self.panel
+    }
+}
+
+/// Writes a key and a value into a page, from where their first numbers go.
+fn scatter<T: Copy>(page: &mut [T], panel: usize, (keys, values): (usize, usize), key: &[T], value: &[T]) {
+    page[keys..].iter_mut().step_by(panel).zip(key).for_each(|(stored, &key)| *stored = key);
+    for (part, value) in value.chunks(panel).enumerate() {
+        page[values + part * PAGE_SLOTS * panel..][..value.len()].copy_from_slice(value);
+    }
+}
+
+/// The bits of `numbers` as f16. One past its range becomes the largest f16, since infinity would make the row NaN.
+fn narrow<'a>(numbers: &[f32], halves: &'a mut [f16]) -> &'a [u16] {
+    halves.convert_from_f32_slice(numbers);
+    let bits = halves.reinterpret_cast_mut();
+    for bits in bits.iter_mut() {
+        *bits -= u16::from(f16::from_bits(*bits).is_infinite());
+    }
+    bits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_past_the_range_of_f16_is_clamped_and_nan_is_kept() {
+        let mut halves = [f16::ZERO; 4];
+        narrow(&[1e9, -1e9, 1.5, f32::NAN], &mut halves);
+        assert_eq!(halves[..3], [f16::MAX, f16::MIN, f16::from_f32(1.5)]);
+        assert!(halves[3].is_nan());
     }
 }

@@ -11,6 +11,10 @@ pub enum Error {
     Memory { bytes: usize, cause: std::io::Error },
     #[error("cannot run on {threads} threads; use 1 to {limit}")]
     ThreadCount { threads: usize, limit: usize },
+    #[error("`{setting}` is 0; give it at least 1")]
+    ZeroLimit { setting: &'static str },
+    #[error("the weights are already quantised, as {stored}; leave out `quantize`")]
+    AlreadyQuantized { stored: decode_checkpoint::BlockType },
     #[error("could not start {threads} threads ({cause}); use fewer")]
     Spawn { threads: usize, cause: String },
 }

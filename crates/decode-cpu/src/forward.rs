@@ -6,14 +6,10 @@ use rayon::prelude::*;
 use crate::activations::{Activations, Line};
 use crate::attention::Attention;
 use crate::cache::Cache;
-use crate::kernels;
 use crate::norm::Norm;
-use crate::packed::Packed;
+use crate::packed::{Input, Packed};
 use crate::weights::{Layer, Positions, Weights};
-
-/// The most rows in one pass. With this many, arithmetic hides the reading of the weights, and the activations still
-/// fit in the second-level cache.
-pub(crate) const PASS_ROWS: usize = 48;
+use crate::{CacheType, kernels};
 
 /// The cache, and the buffers that a pass reuses.
 #[derive(Debug)]
@@ -21,7 +17,9 @@ pub(crate) struct Forward {
     pub(crate) cache: Cache,
     attention: Attention,
     residual: Activations,
-    input: Activations,
+    input: Input,
+    /// What the first half of an MLP gives the second.
+    inner: Input,
     outputs: [Activations; 3],
     /// `[row][head][dimension]`: the queries, and then what they attended to.
     attended: Vec<f32>,
@@ -31,13 +29,14 @@ pub(crate) struct Forward {
 }
 
 impl Forward {
-    pub(crate) fn new(weights: &Weights) -> Self {
-        let Weights { level, heads, .. } = *weights;
+    pub(crate) fn new(weights: &Weights, cache_type: CacheType) -> Self {
+        let (level, heads) = (weights.instructions.floats(), weights.heads);
         Self {
-            cache: Cache::new(weights.layers.len() * heads.keys, heads.size, kernels::panel_width(level)),
+            cache: Cache::new(weights.layers.len() * heads.keys, heads.size, kernels::panel_width(level), cache_type),
             attention: Attention::new(level, heads),
             residual: Activations::default(),
-            input: Activations::default(),
+            input: Input::new(level, weights.quantised),
+            inner: Input::new(level, weights.quantised),
             outputs: Default::default(),
             attended: Vec::new(),
             rotations: Vec::new(),
@@ -64,21 +63,25 @@ impl Forward {
                 self.mlp(weights, layer);
             }
         }
-        weights.final_norm.apply(weights.level, &self.residual, &mut self.input);
+        let normalised = &mut self.outputs[0];
+        weights.final_norm.apply(weights.instructions.floats(), &self.residual, normalised);
         for row in (0..slots.len()).filter(|&row| wanted[row]) {
             let start = states.len();
             states.resize(start + weights.hidden, 0.0);
-            self.input.read_row(row, &mut states[start..]);
+            normalised.read_row(row, &mut states[start..]);
         }
     }
 
     /// Turns final states into rows of logits.
     pub(crate) fn head(&mut self, weights: &Weights, states: &[f32], logits: &mut [f32]) {
         let rows = states.len() / weights.hidden;
-        self.input.write_rows(states, weights.hidden);
+        self.input.write(|input| input.write_rows(states, weights.hidden));
         multiply(weights, weights.head.as_ref().unwrap_or(&weights.embedding), &self.input, &mut self.outputs[0]);
         let rows = logits.par_chunks_mut(logits.len() / rows).enumerate();
-        rows.for_each(|(row, logits)| self.outputs[0].read_row(row, logits));
+        rows.for_each(|(row, logits)| {
+            self.outputs[0].read_row(row, logits);
+            weights.suppressed_tokens.iter().for_each(|&token| logits[token as usize] = f32::NEG_INFINITY);
+        });
     }
 
     fn embed(&mut self, weights: &Weights, table: &NodeTable, slots: &[usize]) {
@@ -101,9 +104,14 @@ impl Forward {
         }
     }
 
+    /// Makes the residual the input of the next products.
+    fn normalise(&mut self, weights: &Weights, norm: &Norm) {
+        self.input.write(|input| norm.apply(weights.instructions.floats(), &self.residual, input));
+    }
+
     /// Makes the queries, and caches the keys and values.
     fn project(&mut self, weights: &Weights, layer: &Layer, index: usize, slots: &[usize]) {
-        layer.attention_norm.apply(weights.level, &self.residual, &mut self.input);
+        self.normalise(weights, &layer.attention_norm);
         let (input, [queries, keys, values]) = (&self.input, &mut self.outputs);
         rayon::join(
             || multiply(weights, &layer.query, input, queries),
@@ -140,31 +148,32 @@ impl Forward {
 
     fn attend(&mut self, weights: &Weights, layer: &Layer, index: usize) {
         self.attention.run(&self.cache, index, &mut self.attended);
-        self.input.write_rows(&self.attended, weights.heads.queries * weights.heads.size);
+        self.input.write(|input| input.write_rows(&self.attended, weights.heads.queries * weights.heads.size));
         add_product(weights, &layer.output, &self.input, &mut self.residual);
     }
 
     fn mlp(&mut self, weights: &Weights, layer: &Layer) {
-        layer.mlp_norm.apply(weights.level, &self.residual, &mut self.input);
-        let (input, [inner, ups, _]) = (&self.input, &mut self.outputs);
-        let activate = |values: &mut [Line], factors: Option<&[Line]>| {
-            kernels::activate(weights.level, weights.nonlinearity, values, factors);
-        };
+        self.normalise(weights, &layer.mlp_norm);
+        let (input, level) = (&self.input, weights.instructions.floats());
+        let inner = self.inner.parts(input.rows(), layer.up.outputs());
         match &layer.gate {
             Some(gate) => {
-                let parts = gate.parts(input.rows(), inner).zip(layer.up.parts(input.rows(), ups));
-                parts.for_each(|((panel, gated), (_, up))| {
-                    multiply_part(weights, gate, panel, input, gated);
-                    multiply_part(weights, &layer.up, panel, input, up);
-                    activate(gated, Some(up));
-                });
+                inner.zip(layer.up.parts(input.rows(), &mut self.outputs[0])).for_each(|(inner, (index, up))| {
+                    inner.write(|gated| {
+                        multiply_part(weights, gate, index, input, gated);
+                        multiply_part(weights, &layer.up, index, input, up);
+                        kernels::activate(level, weights.nonlinearity, gated, Some(up));
+                    });
+                })
             }
-            None => layer.up.parts(input.rows(), inner).for_each(|(panel, up)| {
-                multiply_part(weights, &layer.up, panel, input, up);
-                activate(up, None);
+            None => inner.enumerate().for_each(|(index, inner)| {
+                inner.write(|up| {
+                    multiply_part(weights, &layer.up, index, input, up);
+                    kernels::activate(level, weights.nonlinearity, up, None);
+                });
             }),
         }
-        add_product(weights, &layer.down, inner, &mut self.residual);
+        add_product(weights, &layer.down, &self.inner, &mut self.residual);
     }
 }
 
@@ -182,16 +191,16 @@ fn place(head: &mut [f32], norm: Option<&Norm>, rotation: Option<&[f32]>) {
     }
 }
 
-fn multiply(weights: &Weights, matrix: &Packed, input: &Activations, output: &mut Activations) {
-    matrix.parts(input.rows(), output).for_each(|(panel, part)| multiply_part(weights, matrix, panel, input, part));
+fn multiply(weights: &Weights, matrix: &Packed, input: &Input, output: &mut Activations) {
+    matrix.parts(input.rows(), output).for_each(|(index, part)| multiply_part(weights, matrix, index, input, part));
 }
 
-fn multiply_part(weights: &Weights, matrix: &Packed, panel: usize, input: &Activations, part: &mut [Line]) {
+fn multiply_part(weights: &Weights, matrix: &Packed, index: usize, input: &Input, part: &mut [Line]) {
     part.fill(Line::default());
-    matrix.add_product(weights.level, &weights.memory, panel, input, part);
+    matrix.add_product(&weights.memory, index, input, part);
 }
 
-fn add_product(weights: &Weights, matrix: &Packed, input: &Activations, output: &mut Activations) {
+fn add_product(weights: &Weights, matrix: &Packed, input: &Input, output: &mut Activations) {
     let parts = matrix.parts(input.rows(), output);
-    parts.for_each(|(panel, part)| matrix.add_product(weights.level, &weights.memory, panel, input, part));
+    parts.for_each(|(index, part)| matrix.add_product(&weights.memory, index, input, part));
 }

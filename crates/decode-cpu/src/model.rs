@@ -1,32 +1,19 @@
 use std::fmt;
 
 use decode_checkpoint::Checkpoint;
-use decode_core::{Limits, Model, Node, NodeId, NodeTable, RowBuffer, Rows, SimdLevel};
+use decode_core::{Limits, Model, Node, NodeId, NodeTable, Rows};
 
-use crate::Error;
-use crate::forward::{Forward, PASS_ROWS};
+use crate::activations::PASS_ROWS;
+use crate::forward::Forward;
+use crate::logits::Logits;
 use crate::threads::Threads;
 use crate::weights::Weights;
+use crate::{CacheType, CpuOptions, Error, InstructionSet, memory};
 
-/// How to run a [`CpuModel`].
-#[derive(Clone, Debug, Default)]
-pub struct CpuOptions {
-    threads: Option<usize>,
-}
-
-impl CpuOptions {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Runs on this many threads, from 1 to 1,024. The default is one per available core.
-    #[must_use]
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = Some(threads);
-        self
-    }
-}
+/// By default the cache may take a half of the free memory, and a call's logits a quarter. The rest is for a pass's
+/// buffers and for the caller.
+const CACHE_DIVISOR: usize = 2;
+const LOGITS_DIVISOR: usize = 4;
 
 /// A checkpoint's weights and one KV cache, on the CPU.
 pub struct CpuModel {
@@ -34,8 +21,9 @@ pub struct CpuModel {
     forward: Forward,
     threads: Threads,
     table: NodeTable,
+    /// The final states of the rows that wait for the head, which takes them a pass at a time.
     states: Vec<f32>,
-    rows: RowBuffer,
+    logits: Logits,
 }
 
 impl CpuModel {
@@ -46,13 +34,25 @@ impl CpuModel {
 
     /// Reads the weights into memory.
     pub fn load_with(checkpoint: &Checkpoint, options: &CpuOptions) -> Result<Self, Error> {
+        options.check()?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let mut threads = Threads::new(options.threads.unwrap_or_else(cores))?;
-        let (architecture, level) = (checkpoint.architecture(), SimdLevel::current().into());
-        let weights = threads.run(|| Weights::load(architecture, level))?;
-        let limits = Limits::new(architecture.vocab_size).context(architecture.context).shape_independent(true);
-        let (forward, table) = (Forward::new(&weights), NodeTable::new(limits));
-        Ok(Self { weights, forward, threads, table, states: Vec::new(), rows: RowBuffer::default() })
+        let architecture = checkpoint.architecture();
+        let instructions = options.instruction_set.unwrap_or_else(InstructionSet::current);
+        let weights = threads.run(|| Weights::load(architecture, instructions, options.quantization))?;
+        let usual_type = if weights.quantised { CacheType::F16 } else { CacheType::F32 };
+        let forward = Forward::new(&weights, options.cache_type.unwrap_or(usual_type));
+
+        let free = memory::free(weights.memory.len());
+        let logits = Logits::new(architecture.vocab_size);
+        let rows = options.rows_per_call.unwrap_or_else(|| logits.rows_within(free / LOGITS_DIVISOR));
+        let limits = Limits::new(architecture.vocab_size)
+            .context(architecture.context)
+            .capacity(options.context.unwrap_or_else(|| forward.cache.slots_within(free / CACHE_DIVISOR)))
+            .rows_per_call(rows)
+            .rows_per_step(rows)
+            .shape_independent(true);
+        Ok(Self { weights, forward, threads, table: NodeTable::new(limits), states: Vec::new(), logits })
     }
 
     /// The memory that the KV cache takes now.
@@ -67,22 +67,29 @@ impl Model for CpuModel {
     }
 
     fn extend(&mut self, nodes: &[Node]) -> decode_core::Result<&mut dyn Rows> {
-        let Self { weights, forward, threads, table, states, rows } = self;
+        let Self { weights, forward, threads, table, states, logits } = self;
         let slots = table.extend(nodes)?.to_vec();
-        forward.cache.occupy(&slots).inspect_err(|_| table.undo(nodes))?;
         let wanted: Vec<_> = nodes.iter().map(Node::wants_row).collect();
-        let vocab_size = table.limits().vocab_size;
+        let rows = wanted.iter().filter(|&&wanted| wanted).count();
+        logits.reset(rows).and_then(|()| forward.cache.occupy(&slots)).inspect_err(|_| table.undo(nodes))?;
+        let mut outputs = logits.values_mut().chunks_mut(PASS_ROWS * table.limits().vocab_size);
         threads.run(|| {
             states.clear();
+            let whole_pass = PASS_ROWS * weights.hidden;
             for (slots, wanted) in slots.chunks(PASS_ROWS).zip(wanted.chunks(PASS_ROWS)) {
                 forward.layers(weights, table, slots, wanted, states);
+                if states.len() >= whole_pass
+                    && let Some(output) = outputs.next()
+                {
+                    forward.head(weights, &states[..whole_pass], output);
+                    states.drain(..whole_pass);
+                }
             }
-            let logits = rows.reset(states.len() / weights.hidden, vocab_size).chunks_mut(PASS_ROWS * vocab_size);
-            for (states, logits) in states.chunks(PASS_ROWS * weights.hidden).zip(logits) {
-                forward.head(weights, states, logits);
+            if let Some(output) = outputs.next() {
+                forward.head(weights, states, output);
             }
         });
-        Ok(rows)
+        Ok(logits)
     }
 
     fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {

@@ -1,19 +1,20 @@
 //! A checkpoint's layers, packed into one block of memory.
 
-use decode_checkpoint::{Activation, Architecture, Matrix, Projection};
-use fearless_simd::Level;
+use decode_checkpoint::{Activation, Architecture, Feature, Matrix, Projection};
+use decode_core::TokenId;
 use memmap2::MmapMut;
 
 use crate::attention::Heads;
-use crate::kernels::{self, Nonlinearity};
+use crate::kernels::Nonlinearity;
 use crate::norm::Norm;
 use crate::packed::Packed;
-use crate::{Error, memory};
+use crate::{Error, InstructionSet, Quantization, memory};
 
 #[derive(Debug)]
 pub(crate) struct Weights {
-    /// The instruction set that the panels are laid out for.
-    pub(crate) level: Level,
+    pub(crate) instructions: InstructionSet,
+    /// Whether any matrix is quantised.
+    pub(crate) quantised: bool,
     pub(crate) memory: MmapMut,
     pub(crate) hidden: usize,
     pub(crate) heads: Heads,
@@ -24,6 +25,8 @@ pub(crate) struct Weights {
     pub(crate) final_norm: Norm,
     /// `None` when the embedding serves as the head.
     pub(crate) head: Option<Packed>,
+    /// Tokens whose logits are minus infinity.
+    pub(crate) suppressed_tokens: Vec<TokenId>,
 }
 
 #[derive(Debug)]
@@ -49,10 +52,17 @@ pub(crate) struct Layer {
 }
 
 impl Weights {
-    pub(crate) fn load(source: &Architecture, level: Level) -> Result<Self, Error> {
-        let mut layout = Layout { width: kernels::panel_width(level), end: 0, placed: Vec::new() };
+    pub(crate) fn load(
+        source: &Architecture,
+        instructions: InstructionSet,
+        quantization: Option<Quantization>,
+    ) -> Result<Self, Error> {
+        source.check_features(&[Feature::SuppressedTokens])?;
+        let mut layout = Layout { instructions, quantization, end: 0, placed: Vec::new() };
+        // An error in the embedding or the head goes straight into the logits, so they keep 8 bits.
+        let for_tokens = quantization.map(|_| Quantization::Q8_0);
         let mut weights = Self {
-            level,
+            instructions,
             hidden: source.hidden,
             heads: Heads { queries: source.heads, keys: source.kv_heads, size: source.head_dim },
             nonlinearity: match source.activation {
@@ -60,15 +70,17 @@ impl Weights {
                 Activation::GeluTanh => Nonlinearity::GeluTanh,
                 other => return Err(Error::unsupported(other)),
             },
-            embedding: layout.matrix(&source.embedding, None)?,
+            embedding: layout.matrix(&source.embedding, None, for_tokens)?,
             positions: match &source.positions {
                 decode_checkpoint::Positions::Rotary(frequencies) => Positions::Rotary(frequencies.clone()),
-                decode_checkpoint::Positions::Learned(table) => Positions::Learned(layout.matrix(table, None)?),
+                decode_checkpoint::Positions::Learned(table) => Positions::Learned(layout.matrix(table, None, None)?),
                 other => return Err(Error::unsupported(other)),
             },
             layers: source.layers.iter().map(|layer| layout.layer(layer)).collect::<Result<_, _>>()?,
             final_norm: Norm::new(&source.final_norm)?,
-            head: source.head.as_ref().map(|head| layout.matrix(head, None)).transpose()?,
+            head: source.head.as_ref().map(|head| layout.matrix(head, None, for_tokens)).transpose()?,
+            suppressed_tokens: source.suppressed_tokens.clone(),
+            quantised: layout.placed.iter().any(|(packed, _)| packed.is_quantised()),
             memory: memory::allocate(layout.end)?,
         };
         layout.placed.iter().try_for_each(|(packed, matrix)| packed.pack(matrix, &mut weights.memory))?;
@@ -78,21 +90,27 @@ impl Weights {
 
 /// Places matrices one after another, in the order in which a pass reads them.
 struct Layout<'a> {
-    width: usize,
+    instructions: InstructionSet,
+    quantization: Option<Quantization>,
     end: usize,
     placed: Vec<(Packed, &'a Matrix)>,
 }
 
 impl<'a> Layout<'a> {
-    fn matrix(&mut self, matrix: &'a Matrix, bias: Option<&[f32]>) -> Result<Packed, Error> {
-        let packed = Packed::place(matrix, bias, self.width, self.end)?;
+    fn matrix(
+        &mut self,
+        matrix: &'a Matrix,
+        bias: Option<&[f32]>,
+        quantization: Option<Quantization>,
+    ) -> Result<Packed, Error> {
+        let packed = Packed::place(matrix, bias, quantization, self.instructions, self.end)?;
         self.end = packed.end();
         self.placed.push((packed.clone(), matrix));
         Ok(packed)
     }
 
     fn projection(&mut self, projection: &'a Projection) -> Result<Packed, Error> {
-        self.matrix(&projection.weight, projection.bias.as_deref())
+        self.matrix(&projection.weight, projection.bias.as_deref(), self.quantization)
     }
 
     fn layer(&mut self, layer: &'a decode_checkpoint::Layer) -> Result<Layer, Error> {

@@ -15,9 +15,6 @@ use rayon::prelude::*;
 use crate::activations::Floats;
 use crate::cache::Cache;
 
-/// Positions in a segment. Their weights for a tile's queries fit in the first-level cache.
-pub(crate) const SEGMENT: usize = 256;
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Heads {
     pub(crate) queries: usize,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use decode_core::NodeTable;
 
-use super::SEGMENT;
+use crate::kernels::SEGMENT;
 
 /// The most queries in a tile, unless one row has more.
 const TILE_QUERIES: usize = 24;

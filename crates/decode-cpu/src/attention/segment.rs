@@ -6,10 +6,10 @@ use std::iter::repeat;
 use fearless_simd::Level;
 
 use super::plan::{Run, Tile};
-use super::{Heads, Partial, SEGMENT};
+use super::{Heads, Partial};
 use crate::activations::{Activations, Floats};
-use crate::cache::{Cache, Span};
-use crate::kernels;
+use crate::cache::Cache;
+use crate::kernels::{self, SEGMENT, Span};
 
 /// Slots between the values being read and those being asked for.
 const LOOK_AHEAD: usize = 14;
@@ -65,7 +65,14 @@ impl Source<'_> {
                 None => self.cache.values(head, tile.shared[0].slot, 0, 0),
             };
             let (keys, scores) = (span(self.cache.keys(head, slot), next), &mut scores[index * self.cache.panel()..]);
-            kernels::score_panel(self.level, keys, queries.lines(), queries.rows(), scores, stride);
+            kernels::score_panel(
+                (self.level, self.cache.stored()),
+                keys,
+                queries.lines(),
+                queries.rows(),
+                scores,
+                stride,
+            );
         }
     }
 
@@ -109,13 +116,19 @@ impl Source<'_> {
                 spans.extend(lines.zip(later).map(|(lines, later)| span(lines, later)));
                 if !spans.is_empty() {
                     let output = (&mut output[part * panel..], stride);
-                    kernels::weigh_values(self.level, &spans, weights, (queries, position), output);
+                    kernels::weigh_values(
+                        (self.level, self.cache.stored()),
+                        &spans,
+                        weights,
+                        (queries, position),
+                        output,
+                    );
                 }
             }
         }
     }
 }
 
-fn span<'a>(lines: &'a [[f32; 16]], next: &[[f32; 16]]) -> Span<'a> {
-    Span { lines, ahead: next.as_ptr().addr().wrapping_sub(lines.as_ptr().addr()) }
+fn span<'a>(bytes: &'a [u8], next: &[u8]) -> Span<'a> {
+    Span { bytes, ahead: next.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr()) }
 }

@@ -5,19 +5,24 @@
 
 mod attend;
 mod formats;
+mod halves;
 mod matmul;
 mod normalise;
 mod pointwise;
+pub(crate) mod quantised;
 
-pub(crate) use attend::{score_panel, softmax, weigh_values};
+pub(crate) use attend::{SEGMENT, Span, score_panel, softmax, weigh_values};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 pub(crate) use formats::Format;
 pub(crate) use matmul::multiply_panel;
-pub(crate) use normalise::normalise;
+pub(crate) use normalise::{Normalisation, normalise};
 pub(crate) use pointwise::{Nonlinearity, activate};
 
-/// The columns of one panel at this level: two vectors of 16 where the registers hold that many sums, or else one.
+/// Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
+pub(crate) const ROUND: f32 = 12_582_912.0;
+
+/// The columns of one panel of floats at this level: two vectors of 16 where the registers hold that many sums, or else one.
 pub(crate) fn panel_width(level: Level) -> usize {
     #[inline(always)]
     fn of<S: Simd>(_: S) -> usize {

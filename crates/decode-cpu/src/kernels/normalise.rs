@@ -2,12 +2,20 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
 use super::sum_lanes;
-use crate::activations::{Activations, Line};
-use crate::forward::PASS_ROWS;
-use crate::norm::Norm;
+use crate::activations::{Activations, Line, PASS_ROWS};
+
+/// RMS normalisation, or layer normalisation if it is centred.
+#[derive(Debug)]
+pub(crate) struct Normalisation {
+    pub(crate) centred: bool,
+    pub(crate) columns: usize,
+    pub(crate) weight: Vec<Line>,
+    pub(crate) bias: Vec<Line>,
+    pub(crate) epsilon: f32,
+}
 
 /// Normalises every row of `input`. It goes through the lines in the order they lie, as other cores wrote most of them.
-pub(crate) fn normalise(level: Level, norm: &Norm, input: &Activations, output: &mut [Line]) {
+pub(crate) fn normalise(level: Level, norm: &Normalisation, input: &Activations, output: &mut [Line]) {
     dispatch!(level, simd => {
         let mut means = [0.0; PASS_ROWS];
         if norm.centred {

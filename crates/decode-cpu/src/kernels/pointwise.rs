@@ -3,6 +3,7 @@ use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, u32x16};
 
+use super::ROUND;
 use crate::activations::Line;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +36,6 @@ pub(crate) fn activate(level: Level, function: Nonlinearity, values: &mut [Line]
 /// large enough that products with it stay clear of slow subnormal numbers.
 #[inline(always)]
 pub(super) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
-    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
-    const ROUND: f32 = 12_582_912.0;
     // ln 2 in two parts, the first so short that its multiples are exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = -2.121_944_4e-4;

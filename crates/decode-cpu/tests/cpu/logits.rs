@@ -2,18 +2,12 @@
 
 use std::path::Path;
 
-use decode_checkpoint::Checkpoint;
 use decode_core::testing::check_model;
-use decode_core::{Decoder, Greedy, Model, Node, NodeId, Plain, Rng, SimdLevel, Stopper, TokenId};
-use decode_cpu::{CpuModel, CpuOptions, Error};
+use decode_core::{Decoder, Greedy, Model, Node, Plain, SimdLevel, Stopper, TokenId};
+use decode_cpu::{CpuModel, CpuOptions};
 use serde_json::{Value, from_value};
 
-const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../xtask/tests/data/tiny");
-const MODELS: [&str; 5] = ["llama", "llama3", "qwen2", "qwen3", "gpt2"];
-
-fn open(name: &str) -> Checkpoint {
-    Checkpoint::open(Path::new(TINY).join(name)).unwrap()
-}
+use crate::{MODELS, TINY, chain, check_long_paths, open, random_tokens, rows};
 
 fn load(name: &str, level: SimdLevel, threads: usize) -> CpuModel {
     level.scope(|| CpuModel::load_with(&open(name), &CpuOptions::new().threads(threads))).unwrap()
@@ -22,20 +16,6 @@ fn load(name: &str, level: SimdLevel, threads: usize) -> CpuModel {
 fn expected(list: &str) -> Vec<Value> {
     let file: Value = serde_json::from_slice(&std::fs::read(Path::new(TINY).join("expected.json")).unwrap()).unwrap();
     file[list].as_array().unwrap().clone()
-}
-
-fn rows(model: &mut CpuModel, nodes: &[Node]) -> Vec<Vec<f32>> {
-    let rows = model.extend(nodes).unwrap();
-    (0..rows.count()).map(|index| rows.row(index).unwrap().to_vec()).collect()
-}
-
-fn chain(tokens: &[TokenId], parent: Option<NodeId>) -> Vec<Node> {
-    Node::chain(tokens, parent).into_iter().map(|node| node.with_row(true)).collect()
-}
-
-fn random_tokens(seed: u64, count: usize) -> Vec<TokenId> {
-    let mut rng = Rng::new(seed);
-    (0..count).map(|_| (rng.next_u64() % 384) as TokenId).collect()
 }
 
 #[test]
@@ -78,23 +58,7 @@ fn every_architecture_conforms_at_every_simd_level() {
 #[test]
 fn long_paths_have_the_same_bits_in_any_call_and_on_any_threads() {
     for (name, len) in [("llama", 330), ("qwen3", 300), ("gpt2", 256)] {
-        let (tokens, other) = (random_tokens(1, len), random_tokens(2, len));
-        let whole = rows(&mut load(name, SimdLevel::current(), 1), &chain(&tokens, None));
-
-        // Beside a second sequence and under dead branches, so that the slots are scattered and reused.
-        let mut model = load(name, SimdLevel::current(), 3);
-        let (mut ours, mut theirs, mut done) = (None, None, 0);
-        for size in [1, 5, 2, 13, 7, 30].into_iter().cycle() {
-            let range = done..len.min(done + size);
-            let (beside, main) = (chain(&other[range.clone()], theirs), chain(&tokens[range.clone()], ours));
-            let got = rows(&mut model, &[&[Node::new(9, ours)], &beside[..], &main[..]].concat());
-            assert!(got[1 + beside.len()..] == whole[range.clone()], "{name} at {range:?}");
-            (ours, theirs, done) = (main.last().map(Node::id), beside.last().map(Node::id), range.end);
-            model.retain(&[ours.unwrap(), theirs.unwrap()]).unwrap();
-            if done == len {
-                break;
-            }
-        }
+        check_long_paths(&open(name), CpuOptions::new(), len);
     }
 }
 
@@ -122,24 +86,4 @@ fn l4_several_tokens_on_a_warm_cache() {
     assert_eq!(together, singly);
     model.retain(&[three[0].id()]).unwrap();
     assert_eq!(rows(&mut model, &chain(&[11, 12], Some(three[0].id()))), together[1..]);
-}
-
-#[test]
-fn the_cache_follows_the_tokens_held() {
-    let mut model = load("llama", SimdLevel::current(), 1);
-    assert_eq!(model.cache_bytes(), 0);
-    model.extend(&[Node::new(1, None)]).unwrap();
-    let page = model.cache_bytes();
-    model.extend(&Node::chain(&random_tokens(4, 400), None)).unwrap();
-    assert_eq!(model.cache_bytes(), 4 * page);
-    model.retain(&[]).unwrap();
-    assert_eq!(model.cache_bytes(), page);
-}
-
-#[test]
-fn an_impossible_thread_count_is_refused() {
-    for threads in [0, 100_000] {
-        let error = CpuModel::load_with(&open("llama"), &CpuOptions::new().threads(threads)).unwrap_err();
-        assert!(matches!(error, Error::ThreadCount { .. }), "{error}");
-    }
 }

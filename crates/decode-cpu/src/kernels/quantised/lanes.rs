@@ -1,0 +1,45 @@
+//! The vector operations that a quantised product needs.
+//!
+//! `fearless_simd` has no products of bytes, and it takes AVX-512 to mean Ice Lake's, which leaves out older servers.
+
+/// A vector of 32-bit lanes on one instruction set. Loads and stores touch the first `LEN` elements of a slice.
+pub(super) trait Lanes: Copy {
+    const LEN: usize;
+    type Ints: Copy;
+    type Floats: Copy;
+
+    fn load(self, words: &[u32]) -> Self::Ints;
+    fn splat(self, value: i32) -> Self::Ints;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn xor(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn add(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn shift_left(self, a: Self::Ints, bits: usize) -> Self::Ints;
+    fn shift_right(self, a: Self::Ints, bits: usize) -> Self::Ints;
+    fn shift_right_signed(self, a: Self::Ints, bits: usize) -> Self::Ints;
+
+    fn to_floats(self, a: Self::Ints) -> Self::Floats;
+    fn load_halves(self, halves: &[u16]) -> Self::Floats;
+    fn load_floats(self, values: &[f32]) -> Self::Floats;
+    fn store_floats(self, a: Self::Floats, values: &mut [f32]);
+    fn splat_float(self, value: f32) -> Self::Floats;
+    fn multiply(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn multiply_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+
+    /// Multiplies unsigned bytes by signed ones, and adds each two neighbours into 16 bits, which they must fit.
+    fn multiply_bytes(self, unsigned: Self::Ints, signed: Self::Ints) -> Self::Ints;
+    /// Adds 16-bit numbers.
+    fn add_shorts(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Adds the two 16-bit numbers of each lane, and multiplies the sum by `factor`.
+    fn join_shorts(self, a: Self::Ints, factor: i16) -> Self::Ints;
+
+    /// The bits of `mask` in `a >> shift`.
+    #[inline(always)]
+    fn field(self, a: Self::Ints, shift: usize, mask: i32) -> Self::Ints {
+        self.and(self.shift_right(a, shift), self.splat(mask))
+    }
+}
+
+/// A mask with `byte` in every byte.
+pub(super) const fn in_each_byte(byte: u8) -> i32 {
+    i32::from_ne_bytes([byte; 4])
+}

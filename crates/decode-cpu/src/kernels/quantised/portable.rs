@@ -1,0 +1,73 @@
+//! Quantised products in the 128-bit vectors that any target has, or can imitate.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, f32x4, i16x8, i32x4, u16x8, u32x4};
+
+use super::Product;
+use super::dot::InShorts;
+use super::lanes::Lanes;
+use super::product::multiply;
+use crate::kernels::halves;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Portable<S>(pub(super) S);
+
+pub(super) fn run(product: Product<'_>) {
+    // A dispatch would compile these kernels again for each x86 level, which all have better ones.
+    #[cfg(target_arch = "x86_64")]
+    multiply::<_, _, 1>(Portable(Level::baseline().as_sse2().expect("x86-64 has SSE2")), InShorts, product);
+    #[cfg(not(target_arch = "x86_64"))]
+    fearless_simd::dispatch!(Level::baseline(), simd => multiply::<_, _, 1>(Portable(simd), InShorts, product));
+}
+
+/// Methods of [`Lanes`] that are one expression, in which `$simd` names the token.
+macro_rules! operations {
+    ($simd:ident; $(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $kind),*) -> $result {
+            #[allow(unused_variables, reason = "an operation on vectors finds the token in them")]
+            let $simd = self.0;
+            $body
+        }
+    )*};
+}
+
+impl<S: Simd> Lanes for Portable<S> {
+    const LEN: usize = 4;
+    type Ints = i32x4<S>;
+    type Floats = f32x4<S>;
+
+    operations! {
+        simd;
+        fn load(words: &[u32]) -> i32x4<S> = u32x4::from_slice(simd, &words[..4]).bitcast();
+        fn splat(value: i32) -> i32x4<S> = i32x4::splat(simd, value);
+        fn and(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a & b;
+        fn xor(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a ^ b;
+        fn add(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a + b;
+        fn shift_left(a: i32x4<S>, bits: usize) -> i32x4<S> = a << bits as u32;
+        fn shift_right(a: i32x4<S>, bits: usize) -> i32x4<S> = (a.bitcast::<u32x4<S>>() >> bits as u32).bitcast();
+        fn shift_right_signed(a: i32x4<S>, bits: usize) -> i32x4<S> = a >> bits as u32;
+        fn to_floats(a: i32x4<S>) -> f32x4<S> = a.to_float();
+        fn load_halves(bits: &[u16]) -> f32x4<S> = halves::widen_four(simd, &bits.as_chunks().0[0]);
+        fn load_floats(values: &[f32]) -> f32x4<S> = f32x4::from_slice(simd, &values[..4]);
+        fn store_floats(a: f32x4<S>, values: &mut [f32]) -> () = a.store_slice(&mut values[..4]);
+        fn splat_float(value: f32) -> f32x4<S> = f32x4::splat(simd, value);
+        fn multiply(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a * b;
+        fn multiply_add(a: f32x4<S>, b: f32x4<S>, c: f32x4<S>) -> f32x4<S> = a.mul_add(b, c);
+        fn add_shorts(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = (shorts(a) + shorts(b)).bitcast();
+        fn join_shorts(a: i32x4<S>, factor: i16) -> i32x4<S> = shorts(a).pairwise_dot_product(factor);
+    }
+
+    #[inline(always)]
+    fn multiply_bytes(self, unsigned: i32x4<S>, signed: i32x4<S>) -> i32x4<S> {
+        let (unsigned, signed) = (unsigned.bitcast::<u16x8<S>>(), shorts(signed));
+        let low = (unsigned & 0xFF).bitcast::<i16x8<S>>() * ((signed << 8) >> 8);
+        let high = (unsigned >> 8).bitcast::<i16x8<S>>() * (signed >> 8);
+        (low + high).bitcast()
+    }
+}
+
+#[inline(always)]
+fn shorts<S: Simd>(lanes: i32x4<S>) -> i16x8<S> {
+    lanes.bitcast()
+}

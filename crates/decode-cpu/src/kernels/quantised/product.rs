@@ -1,0 +1,90 @@
+//! The loop that every instruction set shares. All of it is inlined, so that the format is a constant in each copy.
+
+use super::dot::Dot;
+use super::lanes::Lanes;
+use super::unpack::{BlockFormat, Columns, Group};
+use super::{COLUMNS, InputGroup, Product};
+use crate::activations::Line;
+use crate::kernels::prefetch;
+
+/// How far ahead of the sums the weights are asked for, in bytes.
+const AHEAD: usize = 4096;
+
+/// Keeps the codes of `VECTORS` vectors of columns in registers at once.
+#[inline(always)]
+pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, product: Product<'_>) {
+    match product.format {
+        BlockFormat::Q8_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q8_0, product),
+        BlockFormat::Q4_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_0, product),
+        BlockFormat::Q4_1 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_1, product),
+        BlockFormat::Q5_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5_0, product),
+        BlockFormat::Q5_1 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5_1, product),
+        BlockFormat::Q4K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4K, product),
+        BlockFormat::Q5K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5K, product),
+        BlockFormat::Q6K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q6K, product),
+    }
+}
+
+/// Unpacks each group of weights once, and passes every row by it. The sums stay in the first-level cache: a load and
+/// a store hide behind eight products, and so any number of rows can share the unpacking.
+#[inline(always)]
+fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
+    let Product { panel, inputs, output, .. } = product;
+    let (rows, groups) = (output.len() / 2, format.groups());
+    let block_bytes = COLUMNS * format.bytes();
+    let mut inputs = inputs.chunks_exact(rows);
+    for block in panel.chunks_exact(block_bytes) {
+        let (halves, words) = block.split_at(COLUMNS * format.halves_and_words().0.len());
+        let (halves, words) = (bytemuck::cast_slice(halves), bytemuck::cast_slice(words));
+        for (index, inputs) in (0..groups).zip(&mut inputs) {
+            for offset in (0..block_bytes / groups).step_by(size_of::<Line>()) {
+                prefetch(block.as_ptr(), AHEAD + index * (block_bytes / groups) + offset);
+            }
+            for first in (0..COLUMNS).step_by(VECTORS * L::LEN) {
+                let mut weights = [Group::zero(lanes); VECTORS];
+                for (vector, weights) in weights.iter_mut().enumerate() {
+                    let columns = Columns { lanes, halves, words, first: first + vector * L::LEN };
+                    *weights = columns.unpack(format, index, D::SIGNED);
+                }
+                for (row, input) in inputs.iter().enumerate() {
+                    for (vector, weights) in weights.iter().enumerate() {
+                        let column = first + vector * L::LEN;
+                        let sums = &mut output[column / 16 * rows + row].0[column % 16..];
+                        let sum = add_group(lanes, dot, format, weights, input, lanes.load_floats(sums));
+                        lanes.store_floats(sum, sums);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_group<L: Lanes, D: Dot<L>>(
+    lanes: L,
+    dot: D,
+    format: BlockFormat,
+    weights: &Group<L>,
+    input: &InputGroup,
+    mut sum: L::Floats,
+) -> L::Floats {
+    let (bits, input_scale) = (format.bits(), lanes.splat_float(input.scale));
+    let start = match format {
+        BlockFormat::Q8_0 if D::SIGNED => 0,
+        BlockFormat::Q8_0 => input.less_128,
+        BlockFormat::Q4_0 => input.less_8,
+        BlockFormat::Q5_0 => input.less_16,
+        BlockFormat::Q4_1 | BlockFormat::Q5_1 | BlockFormat::Q4K | BlockFormat::Q5K => {
+            sum = lanes.multiply_add(weights.extra, lanes.splat_float(input.total), sum);
+            0
+        }
+        BlockFormat::Q6K => {
+            let low = dot.dot(lanes, bits, lanes.splat(input.less_32[0]), &weights.codes[..4], &input.codes[..4]);
+            let high = dot.dot(lanes, bits, lanes.splat(input.less_32[1]), &weights.codes[4..], &input.codes[4..]);
+            let low = lanes.multiply(lanes.to_floats(low), weights.scale);
+            return lanes.multiply_add(lanes.multiply_add(lanes.to_floats(high), weights.extra, low), input_scale, sum);
+        }
+    };
+    let products = dot.dot(lanes, bits, lanes.splat(start), &weights.codes, &input.codes);
+    lanes.multiply_add(lanes.to_floats(products), lanes.multiply(weights.scale, input_scale), sum)
+}

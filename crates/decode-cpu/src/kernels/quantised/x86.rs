@@ -1,0 +1,148 @@
+//! Quantised products on AVX2 and AVX-512.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::Product;
+use super::dot::{Dot, InShorts};
+use super::lanes::Lanes;
+use super::product::multiply;
+
+/// Proof that the processor has AVX2, FMA and F16C.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+/// Proof that it has AVX-512 F and BW, as Skylake servers do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx512(());
+
+/// Proof that it has AVX-512 VNNI.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Vnni(());
+
+impl Avx2 {
+    pub(super) fn detect() -> Option<Self> {
+        let present =
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+        present.then_some(Self(()))
+    }
+
+    pub(super) fn run(self, product: Product<'_>) {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled(lanes: Avx2, product: Product<'_>) {
+            // One vector's codes take half of the 16 registers.
+            multiply::<_, _, 1>(lanes, InShorts, product);
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(self, product) }
+    }
+}
+
+impl Avx512 {
+    pub(super) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw")).then_some(Self(()))
+    }
+
+    pub(super) fn run(self, product: Product<'_>) {
+        #[target_feature(enable = "avx512f,avx512bw")]
+        fn enabled(lanes: Avx512, product: Product<'_>) {
+            multiply::<_, _, 2>(lanes, InShorts, product);
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(self, product) }
+    }
+}
+
+impl Vnni {
+    pub(super) fn detect() -> Option<Self> {
+        is_x86_feature_detected!("avx512vnni").then_some(Self(()))
+    }
+
+    pub(super) fn run(self, lanes: Avx512, product: Product<'_>) {
+        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+        fn enabled(lanes: Avx512, dot: Vnni, product: Product<'_>) {
+            multiply::<_, _, 2>(lanes, dot, product);
+        }
+        // SAFETY: `lanes` and `self` prove the features.
+        unsafe { enabled(lanes, self, product) }
+    }
+}
+
+impl Dot<Avx512> for Vnni {
+    #[inline(always)]
+    fn dot(self, lanes: Avx512, _bits: u32, start: __m512i, codes: &[__m512i], inputs: &[i32]) -> __m512i {
+        let mut sum = start;
+        for (&code, &input) in codes.iter().zip(inputs) {
+            // SAFETY: `self` proves the feature.
+            sum = unsafe { _mm512_dpbusd_epi32(sum, code, lanes.splat(input)) };
+        }
+        sum
+    }
+}
+
+/// Methods of [`Lanes`] that are one expression of intrinsics.
+macro_rules! operations {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $kind),*) -> $result {
+            // SAFETY: `self` proves the features, and each pointer is that of a slice just cut to a vector's length.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl Lanes for Avx2 {
+    const LEN: usize = 8;
+    type Ints = __m256i;
+    type Floats = __m256;
+
+    operations! {
+        fn load(words: &[u32]) -> __m256i = _mm256_loadu_si256(words[..8].as_ptr().cast());
+        fn splat(value: i32) -> __m256i = _mm256_set1_epi32(value);
+        fn and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
+        fn xor(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
+        fn add(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(a, b);
+        fn shift_left(a: __m256i, bits: usize) -> __m256i = _mm256_sllv_epi32(a, _mm256_set1_epi32(bits as i32));
+        fn shift_right(a: __m256i, bits: usize) -> __m256i = _mm256_srlv_epi32(a, _mm256_set1_epi32(bits as i32));
+        fn shift_right_signed(a: __m256i, bits: usize) -> __m256i =
+            _mm256_srav_epi32(a, _mm256_set1_epi32(bits as i32));
+        fn to_floats(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
+        fn load_halves(halves: &[u16]) -> __m256 = _mm256_cvtph_ps(_mm_loadu_si128(halves[..8].as_ptr().cast()));
+        fn load_floats(values: &[f32]) -> __m256 = _mm256_loadu_ps(values[..8].as_ptr());
+        fn store_floats(a: __m256, values: &mut [f32]) -> () = _mm256_storeu_ps(values[..8].as_mut_ptr(), a);
+        fn splat_float(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn multiply(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        fn multiply_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        fn multiply_bytes(unsigned: __m256i, signed: __m256i) -> __m256i = _mm256_maddubs_epi16(unsigned, signed);
+        fn add_shorts(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi16(a, b);
+        fn join_shorts(a: __m256i, factor: i16) -> __m256i = _mm256_madd_epi16(a, _mm256_set1_epi16(factor));
+    }
+}
+
+impl Lanes for Avx512 {
+    const LEN: usize = 16;
+    type Ints = __m512i;
+    type Floats = __m512;
+
+    operations! {
+        fn load(words: &[u32]) -> __m512i = _mm512_loadu_si512(words[..16].as_ptr().cast());
+        fn splat(value: i32) -> __m512i = _mm512_set1_epi32(value);
+        fn and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
+        fn xor(a: __m512i, b: __m512i) -> __m512i = _mm512_xor_si512(a, b);
+        fn add(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi32(a, b);
+        fn shift_left(a: __m512i, bits: usize) -> __m512i = _mm512_sllv_epi32(a, _mm512_set1_epi32(bits as i32));
+        fn shift_right(a: __m512i, bits: usize) -> __m512i = _mm512_srlv_epi32(a, _mm512_set1_epi32(bits as i32));
+        fn shift_right_signed(a: __m512i, bits: usize) -> __m512i =
+            _mm512_srav_epi32(a, _mm512_set1_epi32(bits as i32));
+        fn to_floats(a: __m512i) -> __m512 = _mm512_cvtepi32_ps(a);
+        fn load_halves(halves: &[u16]) -> __m512 = _mm512_cvtph_ps(_mm256_loadu_si256(halves[..16].as_ptr().cast()));
+        fn load_floats(values: &[f32]) -> __m512 = _mm512_loadu_ps(values[..16].as_ptr());
+        fn store_floats(a: __m512, values: &mut [f32]) -> () = _mm512_storeu_ps(values[..16].as_mut_ptr(), a);
+        fn splat_float(value: f32) -> __m512 = _mm512_set1_ps(value);
+        fn multiply(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
+        fn multiply_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
+        fn multiply_bytes(unsigned: __m512i, signed: __m512i) -> __m512i = _mm512_maddubs_epi16(unsigned, signed);
+        fn add_shorts(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi16(a, b);
+        fn join_shorts(a: __m512i, factor: i16) -> __m512i = _mm512_madd_epi16(a, _mm512_set1_epi16(factor));
+    }
+}

@@ -1,0 +1,99 @@
+use crate::{Error, InstructionSet};
+
+/// How to run a [`CpuModel`](crate::CpuModel).
+#[derive(Clone, Debug, Default)]
+pub struct CpuOptions {
+    pub(crate) threads: Option<usize>,
+    pub(crate) context: Option<usize>,
+    pub(crate) rows_per_call: Option<usize>,
+    pub(crate) quantization: Option<Quantization>,
+    pub(crate) cache_type: Option<CacheType>,
+    pub(crate) instruction_set: Option<InstructionSet>,
+}
+
+/// The blocks that weights can be quantised to while they are loaded. They are those of GGUF files of the same names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quantization {
+    /// 8.5 bits a weight.
+    Q8_0,
+    /// 4.5 bits a weight. The embedding and the head take 8.5.
+    Q4_0,
+}
+
+/// How the KV cache stores its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CacheType {
+    /// Exactly as they were computed.
+    F32,
+    /// In half the memory, which also makes long contexts faster.
+    F16,
+}
+
+impl CacheType {
+    /// Bytes per number.
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F16 => 2,
+        }
+    }
+}
+
+impl CpuOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs on this many threads, from 1 to 1,024. The default is one per available core.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Holds at most this many tokens in the KV cache, over all sequences. Memory is taken as they come.
+    ///
+    /// The default is what fits in half of the memory that is free once the weights are loaded.
+    #[must_use]
+    pub fn context(self, tokens: usize) -> Self {
+        Self { context: Some(tokens), ..self }
+    }
+
+    /// Gives at most this many rows of logits in a call, which also bounds the width of a beam search.
+    ///
+    /// The default is what fits in a quarter of the memory that is free once the weights are loaded.
+    #[must_use]
+    pub fn rows_per_call(self, rows: usize) -> Self {
+        Self { rows_per_call: Some(rows), ..self }
+    }
+
+    /// Quantises the weights while loading them. Weights that are already quantised are refused.
+    #[must_use]
+    pub fn quantize(self, quantization: Quantization) -> Self {
+        Self { quantization: Some(quantization), ..self }
+    }
+
+    /// Stores the KV cache in this type. The default is f32 with unquantised weights, and f16 with quantised ones.
+    #[must_use]
+    pub fn cache_type(self, cache_type: CacheType) -> Self {
+        Self { cache_type: Some(cache_type), ..self }
+    }
+
+    /// Runs the kernels of this instruction set, to test or time them. The default is the best one, or the one that
+    /// goes with the [`SimdLevel`](decode_core::SimdLevel) in force.
+    #[must_use]
+    pub fn instruction_set(self, instruction_set: InstructionSet) -> Self {
+        Self { instruction_set: Some(instruction_set), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        for (setting, limit) in [("context", self.context), ("rows_per_call", self.rows_per_call)] {
+            if limit == Some(0) {
+                return Err(Error::ZeroLimit { setting });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! The rows that matrices multiply.
+
+use fearless_simd::Level;
+use rayon::prelude::*;
+
+use super::{PART, PARTS_PER_JOB};
+use crate::activations::{Activations, Line};
+use crate::kernels::quantised::{InputGroup, quantise_inputs};
+
+/// Activations, and where the model has quantised weights, the same as 8-bit codes.
+#[derive(Debug)]
+pub(crate) struct Input {
+    values: Activations,
+    /// `[input / 32][row]`.
+    groups: Vec<InputGroup>,
+    /// The level that makes the codes, if they are needed.
+    quantiser: Option<Level>,
+}
+
+/// 32 columns of every row of an [`Input`], which one thread can write.
+pub(crate) struct Part<'a> {
+    lines: &'a mut [Line],
+    groups: &'a mut [InputGroup],
+    quantiser: Option<Level>,
+}
+
+impl Input {
+    pub(crate) fn new(level: Level, quantised: bool) -> Self {
+        Self { values: Activations::default(), groups: Vec::new(), quantiser: quantised.then_some(level) }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.values.rows()
+    }
+
+    /// Has `fill` give the shape and the values.
+    pub(crate) fn write(&mut self, fill: impl FnOnce(&mut Activations)) {
+        fill(&mut self.values);
+        if let Some(level) = self.quantiser {
+            self.make_room();
+            quantise_inputs(level, self.values.lines(), self.values.rows(), &mut self.groups);
+        }
+    }
+
+    /// Takes this shape, and splits into parts that must all be written.
+    pub(crate) fn parts(&mut self, rows: usize, columns: usize) -> impl IndexedParallelIterator<Item = Part<'_>> {
+        self.values.reshape(rows, columns);
+        self.make_room();
+        let quantiser = self.quantiser;
+        let parts = self.values.lines_mut().par_chunks_mut(PART / 16 * rows).zip(self.groups.par_chunks_mut(rows));
+        parts.map(move |(lines, groups)| Part { lines, groups, quantiser }).with_max_len(PARTS_PER_JOB)
+    }
+
+    pub(super) fn values(&self) -> &Activations {
+        &self.values
+    }
+
+    pub(super) fn groups(&self) -> &[InputGroup] {
+        &self.groups[..self.values.lines().len() / 2]
+    }
+
+    fn make_room(&mut self) {
+        self.groups.resize(self.groups.len().max(self.values.lines().len() / 2), InputGroup::default());
+    }
+}
+
+impl Part<'_> {
+    /// Has `fill` give the values, as `[column / 16][row]`.
+    pub(crate) fn write(self, fill: impl FnOnce(&mut [Line])) {
+        fill(self.lines);
+        if let Some(level) = self.quantiser {
+            quantise_inputs(level, self.lines, self.groups.len(), self.groups);
+        }
+    }
+}

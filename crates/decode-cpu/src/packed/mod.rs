@@ -1,0 +1,150 @@
+//! A matrix of weights, laid out for streaming.
+
+mod blocks;
+mod floats;
+mod input;
+mod quantise;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use decode_checkpoint::Matrix;
+pub(crate) use input::Input;
+use rayon::prelude::*;
+use source::{Buffers, Source, Stored};
+
+use crate::activations::{Activations, Line};
+use crate::kernels;
+use crate::kernels::quantised::{self, Product};
+use crate::{Error, InstructionSet, Quantization};
+
+/// Outputs read from the file at once while packing, so that little is held twice.
+const PIECE: usize = 128;
+/// The outputs that a thread computes together: one or two panels, and one group of the next product's inputs.
+const PART: usize = 32;
+/// Splitting all the way down lets a thread stream its half in order while the other steals only what is left.
+const PARTS_PER_JOB: usize = 2;
+
+/// A matrix cut into panels of neighbouring outputs, and where those lie in the model's memory. Outputs are padded
+/// with zeros to a multiple of 32, and inputs to a multiple of 16, or to whole blocks.
+#[derive(Clone, Debug)]
+pub(crate) struct Packed {
+    source: Source,
+    /// What the panels are laid out for.
+    instructions: InstructionSet,
+    outputs: usize,
+    /// The outputs in one panel.
+    width: usize,
+    panel_bytes: usize,
+    bytes: Range<usize>,
+    bias: Vec<Line>,
+}
+
+impl Packed {
+    /// Gives `matrix` the place that starts at byte `start`.
+    pub(crate) fn place(
+        matrix: &Matrix,
+        bias: Option<&[f32]>,
+        quantization: Option<Quantization>,
+        instructions: InstructionSet,
+        start: usize,
+    ) -> Result<Self, Error> {
+        let source = Source::new(matrix, quantization)?;
+        let (width, column_bytes) = match source.stored() {
+            Stored::Floats(format) => {
+                let inputs = matrix.cols().next_multiple_of(16);
+                (kernels::panel_width(instructions.floats()), inputs * format.bytes_per_weight())
+            }
+            Stored::Blocks(format) => {
+                let blocks = matrix.cols().div_ceil(format.block_type().numbers());
+                (quantised::COLUMNS, blocks * format.block_type().bytes())
+            }
+        };
+        let (outputs, bias) = (matrix.rows().next_multiple_of(PART), Line::split(bias.unwrap_or_default()));
+        let bytes = start..start + outputs * column_bytes;
+        Ok(Self { source, instructions, outputs, width, panel_bytes: width * column_bytes, bytes, bias })
+    }
+
+    pub(crate) fn end(&self) -> usize {
+        self.bytes.end
+    }
+
+    pub(crate) fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    pub(crate) fn is_quantised(&self) -> bool {
+        matches!(self.source.stored(), Stored::Blocks(_))
+    }
+
+    /// Reads `matrix` into its place in `memory`.
+    pub(crate) fn pack(&self, matrix: &Matrix, memory: &mut [u8]) -> Result<(), Error> {
+        let pieces = memory[self.bytes.clone()].par_chunks_mut(PIECE / self.width * self.panel_bytes).enumerate();
+        pieces.try_for_each_init(Buffers::default, |buffers, (piece, panels)| {
+            let outputs = piece * PIECE..matrix.rows().min((piece + 1) * PIECE);
+            let rows = self.source.read(self.instructions.floats(), matrix, outputs.clone(), buffers)?;
+            let row_bytes = rows.len() / outputs.len();
+            for (panel, rows) in panels.chunks_mut(self.panel_bytes).zip(rows.chunks(self.width * row_bytes)) {
+                match self.source.stored() {
+                    Stored::Floats(format) => floats::pack(format, rows, row_bytes, panel, self.width),
+                    Stored::Blocks(format) => blocks::pack(format, rows, panel),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Adds the weights of one output to `values`: a lookup in an embedding.
+    pub(crate) fn add_row(&self, memory: &[u8], output: usize, values: &mut [f32]) {
+        let (panel, column) = (self.panel(memory, output / self.width), output % self.width);
+        match self.source.stored() {
+            Stored::Floats(format) => {
+                for (input, value) in values.iter_mut().enumerate() {
+                    *value += format.weight(panel, self.width, input, column);
+                }
+            }
+            Stored::Blocks(format) => {
+                for (value, weight) in values.iter_mut().zip(blocks::dequantise_column(format, panel, column)) {
+                    *value += weight;
+                }
+            }
+        }
+    }
+
+    /// Shapes `output` for a product with `rows` rows, and splits it into numbered parts.
+    pub(crate) fn parts<'a>(
+        &self,
+        rows: usize,
+        output: &'a mut Activations,
+    ) -> impl IndexedParallelIterator<Item = (usize, &'a mut [Line])> + use<'a> {
+        output.reshape(rows, self.outputs);
+        output.lines_mut().par_chunks_mut(PART / 16 * rows).enumerate().with_max_len(PARTS_PER_JOB)
+    }
+
+    /// Adds the bias of the part numbered `index`, and its product with `input`, to `part`.
+    pub(crate) fn add_product(&self, memory: &[u8], index: usize, input: &Input, part: &mut [Line]) {
+        let biases = self.bias.iter().skip(index * PART / 16);
+        for (lines, bias) in part.chunks_exact_mut(input.rows()).zip(biases) {
+            lines.iter_mut().for_each(|line| line.0 = std::array::from_fn(|lane| line.0[lane] + bias.0[lane]));
+        }
+        let outputs = part.chunks_exact_mut(self.width / 16 * input.rows());
+        for (panel, output) in (index * PART / self.width..).zip(outputs) {
+            let panel = self.panel(memory, panel);
+            match self.source.stored() {
+                Stored::Floats(format) => {
+                    kernels::multiply_panel(self.instructions.floats(), format, panel, input.values(), output);
+                }
+                Stored::Blocks(format) => {
+                    let product = Product { format, panel, inputs: input.groups(), output };
+                    quantised::multiply_blocks(self.instructions.integers(), product);
+                }
+            }
+        }
+    }
+
+    fn panel<'a>(&self, memory: &'a [u8], panel: usize) -> &'a [u8] {
+        &memory[self.bytes.start + panel * self.panel_bytes..][..self.panel_bytes]
+    }
+}

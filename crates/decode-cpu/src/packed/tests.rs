@@ -1,0 +1,215 @@
+//! Each quantised kernel against the numbers that its blocks stand for.
+
+use decode_checkpoint::BlockType;
+use decode_core::Rng;
+use half::f16;
+
+use super::quantise::{quantise_row, widen_iq4_nl};
+use super::{Input, blocks};
+use crate::activations::{Activations, Line};
+use crate::kernels::quantised::{BlockFormat, COLUMNS, GROUP, Product, multiply_blocks};
+use crate::{InstructionSet, Quantization};
+
+/// Two blocks of the K types.
+const INPUTS: usize = 512;
+
+/// A panel of weights, and the same as plain numbers by column.
+struct Panel {
+    format: BlockFormat,
+    packed: Vec<Line>,
+    columns: Vec<Vec<f32>>,
+}
+
+impl Panel {
+    /// Takes every byte from `byte`, but for the 16-bit scales, which are finite and of either sign.
+    fn new(format: BlockFormat, rng: &mut Rng, byte: impl Fn(&mut Rng) -> u8) -> Self {
+        let kind = format.block_type();
+        let mut rows: Vec<u8> = (0..COLUMNS * INPUTS / kind.numbers() * kind.bytes()).map(|_| byte(rng)).collect();
+        for block in rows.chunks_exact_mut(kind.bytes()) {
+            for half in block[format.halves_and_words().0].as_chunks_mut().0 {
+                *half = f16::from_f32(between(rng, -1.0, 1.0)).to_le_bytes();
+            }
+        }
+        let mut packed = vec![Line::default(); rows.len() / size_of::<Line>()];
+        blocks::pack(format, &rows, bytemuck::cast_slice_mut(&mut packed));
+        Self { format, packed, columns: dequantised(kind, &rows).chunks(INPUTS).map(<[f32]>::to_vec).collect() }
+    }
+
+    fn random(format: BlockFormat, rng: &mut Rng) -> Self {
+        Self::new(format, rng, |rng| rng.next_u64() as u8)
+    }
+
+    fn multiply(&self, set: InstructionSet, rows: &[f32]) -> Vec<[f32; COLUMNS]> {
+        let (mut input, mut output) = (Input::new(set.floats(), true), Activations::default());
+        input.write(|input| input.write_rows(rows, INPUTS));
+        output.reshape(input.rows(), COLUMNS);
+        let panel = bytemuck::cast_slice(&self.packed);
+        let product = Product { format: self.format, panel, inputs: input.groups(), output: output.lines_mut() };
+        multiply_blocks(set.integers(), product);
+        let mut products = vec![[0.0; COLUMNS]; input.rows()];
+        products.iter_mut().enumerate().for_each(|(row, products)| output.read_row(row, products));
+        products
+    }
+
+    /// `slack` is the error allowed in each input, as a share of the greatest.
+    fn check(&self, rows: &[f32], slack: f64) {
+        for set in InstructionSet::available() {
+            for (row, products) in rows.chunks(INPUTS).zip(self.multiply(set, rows)) {
+                for (weights, got) in self.columns.iter().zip(products) {
+                    let want: f64 = weights.iter().zip(row).map(|(&w, &x)| f64::from(w) * f64::from(x)).sum();
+                    let reach = weights.iter().map(|&w| f64::from(w.abs())).sum::<f64>() * f64::from(peak(row));
+                    let (format, set) = (self.format, set.name());
+                    assert!((f64::from(got) - want).abs() <= slack * reach, "{format:?} on {set}: {got}, not {want}");
+                }
+            }
+        }
+    }
+}
+
+fn between(rng: &mut Rng, low: f32, high: f32) -> f32 {
+    low + (high - low) * (rng.next_u64() >> 40) as f32 / (1 << 24) as f32
+}
+
+fn random_values(rng: &mut Rng, count: usize) -> Vec<f32> {
+    (0..count).map(|_| between(rng, -3.0, 3.0)).collect()
+}
+
+fn peak(values: &[f32]) -> f32 {
+    values.iter().fold(0.0, |peak, value| peak.max(value.abs()))
+}
+
+fn dequantised(kind: BlockType, blocks: &[u8]) -> Vec<f32> {
+    let mut values = Vec::new();
+    kind.dequantize(blocks, &mut values);
+    values
+}
+
+#[test]
+fn products_are_exact_for_inputs_that_8_bits_hold() {
+    let mut rng = Rng::new(1);
+    for format in BlockFormat::ALL {
+        for rows in [1, 2, 5] {
+            let mut inputs: Vec<f32> = (0..rows * INPUTS).map(|_| between(&mut rng, -127.0, 127.0).round()).collect();
+            for (index, group) in inputs.chunks_mut(GROUP).enumerate() {
+                group[index % GROUP] = 127.0;
+                group.iter_mut().for_each(|input| *input *= [1.0, -0.5, 0.25][index % 3]);
+            }
+            Panel::random(format, &mut rng).check(&inputs, 1e-7);
+        }
+    }
+}
+
+#[test]
+fn the_greatest_codes_and_inputs_do_not_saturate() {
+    let mut rng = Rng::new(2);
+    let inputs = [[127.0; INPUTS], [-127.0; INPUTS], [0.0; INPUTS]];
+    for format in BlockFormat::ALL {
+        for byte in [0x00, 0x7F, 0x80, 0xFF] {
+            Panel::new(format, &mut rng, |_| byte).check(inputs.as_flattened(), 1e-6);
+        }
+    }
+}
+
+#[test]
+fn inputs_are_rounded_to_the_nearest_code() {
+    let mut rng = Rng::new(3);
+    // Column c picks input c, so a product is that input as it was quantised.
+    let mut rows = vec![0; COLUMNS * INPUTS / GROUP * 34];
+    for (column, row) in rows.chunks_mut(INPUTS / GROUP * 34).enumerate() {
+        row[..2].copy_from_slice(&f16::ONE.to_le_bytes());
+        row[2 + column] = 1;
+    }
+    let mut picker = Panel::random(BlockFormat::Q8_0, &mut rng);
+    blocks::pack(BlockFormat::Q8_0, &rows, bytemuck::cast_slice_mut(&mut picker.packed));
+    for size in [1e-20, 1.0, 1e20] {
+        let inputs: Vec<f32> = random_values(&mut rng, INPUTS).iter().map(|input| input * size).collect();
+        let step = peak(&inputs[..GROUP]) / 127.0;
+        for set in InstructionSet::available() {
+            let picked = picker.multiply(set, &inputs)[0];
+            assert!(picked.iter().zip(&inputs).all(|(got, want)| (got - want).abs() < 0.501 * step), "{}", set.name());
+        }
+    }
+}
+
+#[test]
+fn a_row_has_the_same_bits_alone_and_on_every_set_that_fuses() {
+    let mut rng = Rng::new(4);
+    let (sets, inputs) = (InstructionSet::available(), random_values(&mut rng, 7 * INPUTS));
+    for format in BlockFormat::ALL {
+        let panel = Panel::random(format, &mut rng);
+        let best = panel.multiply(sets[0], &inputs);
+        for &set in &sets {
+            let together = panel.multiply(set, &inputs);
+            let alone: Vec<_> = inputs.chunks(INPUTS).flat_map(|row| panel.multiply(set, row)).collect();
+            assert_eq!(alone, together, "{format:?} on {}", set.name());
+            assert!(set.name() == "portable" || together == best, "{format:?} on {}", set.name());
+        }
+    }
+}
+
+#[test]
+fn an_input_that_is_not_finite_spoils_its_own_row_only() {
+    let mut rng = Rng::new(5);
+    for (format, bad) in BlockFormat::ALL.into_iter().zip([f32::NAN, f32::INFINITY].into_iter().cycle()) {
+        let (panel, mut inputs) = (Panel::random(format, &mut rng), random_values(&mut rng, 2 * INPUTS));
+        inputs[77] = bad;
+        for set in InstructionSet::available() {
+            let products = panel.multiply(set, &inputs);
+            assert!(products[0].iter().all(|product| !product.is_finite()), "{format:?} on {}", set.name());
+            assert!(products[1].iter().all(|product| product.is_finite()), "{format:?} on {}", set.name());
+        }
+    }
+}
+
+#[test]
+fn a_column_comes_back_out_of_its_panel() {
+    for format in BlockFormat::ALL {
+        let panel = Panel::random(format, &mut Rng::new(6));
+        for (column, want) in panel.columns.iter().enumerate() {
+            assert_eq!(&blocks::dequantise_column(format, bytemuck::cast_slice(&panel.packed), column), want);
+        }
+    }
+}
+
+#[test]
+fn quantised_weights_are_the_nearest_levels_and_zeros_fill_the_last_block() {
+    let mut row = random_values(&mut Rng::new(7), 3 * GROUP + 5);
+    row[GROUP..2 * GROUP].fill(0.0);
+    for set in InstructionSet::available() {
+        for (quantization, kind, steps) in
+            [(Quantization::Q8_0, BlockType::Q8_0, 127.0), (Quantization::Q4_0, BlockType::Q4_0, 8.0)]
+        {
+            let mut blocks = Vec::new();
+            quantise_row(set.floats(), quantization, &row, &mut blocks);
+            let values = dequantised(kind, &blocks);
+            assert_eq!(values[row.len()..], [0.0; GROUP - 5]);
+            for (got, want) in values.chunks(GROUP).zip(row.chunks(GROUP)) {
+                // Q4_0 has no level opposite its peak, and a scale loses a little as f16.
+                let step = peak(want) / steps;
+                let allowed = |want: f32| if want.abs() > (steps - 0.5) * step { 1.01 * step } else { 0.57 * step };
+                assert!(got.iter().zip(want).all(|(got, &want)| (got - want).abs() <= allowed(want)), "{kind}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_nan_weight_stays_nan() {
+    let level = InstructionSet::current().floats();
+    for (quantization, kind) in [(Quantization::Q8_0, BlockType::Q8_0), (Quantization::Q4_0, BlockType::Q4_0)] {
+        let mut blocks = Vec::new();
+        quantise_row(level, quantization, &[1.0, f32::NAN, 2.0], &mut blocks);
+        assert!(dequantised(kind, &blocks)[1].is_nan());
+    }
+}
+
+#[test]
+fn iq4_nl_is_widened_exactly() {
+    let mut rng = Rng::new(8);
+    // A clear bit keeps every scale finite.
+    let mut blocks: Vec<u8> = (0..10 * BlockType::Iq4Nl.bytes()).map(|_| rng.next_u64() as u8).collect();
+    blocks.chunks_mut(BlockType::Iq4Nl.bytes()).for_each(|block| block[1] &= !0x40);
+    let mut widened = Vec::new();
+    widen_iq4_nl(&blocks, &mut widened);
+    assert_eq!(dequantised(BlockType::Q8_0, &widened), dequantised(BlockType::Iq4Nl, &blocks));
+}
