@@ -73,6 +73,19 @@ pub enum Error {
     Download { url: String, cause: String },
     #[error("`{place}` {problem}")]
     BadChat { place: String, problem: String },
+    #[error("{model} has no GGUF file of the quantisation `{wanted}`; it has {}", listed(available))]
+    NoSuchQuantisation { model: String, wanted: String, available: Vec<String> },
+    #[error(
+        "{model} has several GGUF files for `{wanted}`; give one of their names after the colon: {}",
+        listed(files)
+    )]
+    AmbiguousQuantisation { model: String, wanted: String, files: Vec<String> },
+    #[error("{model} holds GGUF files; name one as {model}:QUANT, where QUANT is one of {}", listed(available))]
+    QuantisationNeeded { model: String, available: Vec<String> },
+}
+
+fn listed(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 impl Error {

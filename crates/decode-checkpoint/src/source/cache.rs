@@ -1,9 +1,11 @@
 //! The hub cache: `refs/<revision>` names a commit, and `snapshots/<commit>/<file>` links to `blobs/<etag>`.
+//! An empty `.no_exist/<commit>/<file>` says that the model has no such file.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Part};
+use super::quantisation;
 use crate::{Error, Result};
 
 /// One revision of one model in the cache.
@@ -15,7 +17,7 @@ pub(super) struct Repo {
 
 impl Repo {
     pub(super) fn new(cache: &Path, id: &str, revision: &str) -> Result<Self> {
-        if !revision.split('/').all(files::is_plain_name) {
+        if !files::is_plain_path(revision) {
             let expected = "a branch, a tag or a commit hash";
             return Err(Error::BadSetting { name: "the revision", value: revision.into(), expected });
         }
@@ -42,15 +44,53 @@ impl Repo {
         self.folder().join("snapshots").join(commit)
     }
 
-    /// The revision's snapshot, if it has every required file and no link to a lost one.
-    pub(super) fn whole_snapshot(&self, part: Part) -> Option<PathBuf> {
+    pub(super) fn absence_mark(&self, commit: &str, file: &str) -> PathBuf {
+        self.folder().join(".no_exist").join(commit).join(file)
+    }
+
+    /// The commit that the cache has for the revision.
+    pub(super) fn commit(&self) -> Option<String> {
         let commit = fs::read_to_string(self.reference()).unwrap_or_else(|_| self.revision.clone());
-        let snapshot = self.snapshot(Some(commit.trim()).filter(|commit| files::is_plain_name(commit))?);
+        Some(commit.trim().to_owned()).filter(|commit| files::is_plain_name(commit))
+    }
+
+    /// Whether the commit's snapshot has every required file and no link to a lost one.
+    pub(super) fn is_whole(&self, commit: &str, part: Part) -> bool {
+        let snapshot = self.snapshot(commit);
         let is_lost = |file: &&str| snapshot.join(file).is_symlink() && !snapshot.join(file).exists();
-        (files::check(&snapshot, part).is_ok() && !files::OPTIONAL.iter().any(is_lost)).then_some(snapshot)
+        files::check(&snapshot, part).is_ok() && !files::OPTIONAL.iter().any(is_lost)
+    }
+
+    /// Whether each optional file is either there or known to be absent. Another program may have fetched only some.
+    pub(super) fn is_settled(&self, commit: &str) -> bool {
+        let is_known =
+            |file: &str| self.snapshot(commit).join(file).exists() || self.absence_mark(commit, file).exists();
+        is_known(files::CONFIG) && files::OPTIONAL.into_iter().all(is_known)
+    }
+
+    /// The first GGUF file of a quantisation, if all its parts are in the cache.
+    pub(super) fn gguf(&self, quantisation: &str) -> Option<PathBuf> {
+        let snapshot = self.snapshot(&self.commit()?);
+        let cached = files_under(&snapshot);
+        let parts = quantisation::choose(&self.id, &cached, quantisation).ok()?;
+        Some(snapshot.join(parts.first()?))
     }
 
     pub(super) fn not_cached(&self, why: &'static str) -> Error {
         Error::NotCached { model: self.id.clone(), cache: self.cache.clone(), why }
     }
+}
+
+/// The files in a folder and below it, named as the hub names them.
+fn files_under(folder: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.extend(files_under(&entry.path()).into_iter().map(|inner| format!("{name}/{inner}")));
+        } else if entry.path().is_file() {
+            found.push(name);
+        }
+    }
+    found
 }

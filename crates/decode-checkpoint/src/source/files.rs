@@ -22,6 +22,10 @@ pub(crate) const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 pub(super) const OPTIONAL: [&str; 5] =
     [GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_TOKENS, TEMPLATE_JINJA, TEMPLATE_JSON];
 
+/// Optional files that few models have. They are fetched with the others, and never worth a request of their own.
+#[cfg(feature = "hub")]
+pub(super) const RARE: [&str; 2] = [ADDED_TOKENS, "additional_chat_templates/tool_use.jinja"];
+
 /// How much of a checkpoint is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Part {
@@ -54,6 +58,11 @@ pub(super) fn check(folder: &Path, part: Part) -> Result<()> {
         weights(folder)?.iter().try_for_each(|file| require(file))?;
     }
     require(TOKENIZER)
+}
+
+/// Whether `name` is safe as a relative path and as the end of a URL.
+pub(super) fn is_plain_path(name: &str) -> bool {
+    name.split('/').all(is_plain_name)
 }
 
 /// Whether `name` is safe as one part of a path and of a URL.

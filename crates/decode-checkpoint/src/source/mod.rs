@@ -2,6 +2,8 @@ mod cache;
 pub(crate) mod files;
 #[cfg(feature = "hub")]
 mod hub;
+mod name;
+mod quantisation;
 mod settings;
 
 use std::fmt;
@@ -10,6 +12,7 @@ use std::time::Duration;
 
 use self::cache::Repo;
 use self::files::Part;
+use self::name::HubName;
 use self::settings::Settings;
 use crate::{Checkpoint, Error, Metadata, Result, Tokenizer, gguf};
 
@@ -93,6 +96,7 @@ impl Loader {
     }
 
     /// Opens a folder or a GGUF file, or else a hub id: from the cache if it is whole there, with no use of the network.
+    /// `OWNER/REPO:Q4_K_M` names the GGUF file of that quantisation.
     pub fn open(self, id_or_folder: impl AsRef<Path>) -> Result<Checkpoint> {
         Checkpoint::read(self.locate(id_or_folder.as_ref(), Part::Everything)?)
     }
@@ -106,6 +110,18 @@ impl Loader {
     /// Opens all but the layers, so the model can be of any architecture and needs no weights.
     pub fn open_metadata(self, id_or_folder: impl AsRef<Path>) -> Result<Metadata> {
         Metadata::read(&self.locate(id_or_folder.as_ref(), Part::Tokenizer)?)
+    }
+
+    /// Downloads what [`open`](Self::open) would, and returns where it is: a folder, or a GGUF file (the first, if the
+    /// model is split). A GGUF file is not read, so it can be of any architecture.
+    pub fn fetch(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
+        self.locate(id_or_folder.as_ref(), Part::Everything)
+    }
+
+    /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.
+    pub fn names_gguf(id_or_folder: impl AsRef<Path>) -> bool {
+        let path = id_or_folder.as_ref();
+        gguf::is_gguf(path) || !path.exists() && HubName::parse(path).is_some_and(|name| name.quantisation.is_some())
     }
 
     fn locate(self, path: &Path, part: Part) -> Result<PathBuf> {
@@ -124,39 +140,69 @@ impl Loader {
         if path.try_exists().map_err(Error::io(path))? {
             return Err(Error::NotAFolder { path: path.to_owned() });
         }
-        let no_such_path = || Error::NoSuchPath { path: path.to_owned() };
-        let id = path.to_str().filter(|name| is_hub_id(name)).ok_or_else(no_such_path)?;
+        let name = HubName::parse(path).ok_or_else(|| Error::NoSuchPath { path: path.to_owned() })?;
         let cache = self.settings.cache.as_deref().ok_or(Error::NoCacheFolder)?;
-        let repo = Repo::new(cache, id, self.revision.as_deref().unwrap_or("main"))?;
-        if let Some(snapshot) = repo.whole_snapshot(part) {
-            return Ok(snapshot);
+        let repo = Repo::new(cache, name.id, self.revision.as_deref().unwrap_or("main"))?;
+        if let Some(quantisation) = name.quantisation {
+            return match repo.gguf(quantisation) {
+                Some(file) => Ok(file),
+                None => self.ask_hub(&repo, Wanted::Gguf(quantisation)).map_err(|failure| failure.error),
+            };
         }
-        // `models/smol` beside a folder `models`, or a bare `smol`, is more likely a mistyped path than an id.
-        let may_be_path =
-            self.revision.is_none() && id.split_once('/').is_none_or(|(owner, _)| Path::new(owner).is_dir());
-        self.download(&repo, part).map_err(|error| match error {
-            Error::NotFound { .. } | Error::NotCached { .. } | Error::AccessDenied { .. } | Error::Download { .. }
-                if may_be_path && !repo.exists() =>
-            {
-                no_such_path()
+        match repo.commit().filter(|commit| repo.is_whole(commit, part)) {
+            Some(commit) if repo.is_settled(&commit) => Ok(repo.snapshot(&commit)),
+            Some(commit) => self.settle(&repo, &commit, part),
+            None => {
+                let may_be_path = self.revision.is_none() && name.may_be_path();
+                self.ask_hub(&repo, Wanted::Checkpoint { revision: &repo.revision, part }).map_err(|failure| {
+                    let is_mistyped = may_be_path && failure.found_nothing && !repo.exists();
+                    if is_mistyped { Error::NoSuchPath { path: path.to_owned() } } else { failure.error }
+                })
             }
-            error => error,
-        })
+        }
+    }
+
+    /// Adds to a whole snapshot the optional files that nobody has asked the hub for yet.
+    fn settle(self, repo: &Repo, commit: &str, part: Part) -> Result<PathBuf> {
+        let snapshot = repo.snapshot(commit);
+        let Err(failure) = self.ask_hub(repo, Wanted::Checkpoint { revision: commit, part }) else {
+            return Ok(snapshot);
+        };
+        // A cached model runs without the hub. But when the hub is there and fails, a chat must not run without the
+        // template that it may have.
+        let is_shut_out = failure.found_nothing || matches!(failure.error, Error::AccessDenied { .. });
+        if is_shut_out || Tokenizer::read(&snapshot)?.has_chat_template() { Ok(snapshot) } else { Err(failure.error) }
     }
 
     #[cfg(feature = "hub")]
-    fn download(mut self, repo: &Repo, part: Part) -> Result<PathBuf> {
+    fn ask_hub(mut self, repo: &Repo, wanted: Wanted<'_>) -> Result<PathBuf, Failure> {
         if self.settings.offline {
-            return Err(repo.not_cached("offline mode is on; unset HF_HUB_OFFLINE to download it"));
+            let error = repo.not_cached("offline mode is on; unset HF_HUB_OFFLINE to download it");
+            return Err(Failure { error, found_nothing: true });
         }
-        hub::download(&self.settings, repo, part, &mut self.progress)
+        hub::download(&self.settings, repo, wanted, &mut self.progress)
     }
 
     #[cfg(not(feature = "hub"))]
-    fn download(self, repo: &Repo, _: Part) -> Result<PathBuf> {
+    fn ask_hub(self, repo: &Repo, _: Wanted<'_>) -> Result<PathBuf, Failure> {
         drop(self.progress);
-        Err(repo.not_cached("this build cannot download; turn on the feature `hub` of decode-checkpoint"))
+        let error = repo.not_cached("this build cannot download; turn on the feature `hub` of decode-checkpoint");
+        Err(Failure { error, found_nothing: true })
     }
+}
+
+/// What the hub is asked for.
+#[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "only downloads read it"))]
+enum Wanted<'a> {
+    Checkpoint { revision: &'a str, part: Part },
+    Gguf(&'a str),
+}
+
+/// Why the hub did not give it.
+struct Failure {
+    error: Error,
+    /// The hub was not asked, could not be reached, or knows no such model.
+    found_nothing: bool,
 }
 
 impl Default for Loader {
@@ -170,11 +216,4 @@ impl fmt::Debug for Loader {
         let Settings { cache, offline, .. } = &self.settings;
         f.debug_struct("Loader").field("cache", cache).field("offline", offline).finish_non_exhaustive()
     }
-}
-
-/// `owner/name`, or the bare `name` of the hub's oldest models.
-fn is_hub_id(name: &str) -> bool {
-    let is_part = |part: &str| files::is_plain_name(part) && !part.starts_with(['.', '-']) && !part.contains("--");
-    let is_file = [".gguf", ".safetensors", ".json", ".bin"].iter().any(|ending| name.ends_with(ending));
-    name.split('/').count() <= 2 && name.split('/').all(is_part) && !is_file
 }

@@ -11,6 +11,17 @@ pub(super) struct Settings {
     pub(super) offline: bool,
     /// In seconds.
     pub(super) timeout: String,
+    pub(super) proxies: Proxies,
+}
+
+/// The usual proxy variables.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "only downloads need them"))]
+pub(super) struct Proxies {
+    pub(super) http: Option<String>,
+    pub(super) https: Option<String>,
+    pub(super) all: Option<String>,
+    pub(super) exempt: Option<String>,
 }
 
 impl Settings {
@@ -26,13 +37,20 @@ impl Settings {
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(user.as_ref()?.join(".cache")));
         let home = path("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
         let in_home = |name| Some(home.as_ref()?.join(name));
+        let sends_token = !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN");
         Self {
             cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).or_else(|| in_home("hub")),
             endpoint: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            token: text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")),
-            token_file: path("HF_TOKEN_PATH").or_else(|| in_home("token")),
+            token: text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")).filter(|_| sends_token),
+            token_file: path("HF_TOKEN_PATH").or_else(|| in_home("token")).filter(|_| sends_token),
             offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
             timeout: text("HF_HUB_DOWNLOAD_TIMEOUT").unwrap_or_else(|| "30".into()),
+            proxies: Proxies {
+                http: text("http_proxy").or_else(|| text("HTTP_PROXY")),
+                https: text("https_proxy").or_else(|| text("HTTPS_PROXY")),
+                all: text("all_proxy").or_else(|| text("ALL_PROXY")),
+                exempt: text("no_proxy").or_else(|| text("NO_PROXY")),
+            },
         }
     }
 }

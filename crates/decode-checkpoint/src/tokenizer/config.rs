@@ -110,10 +110,7 @@ impl TokenizerConfig {
 }
 
 fn fields(path: &Path) -> Result<Map<String, Value>> {
-    if path.symlink_metadata().is_err() {
-        return Ok(Map::new());
-    }
-    serde_json::from_str(&crate::json::read_text(path)?).map_err(|error| crate::Error::malformed(path, error))
+    Ok(Object::read_optional(path)?.into_fields())
 }
 
 fn special_token(value: &Value) -> Option<AddedToken> {

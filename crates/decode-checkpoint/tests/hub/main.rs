@@ -2,7 +2,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod gguf;
+mod network;
 mod server;
+mod shared_cache;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -111,7 +114,7 @@ fn a_snapshot_without_optional_files_loads_offline() {
 
 #[test]
 fn an_interrupted_download_never_loads_and_is_picked_up() {
-    for file in ["config.json", "tokenizer_config.json", "chat_template.jinja", "tokenizer.json", WEIGHTS] {
+    let interrupt = |file| {
         let world =
             World::new(Folder::sentencepiece().write("chat_template.jinja", "a template that is long enough to cut"));
         // Another program has fetched a part of this commit before.
@@ -126,7 +129,13 @@ fn an_interrupted_download_never_loads_and_is_picked_up() {
         world.loader().open(ID).unwrap();
         world.assert_whole();
         assert!(world.hub.take_requests().iter().any(|request| request.path.ends_with(file) && request.from > 0));
-    }
+    };
+    // Side by side, as each waits out its retries.
+    std::thread::scope(|scope| {
+        for file in ["config.json", "tokenizer_config.json", "chat_template.jinja", "tokenizer.json", WEIGHTS] {
+            scope.spawn(move || interrupt(file));
+        }
+    });
 }
 
 #[test]
@@ -159,7 +168,7 @@ fn refusals_name_the_cause() {
     let world = World::new(Folder::tiny("llama").remove(WEIGHTS));
     assert_says(world.loader().open("owner/other"), "no such model");
     assert_says(world.loader().open(ID), "owner/model has no model.safetensors");
-    world.hub.set_fault(Some(("config.json", Fault::Status(403, "GatedRepo"))));
+    world.hub.set_fault(Some(("config.json", Fault::Status(403, "x-error-code: GatedRepo\r\n"))));
     assert_says(world.loader().open(ID), "gated");
     assert_says(world.loader().endpoint("no scheme").open(ID), "HF_ENDPOINT is `no scheme`");
     assert_says(world.loader().token("a\nb").open(ID), "HF_TOKEN is `(hidden)`");
@@ -174,6 +183,9 @@ fn weights_are_fetched_only_when_they_can_be_used() {
     let world = World::new(Folder::sentencepiece().config(json!({"model_type": "mamba"})));
     assert_says(world.loader().open(ID), "`mamba`");
     assert!(world.loader().open_tokenizer(ID).unwrap().has_chat_template());
+    assert!(
+        world.loader().open_metadata(ID).is_ok() && world.cached(format!("snapshots/{COMMIT}/config.json")).exists()
+    );
     assert!(world.hub.take_requests().iter().all(|request| !request.path.contains("safetensors")));
 }
 

@@ -6,13 +6,19 @@ use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA256};
 
-use super::client::{Remote, failed};
+use super::address::failed;
+use super::client::Remote;
+use super::retry::Retries;
 use super::{Download, Progress, store};
 use crate::{Error, Result};
 
-/// How often a broken transfer is picked up again.
-const RESUMES: usize = 2;
 const PIECE: usize = 1 << 18;
+
+/// How one request for a file's bytes ended.
+enum Transfer {
+    Whole,
+    Broken { held: u64, error: Error },
+}
 
 impl Download<'_> {
     /// Stores a file, unless the cache has it already.
@@ -26,16 +32,18 @@ impl Download<'_> {
         if let Some(error) = lock.lock().err().filter(|error| error.kind() != io::ErrorKind::Unsupported) {
             return Err(Error::io(&lock_path)(error));
         }
-        if blob.metadata().is_ok_and(|stored| stored.len() == remote.size) {
+        if blob.metadata().is_ok_and(|stored| remote.size.is_none_or(|size| stored.len() == size)) {
             return Ok(blob);
         }
 
-        let mut resumes = 0;
-        while let Err(error) = self.receive(file, remote, &partial) {
-            if resumes == RESUMES || !matches!(error, Error::Download { .. }) {
+        let (mut retries, mut furthest) = (Retries::new(), 0);
+        while let Transfer::Broken { held, error } = self.receive(file, remote, &partial)? {
+            // A download that gets further each time goes on, however often it breaks.
+            if held > furthest {
+                (retries, furthest) = (Retries::new(), held);
+            } else if !retries.wait(None) {
                 return Err(error);
             }
-            resumes += 1;
         }
         if sha256.is_some() && *sha256 != Some(checksum(&partial).map_err(Error::io(&partial))?) {
             fs::remove_file(&partial).map_err(Error::io(&partial))?;
@@ -46,25 +54,35 @@ impl Download<'_> {
     }
 
     /// Adds to `partial` what it still lacks.
-    fn receive(&mut self, file: &str, remote: &Remote, partial: &Path) -> Result<()> {
+    fn receive(&mut self, file: &str, remote: &Remote, partial: &Path) -> Result<Transfer> {
         let mut out = store::open(partial)?;
         let held = out.metadata().map_err(Error::io(partial))?.len();
-        let (mut done, mut body) = self.client.fetch(remote, if held < remote.size { held } else { 0 })?;
+        let from = if remote.size.is_none_or(|size| held < size) { held } else { 0 };
+        let (mut done, body) = self.client.fetch(remote, from)?;
+        let total = remote.size.or(body.content_length().map(|length| done.saturating_add(length)));
         out.set_len(done).and_then(|()| out.seek(SeekFrom::End(0))).map_err(Error::io(partial))?;
-        let mut piece = vec![0; PIECE];
-        while done <= remote.size {
-            (self.progress)(Progress { file: file.into(), done, total: Some(remote.size) });
-            let count = body.read(&mut piece).map_err(|error| failed(&remote.url, error))?;
-            if count == 0 {
-                break;
+
+        let (mut body, mut piece) = (body.into_reader(), vec![0; PIECE]);
+        loop {
+            (self.progress)(Progress { file: file.into(), done, total });
+            let count = match body.read(&mut piece) {
+                Ok(0) => break,
+                Ok(count) => count,
+                Err(error) => return Ok(Transfer::Broken { held: done, error: failed(&remote.url, error) }),
+            };
+            done += count as u64;
+            if let Some(total) = total.filter(|&total| done > total) {
+                fs::remove_file(partial).map_err(Error::io(partial))?;
+                return Err(failed(&remote.url, format!("more arrived than the {total} bytes that the file has")));
             }
             out.write_all(&piece[..count]).map_err(Error::io(partial))?;
-            done += count as u64;
         }
-        if done != remote.size {
-            return Err(failed(&remote.url, format!("{done} bytes arrived and the file has {}", remote.size)));
+        if let Some(total) = total.filter(|&total| done < total) {
+            let error = failed(&remote.url, format!("{done} bytes arrived and the file has {total}"));
+            return Ok(Transfer::Broken { held: done, error });
         }
-        out.sync_all().map_err(Error::io(partial))
+        out.sync_all().map_err(Error::io(partial))?;
+        Ok(Transfer::Whole)
     }
 }
 

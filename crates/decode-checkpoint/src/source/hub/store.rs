@@ -1,9 +1,9 @@
 //! Writes to the cache, each of which another process sees whole or not at all.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Error, Result};
 
@@ -17,23 +17,26 @@ pub(super) fn write(path: &Path, text: &str) -> Result<()> {
     replace(path, |draft| fs::write(draft, text))
 }
 
-/// Makes a blob appear at `place` in a snapshot. Where there are no symbolic links, it is linked hard or copied.
-pub(super) fn link(blob: &Path, place: &Path) -> Result<()> {
-    replace(place, |draft| {
+/// Makes a blob appear as `file` in a snapshot. Where there are no symbolic links, it is linked hard or copied.
+pub(super) fn link(blob: &Path, snapshot: &Path, file: &str) -> Result<()> {
+    replace(&snapshot.join(file), |draft| {
         #[cfg(unix)]
-        if std::os::unix::fs::symlink(Path::new("../../blobs").join(blob.file_name().unwrap_or_default()), draft)
-            .is_ok()
         {
-            return Ok(());
+            let blobs = "../".repeat(file.split('/').count() + 1) + "blobs";
+            if std::os::unix::fs::symlink(Path::new(&blobs).join(blob.file_name().unwrap_or_default()), draft).is_ok() {
+                return Ok(());
+            }
         }
-        fs::hard_link(blob, draft).or_else(|_| fs::copy(blob, draft).map(drop))
+        // The copy goes into a new file: through a link that was already there, it would empty the blob.
+        fs::hard_link(blob, draft)
+            .or_else(|_| io::copy(&mut File::open(blob)?, &mut File::create_new(draft)?).map(drop))
     })
 }
 
 fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
     make_parent(path)?;
-    let draft = path.with_file_name(format!(".{}-{}.tmp", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
+    // Random, as processes in containers share a cache and have the same process id.
+    let draft = path.with_file_name(format!(".{:016x}.tmp", RandomState::new().hash_one(())));
     let result = make(&draft).and_then(|()| fs::rename(&draft, path));
     let _ = fs::remove_file(&draft);
     result.map_err(Error::io(path))
