@@ -8,8 +8,10 @@ use decode_core::row::LogSoftmax;
 use decode_core::testing::HashLogits;
 use decode_core::{Decoder, Model, Plain, Sequence, Stopper, TokenId};
 use decode_cpu::CpuModel;
+use decode_grammar::Compiler;
 use serde::Deserialize;
-use token_data::{Chain, Processors, Stage};
+use serde::de::DeserializeOwned;
+use token_data::{Chain, Preset, Processors, Stage, Warpers};
 
 type Tokens = Vec<TokenId>;
 
@@ -101,11 +103,7 @@ impl Case {
             .length_penalty(options.length_penalty)
             .groups(options.num_beam_groups)
             .diversity_penalty(options.diversity_penalty)
-            .early_stopping(match options.early_stopping.as_bool() {
-                Some(true) => EarlyStopping::WhenFull,
-                Some(false) => EarlyStopping::Heuristic,
-                None => EarlyStopping::Exact,
-            });
+            .early_stopping(early_stopping(&options.early_stopping));
         let beams = self.forced().fold(beams, BeamOptions::require_any);
         let search = BeamSearch::new(beams, stopper).unwrap().processor(Processors::new(stages).unwrap());
         decoder.generate(&self.prompt_ids, search).unwrap().sequences
@@ -130,20 +128,32 @@ impl Case {
     }
 }
 
+fn early_stopping(value: &serde_json::Value) -> EarlyStopping {
+    match value {
+        serde_json::Value::Bool(true) => EarlyStopping::WhenFull,
+        serde_json::Value::String(_) => EarlyStopping::Exact,
+        _ => EarlyStopping::Heuristic,
+    }
+}
+
 fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
 }
 
-fn cases(name: &str) -> Vec<Case> {
+fn cases<C: DeserializeOwned>(name: &str) -> Vec<C> {
     #[derive(Deserialize)]
-    struct File {
-        cases: Vec<Case>,
+    struct File<C> {
+        cases: Vec<C>,
     }
-    serde_json::from_slice::<File>(&std::fs::read(data(name)).unwrap()).unwrap().cases
+    serde_json::from_slice::<File<C>>(&std::fs::read(data(name)).unwrap()).unwrap().cases
+}
+
+fn tiny_model(name: &str) -> CpuModel {
+    CpuModel::load(&Checkpoint::open(data("tiny").join(name)).unwrap()).unwrap()
 }
 
 fn hash_cases(quirks: &[&str], count: usize) -> Vec<Case> {
-    let cases: Vec<_> = cases("beam.json").into_iter().filter(|case| case.quirks == quirks).collect();
+    let cases: Vec<_> = cases::<Case>("beam.json").into_iter().filter(|case| case.quirks == quirks).collect();
     assert_eq!(cases.len(), count);
     cases
 }
@@ -167,10 +177,10 @@ fn the_hash_model_gives_the_reference_results() {
 
 #[test]
 fn tiny_checkpoints_give_the_reference_results() {
-    let cases = cases("tiny/expected.json");
+    let cases = cases::<Case>("tiny/expected.json");
     assert_eq!(cases.len(), 30);
     for cases in cases.chunk_by(|a, b| a.model == b.model) {
-        let mut model = CpuModel::load(&Checkpoint::open(data("tiny").join(&cases[0].model)).unwrap()).unwrap();
+        let mut model = tiny_model(&cases[0].model);
         cases.iter().for_each(|case| case.check(&case.run(&mut model), 1e-3));
     }
 }
@@ -199,6 +209,71 @@ fn a_done_group_does_not_penalise_the_padding_token() {
         let (with_padding, without) = (slow_diverse_search(&case, true), slow_diverse_search(&case, false));
         assert!(with_padding == case.expect.sequences && with_padding != without, "{}", case.name);
         assert_eq!(tokens(&case.run(case.logits().model())), without, "{}", case.name);
+    }
+}
+
+/// A case of `data/beam_sampling.py`. Its options are `generate`'s arguments, and those that are left out are off.
+#[derive(Deserialize)]
+struct SamplingCase {
+    model: String,
+    prompt_ids: Tokens,
+    seed: u64,
+    options: serde_json::Value,
+    sequences: Vec<Tokens>,
+    scores: Vec<f32>,
+}
+
+impl SamplingCase {
+    /// The temperature can be an option of the search or a warper, and both must act alike.
+    fn search(&self, temperature_is_a_warper: bool) -> BeamSearch {
+        let count = |key: &str| self.options[key].as_u64().map(|count| count as usize);
+        let real = |key: &str| self.options[key].as_f64().map(|value| value as f32);
+        let end_tokens: Tokens = serde_json::from_value(self.options["eos_token_id"].clone()).unwrap_or_default();
+        let processors = [
+            real("repetition_penalty").map(Stage::repetition_penalty),
+            count("no_repeat_ngram_size").map(Stage::no_repeat_ngram),
+            count("min_new_tokens").map(|n| Stage::min_new_tokens(n, end_tokens.clone())),
+        ];
+        let warpers = [
+            real("epsilon_cutoff").map(Stage::epsilon_cutoff),
+            real("eta_cutoff").map(Stage::eta_cutoff),
+            real("min_p").map(Stage::min_p),
+            real("temperature").filter(|_| temperature_is_a_warper).map(Stage::temp),
+            real("top_h").map(Stage::top_h),
+            count("top_k").map(|k| Preset::Transformers.top_k(k)),
+            real("top_p").map(Stage::top_p),
+            real("typical_p").map(Stage::typical),
+        ];
+        let mut warpers: Vec<_> = warpers.into_iter().flatten().collect();
+        Preset::Transformers.sort(&mut warpers);
+
+        let options = BeamOptions::new(count("num_beams").unwrap())
+            .sample(self.seed)
+            .results(count("num_return_sequences").unwrap())
+            .length_penalty(real("length_penalty").unwrap_or(1.0))
+            .early_stopping(early_stopping(&self.options["early_stopping"]))
+            .temperature(real("temperature").filter(|_| !temperature_is_a_warper).unwrap_or(1.0));
+        BeamSearch::new(options, Stopper::new(count("max_new_tokens").unwrap()).end_tokens(end_tokens.clone()))
+            .unwrap()
+            .processor(Processors::new(processors.into_iter().flatten()).unwrap())
+            .warper(Warpers::for_beams(warpers, end_tokens.len()).unwrap())
+    }
+}
+
+#[test]
+fn beam_sampling_gives_the_reference_results_from_the_same_draws() {
+    let cases = cases::<SamplingCase>("beam_sampling.json");
+    assert_eq!(cases.len(), 50);
+    for cases in cases.chunk_by(|a, b| a.model == b.model) {
+        let mut decoder = Decoder::new(tiny_model(&cases[0].model));
+        for case in cases {
+            for temperature_is_a_warper in [false, true] {
+                let name = format!("{} with {}", case.model, case.options);
+                let found = decoder.generate(&case.prompt_ids, case.search(temperature_is_a_warper)).unwrap().sequences;
+                assert_eq!(tokens(&found), case.sequences, "{name}");
+                assert_close(&name, found.iter().map(|found| found.score), &case.scores, 1e-3);
+            }
+        }
     }
 }
 
@@ -247,4 +322,28 @@ fn slow_diverse_search(case: &Case, done_groups_pad: bool) -> Vec<Tokens> {
     }
     keep_best(&mut all, options.num_return_sequences);
     all.into_iter().map(|(_, tokens)| tokens).collect()
+}
+
+/// The tiny Llama with a compiler and a stopper for its tokenizer.
+fn with_grammars() -> (Decoder<CpuModel>, Compiler, Stopper) {
+    let checkpoint = Checkpoint::open(data("tiny/llama")).unwrap();
+    let stopper = Stopper::new(32).end_tokens(checkpoint.end_tokens().to_vec()).text(checkpoint.tokenizer().clone());
+    (Decoder::new(tiny_model("llama")), Compiler::new(checkpoint.tokenizer().clone()).unwrap(), stopper)
+}
+
+#[test]
+fn beams_over_three_labels_return_each_once_whatever_the_minimum_length() {
+    let (mut decoder, compiler, stopper) = with_grammars();
+    let grammar = compiler.regex("positive|negative|neutral").unwrap();
+    for last in 260..300 {
+        for min_new_tokens in [0, 20] {
+            let too_short = Stage::min_new_tokens(min_new_tokens, stopper.end_token_ids().to_vec());
+            let search = BeamSearch::new(BeamOptions::new(5).results(5).distinct_texts(true), stopper.clone()).unwrap();
+            let search = search.constraint(grammar.clone()).processor(Processors::new([too_short]).unwrap());
+            let found = decoder.generate(&[0, last], search).unwrap().sequences;
+            let mut texts: Vec<_> = found.iter().map(|found| &*found.text).collect();
+            texts.sort_unstable();
+            assert_eq!(texts, ["negative", "neutral", "positive"], "after token {last}");
+        }
+    }
 }

@@ -2,9 +2,9 @@
 
 mod choices;
 mod closed_set;
+mod draw;
 mod error;
 mod input;
-mod noise;
 mod options;
 mod phrases;
 mod pool;

@@ -15,7 +15,8 @@ pub(crate) struct Scored {
 }
 
 impl Scored {
-    /// Spells it out, but for its top log-probabilities. The text is made only now, by `stopper` as it was before the first token.
+    /// Spells it out, but for its top log-probabilities. The text is made only now, by `stopper` as it was before the
+    /// first token.
     pub(crate) fn to_sequence(self, trail: &Trail, mut stopper: Stopper) -> Sequence {
         let mut sequence = Sequence::default();
         (sequence.tokens, sequence.logprobs) =

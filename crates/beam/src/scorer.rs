@@ -72,7 +72,7 @@ impl Scorer {
         if let Some(mask) = state.mask() {
             mask.apply(&mut self.edited);
         }
-        // A sequence that has met its constraint is not lost to a processor, such as a minimum length, that bans its end.
+        // A sequence that has met its constraint is not lost because a minimum length, say, bans its end.
         if state.has_met_constraint() && row::argmax(&self.edited).is_none() {
             for &token in state.stopper.end_token_ids() {
                 self.edited[token as usize] = own.logprob(token);

@@ -64,8 +64,8 @@ impl BeamSearch {
         self
     }
 
-    /// Begins after `prompt`, for rows of `vocab_size` logits. Only processors read the prompt, and it may be empty.
-    /// A decoder calls this itself.
+    /// Begins after `prompt`, for rows of `vocab_size` logits. Only processors and the stopper read the prompt, and it
+    /// may be empty. A decoder calls this itself.
     pub fn begin(&mut self, prompt: &[TokenId], vocab_size: usize) -> Result<()> {
         if !self.groups.is_empty() {
             return Err(decode_core::Error::AlreadyBegun.into());

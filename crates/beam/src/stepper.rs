@@ -3,11 +3,11 @@
 use decode_core::row::Peaks;
 use decode_core::{Constraint, FinishReason, Result, Stopper, TokenId};
 
+use crate::draw::{self, Noise};
 use crate::input::Input;
-use crate::noise::Noise;
 use crate::pool::{Candidate, Pool};
 use crate::ranking::{Ranking, Scored};
-use crate::scorer::{Scorer, Values};
+use crate::scorer::Scorer;
 use crate::state::State;
 use crate::text_hash::TextHash;
 use crate::trie::Trie;
@@ -152,7 +152,7 @@ impl Stepper {
                 trie.row_tops.set(beam, listed);
             }
             if let Some(seed) = options.seed {
-                draw(&mut pools[0], Live { beam, total }, &values, Noise::new(seed, self.length, beam));
+                draw::enter(&mut pools[0], Live { beam, total }, &values, Noise::new(seed, self.length, beam));
                 continue;
             }
 
@@ -256,17 +256,5 @@ impl Stepper {
         let length = if looks_ahead && options.length_penalty > 0.0 { max_length } else { length };
         options.early_stopping == EarlyStopping::WhenFull
             || best.is_none_or(|best| options.score(best, *length) <= worst)
-    }
-}
-
-/// Enters every candidate of `parent` for the draw from `pool`.
-fn draw(pool: &mut Pool, parent: Live, values: &Values<'_>, noise: Noise) {
-    for (token, &key) in (0..).zip(values.keys()).filter(|&(_, &key)| key > f32::NEG_INFINITY) {
-        let total = parent.total + f64::from(values.value(key));
-        if let Some(noise) = noise.unless_below(token, pool.floor().unwrap_or(f64::MIN) - total)
-            && pool.admits(total + f64::from(noise))
-        {
-            pool.push(Candidate { total, parent: parent.beam, token, key, logprob: values.logprob(token), noise });
-        }
     }
 }

@@ -26,7 +26,8 @@ pub enum Preset {
 }
 
 impl Preset {
-    /// Puts `stages` in this library's order. Your own stages follow the bans, and mirostat or adaptive-p comes last.
+    /// Puts `stages` in this library's order. Your own stages follow the bans, and mirostat or adaptive-p comes
+    /// last.
     pub fn sort(self, stages: &mut [Stage]) {
         stages.sort_by_key(|stage| self.place(stage.kind()));
     }

@@ -1,3 +1,4 @@
+use crate::fast::only_temperature;
 use crate::plain::Context;
 use crate::scratch::Scratch;
 use crate::stage::Kind;
@@ -55,9 +56,17 @@ impl Warpers {
 
 impl Processor for Warpers {
     fn process(&mut self, history: History<'_>, row: &mut [f32]) -> decode_core::Result<()> {
-        if !self.steps.is_empty() {
-            let context = Context { history, vocab_size: row.len(), aim: 0.0, coins: 0 };
-            self.scratch.survivors(&mut self.steps, Row::f32(row), context)?.write_row(row);
+        match only_temperature(&self.steps) {
+            // Listing would leave out the tokens whose probability rounds to zero, which a beam may still need.
+            Some(t) => {
+                for value in row.iter_mut().filter(|value| value.is_finite()) {
+                    *value = (*value / t).clamp(f32::MIN, f32::MAX);
+                }
+            }
+            None => {
+                let context = Context { history, vocab_size: row.len(), aim: 0.0, coins: 0 };
+                self.scratch.survivors(&mut self.steps, Row::f32(row), context)?.write_row(row);
+            }
         }
         Ok(())
     }

@@ -24,7 +24,8 @@ const MAX_LOGITS_PER_STEP: usize = 1 << 26;
 /// let mut decoder = Decoder::new(FnModel::new(4, |_| Ok(vec![0.0, 1.0, 2.0, 3.0])));
 /// let choices = decode_beam::Choices::new([vec![1], vec![3, 3], vec![3, 1]], Stopper::new(9).end_tokens([0]))?;
 /// let ranked = decoder.generate(&[2], choices)?.sequences;
-/// assert_eq!(ranked.iter().map(|choice| &choice.tokens[..]).collect::<Vec<_>>(), [&[3, 3, 0][..], &[1, 0], &[3, 1, 0]]);
+/// let tokens: Vec<_> = ranked.into_iter().map(|choice| choice.tokens).collect();
+/// assert_eq!(tokens, [vec![3, 3, 0], vec![1, 0], vec![3, 1, 0]]);
 /// # Ok::<(), decode_core::Error>(())
 /// ```
 #[derive(Debug)]

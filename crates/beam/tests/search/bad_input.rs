@@ -51,7 +51,7 @@ fn what_the_model_cannot_take_is_refused_before_it_runs() {
 }
 
 #[test]
-fn steps_out_of_turn_or_of_the_wrong_shape() {
+fn steps_out_of_turn_or_of_the_wrong_shape_are_refused() {
     let mut search = search(BeamOptions::new(2), Stopper::new(9));
     assert!(matches!(search.step(&mut [[0.0; 3]]), Err(Error::Core(decode_core::Error::NotBegun))));
     search.begin(&[], 3).unwrap();
@@ -73,7 +73,7 @@ fn top_logits_cannot_take_a_temperature() {
 }
 
 #[test]
-fn s1_nothing_to_pick() {
+fn rows_with_nothing_to_pick_are_an_error() {
     for temperature in [1.0, 0.5] {
         let mut search = search(BeamOptions::new(2).temperature(temperature), Stopper::new(9)).processor(Ban(0));
         search.begin(&[], 3).unwrap();

@@ -33,7 +33,7 @@ fn enumerate(logits: &HashLogits, end_tokens: &[TokenId], exponent: f32, tempera
 }
 
 #[test]
-fn b2_exact_stopping_equals_brute_force() {
+fn exact_stopping_equals_brute_force() {
     for (seed, exponent) in (0..10).flat_map(|seed| [-1.0, 0.0, 1.0, 2.0].map(|exponent| (seed, exponent))) {
         let logits = HashLogits::new(seed, VOCAB as usize);
         let expected = enumerate(&logits, &[2], exponent, 1.0);

@@ -2,7 +2,10 @@
 
 mod bad_input;
 mod brute_force;
+mod choices;
+mod sampling;
 mod steps;
+mod text;
 mod traps;
 
 use decode_beam::{BeamOptions, BeamSearch};

@@ -80,7 +80,7 @@ fn a_ban_on_logits_renormalises_and_logprobs_stay_the_models() {
 }
 
 #[test]
-fn nan_infinity_and_a_tiny_temperature() {
+fn nan_infinity_and_a_tiny_temperature_give_finite_scores() {
     let options = BeamOptions::new(4).results(4);
     for (row, temperature, expected) in [
         ([1.0, f32::NAN, 3.0], 1.0, &[[2], [0]][..]),

@@ -11,7 +11,7 @@ use crate::{model, run, search, tokens};
 const NEVER: f32 = f32::NEG_INFINITY;
 
 #[test]
-fn b1_length_penalty() {
+fn the_length_penalty_decides_between_a_short_and_a_long_answer() {
     // Token 1 leads to a total of -2 over 2 tokens, token 2 to -3 over 6, and token 3 to nothing.
     fn script(generated: &[TokenId]) -> Vec<f32> {
         match generated {
@@ -38,7 +38,7 @@ fn b1_length_penalty() {
 }
 
 #[test]
-fn b3_end_tokens_leave_the_beams_full() {
+fn end_tokens_leave_the_beams_full() {
     let options = BeamOptions::new(3).results(3).early_stopping(EarlyStopping::Exact);
     let mut search = search(options, Stopper::new(99).end_tokens(0..4));
     search.begin(&[], 8).unwrap();
@@ -50,7 +50,7 @@ fn b3_end_tokens_leave_the_beams_full() {
 }
 
 #[test]
-fn b3_a_stop_string_ends_only_its_own_beam() {
+fn a_stop_string_ends_only_its_own_beam() {
     let pieces: Arc<TokenTable> = Arc::new(["a E", "ND b", "x", "y"].into_iter().collect());
     let stopper = Stopper::new(4).text(pieces).stop_strings(["END"]).unwrap();
     let script = |generated: &[TokenId]| {
@@ -64,7 +64,7 @@ fn b3_a_stop_string_ends_only_its_own_beam() {
 }
 
 #[test]
-fn b3_any_number_of_stop_strings_leaves_the_beams_full() {
+fn any_number_of_stop_strings_leaves_the_beams_full() {
     let pieces: TokenTable = (0..50).map(|id| if id < 47 { "." } else { "a" }).collect();
     let options = BeamOptions::new(2).early_stopping(EarlyStopping::Exact);
     let mut search = search(options, Stopper::new(99).text(Arc::new(pieces)).stop_strings(["."]).unwrap());
@@ -74,7 +74,7 @@ fn b3_any_number_of_stop_strings_leaves_the_beams_full() {
 }
 
 #[test]
-fn b4_each_group_gives_a_result() {
+fn each_group_gives_a_result() {
     let script = |generated: &[TokenId]| match generated {
         [] => vec![NEVER, 1.0, 0.0],
         [1, ..] => vec![1.0, 0.0, NEVER],
@@ -89,7 +89,7 @@ fn b4_each_group_gives_a_result() {
 }
 
 #[test]
-fn b5_fewer_answers_than_beams() {
+fn fewer_answers_than_beams_come_back_with_no_filler() {
     /// Allows a third sequence to start, and then nothing.
     #[derive(Clone)]
     struct WithDeadEnd(ClosedSet, usize);
@@ -122,7 +122,7 @@ fn b5_fewer_answers_than_beams() {
 }
 
 #[test]
-fn b6_forced_phrases() {
+fn a_required_phrase_is_found_after_a_false_start_or_flagged() {
     const BEST: [TokenId; 6] = [1, 7, 7, 7, 8, 2];
     let script = |generated: &[TokenId]| {
         let next = BEST.get(generated.len()).filter(|_| BEST.starts_with(generated));
@@ -146,7 +146,7 @@ fn b6_forced_phrases() {
 }
 
 #[test]
-fn b7_wide_beams_evaluate_the_prompt_once() {
+fn wide_beams_evaluate_the_prompt_once() {
     let mut decoder = Decoder::new(Recorder::new(model(300, |_| (0..300).map(|id| (id as f32).sin()).collect())));
     let output = decoder.generate(&[5; 4000], search(BeamOptions::new(256).results(256), Stopper::new(3))).unwrap();
     assert_eq!(output.sequences.len(), 256);

@@ -46,7 +46,7 @@ impl<'a> Dense<'a> {
 const MARGIN: f64 = 1e-5;
 
 /// What `steps` divide the logits by, if that is all they do.
-fn only_temperature(steps: &[Kind]) -> Option<f32> {
+pub(crate) fn only_temperature(steps: &[Kind]) -> Option<f32> {
     steps.iter().try_fold(1.0, |product, step| match *step {
         Kind::Temp { t } if t > 0.0 => Some(product * t).filter(|product: &f32| product.is_normal()),
         _ => None,

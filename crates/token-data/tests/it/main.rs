@@ -10,3 +10,4 @@ mod paths;
 mod settings;
 mod traps;
 mod vectors;
+mod warpers;

@@ -8,7 +8,8 @@ use token_data::{Chain, Stage, TokenId};
 use crate::common::{Shares, applied, listed, real_row};
 
 fn cases() -> Vec<Value> {
-    serde_json::from_str(include_str!("../data/samplers.json")).unwrap()
+    let files = [include_str!("../data/samplers.json"), include_str!("../data/stages.json")];
+    files.into_iter().flat_map(|file| serde_json::from_str::<Vec<Value>>(file).unwrap()).collect()
 }
 
 fn logits(value: &Value) -> Vec<f32> {
@@ -20,7 +21,7 @@ fn logits(value: &Value) -> Vec<f32> {
 
 fn check_cases(list: impl Fn(&mut Chain, &[f32]) -> Shares) {
     let cases = cases();
-    assert_eq!(cases.len(), 211);
+    assert_eq!(cases.len(), 211 + 84);
     for case in cases {
         let (name, expect) = (&case["name"], &case["expect"]);
         let mut chain: Chain = from_value(case["chain"].clone()).unwrap();
@@ -28,8 +29,10 @@ fn check_cases(list: impl Fn(&mut Chain, &[f32]) -> Shares) {
         for step in case["steps"].as_array().into_iter().flatten() {
             list(&mut chain, &logits(&step["logits"]));
             chain.commit(step["picked"].as_u64().unwrap() as TokenId);
-            let mu = f64::from(chain.mu().unwrap());
-            assert!((mu - step["mu"].as_f64().unwrap()).abs() < 1e-3, "{name}: mu is {mu}");
+            if let Some(expected) = step["mu"].as_f64() {
+                let mu = f64::from(chain.mu().unwrap());
+                assert!((mu - expected).abs() < 1e-3, "{name}: mu is {mu}");
+            }
         }
 
         let shares = list(&mut chain, &logits(&case["logits"]));

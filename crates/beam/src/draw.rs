@@ -8,8 +8,24 @@ use std::f64::consts::LN_2;
 
 use decode_core::TokenId;
 
+use crate::pool::{Candidate, Pool};
+use crate::scorer::Values;
+use crate::stepper::Live;
+
 /// SplitMix64's increment.
 const GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// Enters every candidate of `parent` for the draw from `pool`.
+pub(crate) fn enter(pool: &mut Pool, parent: Live, values: &Values<'_>, noise: Noise) {
+    for (token, &key) in (0..).zip(values.keys()).filter(|&(_, &key)| key > f32::NEG_INFINITY) {
+        let total = parent.total + f64::from(values.value(key));
+        if let Some(noise) = noise.unless_below(token, pool.floor().unwrap_or(f64::MIN) - total)
+            && pool.admits(total + f64::from(noise))
+        {
+            pool.push(Candidate { total, parent: parent.beam, token, key, logprob: values.logprob(token), noise });
+        }
+    }
+}
 
 /// The noise of one beam's candidates in one step.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +41,7 @@ impl Noise {
     /// The noise of `token`, unless it is plainly below `least`. Telling that takes no logarithm, and settles nearly
     /// every token of a row.
     #[inline]
-    pub(crate) fn unless_below(self, token: TokenId, least: f64) -> Option<f32> {
+    fn unless_below(self, token: TokenId, least: f64) -> Option<f32> {
         let bits = split_mix(self.stream, token.into());
         // The noise is below -ln(uniform), and the leading zeros bound that.
         if f64::from(bits.leading_zeros() + 1) * LN_2 < least {
