@@ -40,6 +40,13 @@ impl<N: Network> BurnModel<N> {
         Self { network, device: device.clone(), table, cache: Vec::new(), rows: DeviceRows::default() }
     }
 
+    /// Bounds the KV cache to this many tokens, over all sequences, and empties it.
+    #[must_use]
+    pub fn context(self, tokens: usize) -> Self {
+        let limits = self.table.limits();
+        Self { table: NodeTable::new(limits.capacity(tokens.min(limits.capacity))), cache: Vec::new(), ..self }
+    }
+
     /// The network.
     pub fn network(&self) -> &N {
         &self.network

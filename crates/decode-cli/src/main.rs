@@ -1,9 +1,8 @@
 //! The `decode` command.
 
-mod backend;
+mod flag_values;
 mod generate;
 mod input;
-mod keys;
 mod output;
 mod replay;
 mod sample;
@@ -28,6 +27,8 @@ struct Cli {
 enum Command {
     /// Continue a prompt, or each request of a file
     Generate(Box<generate::Args>),
+    /// Hold a conversation at the terminal
+    Chat(Box<generate::chat::Args>),
     /// Show what a sampler chain does to a row of logits
     Sample(Box<sample::Args>),
     /// Measure the n-gram drafter on recorded traffic, with no model
@@ -37,10 +38,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(keys::join_switch_values(std::env::args_os()));
+    let cli = Cli::parse_from(flag_values::join_switch_values(std::env::args_os()));
     let mut output = output::Output::new(cli.json);
     let outcome = match cli.command {
-        Command::Generate(args) => generate::run(*args, &mut output),
+        Command::Generate(args) => generate::run(&args, &mut output),
+        Command::Chat(args) => generate::chat::run(&args, &mut output),
         Command::Sample(args) => sample::run(*args, &mut output),
         Command::Replay(args) => replay::run(&args, &mut output),
         Command::Simulate(args) => simulate::run(&args, &mut output),

@@ -46,18 +46,27 @@ impl Output {
 
     /// Writes one line of JSON.
     pub(crate) fn json(&mut self, value: &Value) -> Result<()> {
-        // JSON itself escapes only the controls below U+0020, and terminals obey some above.
-        self.write(&escape(&format!("{value}\n"), |out, control| write!(out, "\\u{:04x}", u32::from(control))))
+        self.json_line(&value.to_string())
     }
 
     /// Writes the JSON answer to a request: its label, then the fields of the object `answer`.
     pub(crate) fn answer(&mut self, label: &Label, answer: Value) -> Result<()> {
-        let mut line = serde_json::Map::from_iter([("id".to_owned(), label.id.clone())]);
-        line.extend(label.category.clone().map(|category| ("category".to_owned(), category)));
-        if let Value::Object(fields) = answer {
-            line.extend(fields);
+        let mut line = format!("{{\"id\":{}", label.id.as_deref().unwrap_or("null"));
+        if let Some(category) = &label.category {
+            write!(line, ",\"category\":{category}")?;
         }
-        self.json(&line.into())
+        for (key, value) in answer.as_object().into_iter().flatten() {
+            if key != "id" && key != "category" {
+                write!(line, ",{}:{value}", json!(key))?;
+            }
+        }
+        self.json_line(&(line + "}"))
+    }
+
+    /// Reports a problem that lets the command go on, and makes it end with status 1.
+    pub(crate) fn warning(&mut self, message: impl Display) {
+        self.failed = true;
+        note(format_args!("warning: {message}"));
     }
 
     /// Reports a request that failed. The command goes on, and ends with status 1.
@@ -81,6 +90,11 @@ impl Output {
             }
             _ => ExitCode::from(u8::from(self.failed)),
         }
+    }
+
+    fn json_line(&mut self, text: &str) -> Result<()> {
+        // JSON itself escapes only the controls below U+0020, and terminals obey some above.
+        self.write(&escape(&format!("{text}\n"), |out, control| write!(out, "\\u{:04x}", u32::from(control))))
     }
 
     fn write(&mut self, text: &str) -> Result<()> {
@@ -113,9 +127,4 @@ fn escape(text: &str, spell: impl Fn(&mut String, char) -> fmt::Result) -> Cow<'
         if is_unsafe(c) { spell(&mut out, c).expect("a string takes any write") } else { out.push(c) }
     }
     out.into()
-}
-
-/// An `f32` as the shortest JSON number that reads back as it, or null if it is not finite.
-pub(crate) fn number(value: f32) -> Value {
-    value.to_string().parse::<f64>().map_or(Value::Null, Value::from)
 }

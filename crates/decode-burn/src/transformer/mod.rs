@@ -32,6 +32,7 @@ enum Positions {
 impl Transformer {
     /// Copies the weights to `device`.
     pub fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
+        architecture.check_features(&[])?;
         let activation: layer::Activation = match architecture.activation {
             Activation::Silu => silu,
             Activation::GeluTanh => gelu_approximate,

@@ -1,51 +1,66 @@
-//! The n-gram cache of a run, and the file that it may live in.
+//! The file that a run's drafts are loaded from and saved to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use decode_core::Vocabulary;
 use ngram_cache::{CacheOptions, DraftCache};
 
-/// The bound without a file. It is small, so that memory stays level over any number of requests.
-const UNSAVED_BYTES: usize = 2 << 20;
-/// The most text that is lost, in time, if a long run is killed.
-const SAVE_EVERY: Duration = Duration::from_secs(60);
+use crate::output::{Output, note};
 
-pub(super) struct Ngrams {
+/// The most text that is lost, in time, if a busy run is killed.
+const SAVE_EVERY: Duration = Duration::from_secs(60);
+/// An idle run saves sooner, but not in the short gaps between one program's requests.
+const IDLE_BEFORE_SAVE: Duration = Duration::from_secs(1);
+
+pub(super) struct NgramFile {
     pub(super) cache: DraftCache,
-    /// The path, and the vocabulary's fingerprint.
-    file: Option<(PathBuf, u64)>,
-    saved: Instant,
+    path: PathBuf,
+    fingerprint: u64,
+    last_saved: Instant,
+    /// When the engine last worked, if that was after the last save.
+    last_busy: Option<Instant>,
 }
 
-impl Ngrams {
-    pub(super) fn open(path: Option<PathBuf>, vocabulary: &dyn Vocabulary) -> Result<Self> {
-        let file = path.map(|path| (path, vocabulary.fingerprint()));
-        let cache = match &file {
-            None => DraftCache::new(CacheOptions::default().max_bytes(UNSAVED_BYTES))?,
-            Some((path, fingerprint)) => match DraftCache::load(path, *fingerprint, CacheOptions::default()) {
-                Err(error) if error.is_not_found() => {
-                    // Making the file now shows a path that cannot be written before any work is done.
-                    let cache = DraftCache::new(CacheOptions::default())?;
-                    cache.update(path, *fingerprint)?;
-                    cache
-                }
-                loaded => loaded?,
-            },
+impl NgramFile {
+    /// A file that cannot be written is noticed here, before any work is done.
+    pub(super) fn open(path: &Path, fingerprint: u64) -> Result<Self> {
+        let cache = match DraftCache::load(path, fingerprint, CacheOptions::default()) {
+            Err(error) if error.is_not_found() => DraftCache::new(CacheOptions::default())?,
+            loaded => loaded?,
         };
-        Ok(Self { cache, file, saved: Instant::now() })
+        DraftCache::check_writable(path)?;
+        Ok(Self { cache, path: path.to_owned(), fingerprint, last_saved: Instant::now(), last_busy: None })
     }
 
-    pub(super) fn save_if_due(&mut self) -> Result<()> {
-        if self.saved.elapsed() >= SAVE_EVERY { self.save() } else { Ok(()) }
-    }
-
-    pub(super) fn save(&mut self) -> Result<()> {
-        if let Some((path, fingerprint)) = &self.file {
-            self.cache.update(path, *fingerprint)?;
+    pub(super) fn save_if_due(&mut self, is_busy: bool, output: &mut Output) {
+        if is_busy {
+            self.last_busy = Some(Instant::now());
         }
-        self.saved = Instant::now();
-        Ok(())
+        let Some(last_busy) = self.last_busy else { return };
+        if last_busy.elapsed() < IDLE_BEFORE_SAVE && self.last_saved.elapsed() < SAVE_EVERY {
+            return;
+        }
+        self.last_saved = Instant::now();
+        match self.cache.try_update(&self.path, self.fingerprint) {
+            // Requests must not wait for another process. The text goes with the next save.
+            Err(error) if error.is_locked() => note(format_args!("{error}; the drafts will be saved later")),
+            Err(error) => output.warning(format_args!("cannot save the drafts: {error}")),
+            Ok(()) => {}
+        }
+        self.last_busy = None;
+    }
+
+    pub(super) fn save(&mut self, output: &mut Output) {
+        let saved = match self.cache.try_update(&self.path, self.fingerprint) {
+            Err(error) if error.is_locked() => {
+                note(format_args!("Waiting for another process to release its lock on {}", self.path.display()));
+                self.cache.update(&self.path, self.fingerprint)
+            }
+            saved => saved,
+        };
+        if let Err(error) = saved {
+            output.warning(format_args!("cannot save the drafts: {error}"));
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Reads the files that people give the command.
 
+mod item;
+mod label;
 mod records;
 
 use std::fs::File;
@@ -9,7 +11,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-pub(crate) use records::{Label, MAX_RECORD_BYTES, Records};
+pub(crate) use label::Label;
+pub(crate) use records::{MAX_RECORD_BYTES, Record, Records, keys};
 
 /// The records of a file, or of standard input for `-`.
 pub(crate) fn records(path: &Path) -> Result<Records<Box<dyn Read + Send>>> {

@@ -3,25 +3,26 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Result, anyhow, bail};
-use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use decode_engine::json;
 use serde_json::{Map, Value};
 
-pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
+use super::item::{ItemScanner, Place};
+use super::label::Label;
 
-/// What an answer repeats of its request.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Label {
-    /// Where the request starts, if it came from a file.
-    pub(crate) line: Option<usize>,
-    pub(crate) id: Value,
-    pub(crate) category: Option<Value>,
-}
+pub(crate) const MAX_RECORD_BYTES: usize = json::MAX_BYTES;
 
 #[derive(Debug)]
 pub(crate) struct Record {
     pub(crate) label: Label,
-    /// All its keys but `id` and `category`, or why it is not an object.
-    pub(crate) keys: Result<Map<String, Value>>,
+    /// What should be one JSON object, or why there is no text.
+    pub(crate) text: Result<String>,
+}
+
+/// All of a record's keys but `id` and `category`.
+pub(crate) fn keys(text: Result<String>) -> Result<Map<String, Value>> {
+    let mut keys = json::object(&text?, usize::MAX)?;
+    keys.retain(|key, _| key != "id" && key != "category");
+    Ok(keys)
 }
 
 /// The records of a stream, holding one at a time. A bad record does not affect those after it.
@@ -33,6 +34,8 @@ pub(crate) struct Records<R> {
     after_return: bool,
     /// The record being read, cut off just past the limit.
     text: Vec<u8>,
+    /// Why the record is not whole, if it is an item of the array that was never closed.
+    unclosed: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,22 +52,31 @@ impl<R: Read> Iterator for Records<R> {
     type Item = Record;
 
     fn next(&mut self) -> Option<Record> {
-        let (line, mut keys) = match self.read() {
-            Ok(line) => (line?, parse(&self.text)),
+        let (line, text) = match self.read() {
+            Ok(line) => (line?, self.take_text()),
             Err(error) => {
                 self.state = State::Ended;
                 (self.line, Err(anyhow!("cannot read on: {error}")))
             }
         };
-        let mut take = |key| keys.as_mut().ok().and_then(|keys| keys.shift_remove(key));
-        let label = Label { line: Some(line), id: take("id").unwrap_or_default(), category: take("category") };
-        Some(Record { label, keys })
+        Some(Record { label: Label::new(line, text.as_deref().unwrap_or_default()), text })
     }
 }
 
 impl<R: Read> Records<R> {
     pub(crate) fn new(reader: R) -> Self {
-        Self { reader: BufReader::new(reader), state: State::Start, line: 1, after_return: false, text: Vec::new() }
+        let reader = BufReader::new(reader);
+        Self { reader, state: State::Start, line: 1, after_return: false, text: Vec::new(), unclosed: None }
+    }
+
+    fn take_text(&mut self) -> Result<String> {
+        if let Some(problem) = self.unclosed.take() {
+            bail!("invalid JSON: {problem}");
+        }
+        if self.text.len() > MAX_RECORD_BYTES {
+            bail!("the request is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+        }
+        Ok(utf8(without_mark(&self.text))?.trim_start().to_owned())
     }
 
     /// Fills `self.text` with the next record and returns the line that it starts on.
@@ -116,21 +128,32 @@ impl<R: Read> Records<R> {
         Ok(())
     }
 
-    /// Reads up to the comma or bracket that ends an item of the array.
+    /// Reads an item of the array. One that is never closed ends where the next begins.
     fn read_item(&mut self) -> io::Result<()> {
-        let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+        let mut scanner = ItemScanner::default();
         while let Some(byte) = self.peek()? {
-            match byte {
-                _ if escaped => escaped = false,
-                b'\\' if in_string => escaped = true,
-                b'"' => in_string = !in_string,
-                _ if in_string => in_string = !is_line_end(byte),
-                b',' | b']' if depth == 0 => break,
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth = depth.saturating_sub(1),
-                _ => {}
+            match scanner.place(byte) {
+                Place::Inside => self.keep(byte),
+                Place::Last => {
+                    self.keep(byte);
+                    return Ok(());
+                }
+                Place::Outside if scanner.is_open() => {
+                    self.unclosed = Some(format!(
+                        "this object needs a closing brace before the `{}` on line {}",
+                        byte as char, self.line
+                    ));
+                    return Ok(());
+                }
+                Place::Outside => return Ok(()),
             }
-            self.keep(byte);
+        }
+        if scanner.is_open() {
+            self.unclosed = Some(format!(
+                "this item is never closed, so nothing from here to the end, on line {}, was run",
+                self.line
+            ));
+            self.state = State::Ended;
         }
         Ok(())
     }
@@ -150,14 +173,20 @@ impl<R: Read> Records<R> {
     }
 
     fn read_line(&mut self) -> io::Result<()> {
-        while let Some(byte) = self.peek()?.filter(|&byte| !is_line_end(byte)) {
-            self.keep(byte);
+        loop {
+            let buffered = self.reader.fill_buf()?;
+            let len = buffered.iter().position(|&byte| is_line_end(byte)).unwrap_or(buffered.len());
+            if len == 0 {
+                return Ok(());
+            }
+            self.text.extend_from_slice(&buffered[..len]);
+            self.reader.consume(len);
+            self.after_return = false;
             if self.text.len() > MAX_RECORD_BYTES {
                 self.state = State::LongLine;
-                break;
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// Passes over bytes while they are `unwanted`, and returns the one that is not.
@@ -206,44 +235,6 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
     }
 }
 
-fn parse(text: &[u8]) -> Result<Map<String, Value>> {
-    if text.len() > MAX_RECORD_BYTES {
-        bail!("the request is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
-    }
-    let text = utf8(without_mark(text))?.trim_start();
-    if !text.starts_with('{') {
-        bail!("expected a JSON object, found {:?}", text.chars().take(40).collect::<String>());
-    }
-    let mut json = serde_json::Deserializer::from_str(text);
-    json.deserialize_map(UniqueKeys).and_then(|keys| json.end().map(|()| keys)).map_err(|error| {
-        // The position counts from the record's start, so its "line 1" would mislead.
-        let cause = error.to_string().replace(" at line 1 column", " at column").replace(" at line", " at its line");
-        anyhow!("invalid JSON: {}", cause.replace("recursion limit exceeded", "nested past the limit of 128 levels"))
-    })
-}
-
-/// Reads an object, refusing a repeated key, since one of its values would be ignored.
-struct UniqueKeys;
-
-impl<'de> Visitor<'de> for UniqueKeys {
-    type Value = Map<String, Value>;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        let mut keys = Map::new();
-        while let Some((key, value)) = entries.next_entry::<String, Value>()? {
-            if keys.contains_key(&key) {
-                return Err(A::Error::custom(format_args!("the key {key:?} is given twice")));
-            }
-            keys.insert(key, value);
-        }
-        Ok(keys)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -252,6 +243,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn an_item_that_is_not_closed_costs_only_itself() {
+        let broken = [
+            (r#"{"a": 1,"#, "before the `{` on line 3"),
+            (r#"{"a": 1"#, "before the `{` on line 3"),
+            (r#"{"a": {"b": 1},"#, "before the `{` on line 3"),
+            (r#"{"a": "b},"#, "before the `{` on line 3"),
+            (r#"{"a": ["b"},"#, "invalid JSON"),
+            (r#"{"a": [{"b": 1]},"#, "invalid JSON"),
+        ];
+        for (item, cause) in broken {
+            let file = format!("[\n{item}\n{{\"id\": 2}},\n{{\"id\": 3\n]");
+            let read: Vec<_> =
+                Records::new(file.as_bytes()).map(|record| (record.label.line, keys(record.text))).collect();
+            let [(Some(2), Err(first)), (Some(3), Ok(_)), (Some(4), Err(last))] = &read[..] else { panic!("{read:?}") };
+            assert!(first.to_string().contains(cause) && last.to_string().contains("`]` on line 5"), "{read:?}");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -262,7 +272,7 @@ mod tests {
             let lines: String = objects.iter().map(|object| format!("{object}\n")).collect();
             let indented: String = objects.iter().map(|object| format!("{object:#}\r\n")).collect();
             for file in [lines, indented, json!(objects).to_string(), format!("{:#}", json!(objects))] {
-                let read: Vec<Value> = Records::new(file.as_bytes()).map(|record| record.keys.unwrap().into()).collect();
+                let read: Vec<Value> = Records::new(file.as_bytes()).map(|record| keys(record.text).unwrap().into()).collect();
                 prop_assert_eq!(&read, &objects);
             }
         }

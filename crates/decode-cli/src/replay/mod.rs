@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::input::{self, Label};
-use crate::keys;
 use crate::output::{Output, Usage};
 
 #[derive(Debug, clap::Args)]
@@ -66,7 +65,7 @@ fn replay_file(path: &Path, mut replay: Replay, output: &mut Output) -> Result<(
     };
     let file = path.display().to_string();
     for record in records {
-        if let Err(error) = record.keys.and_then(|keys| replay_record(keys, &mut replay)) {
+        if let Err(error) = input::keys(record.text).and_then(|keys| replay_record(keys, &mut replay)) {
             output.failure(&record.label, &error.context(file.clone()))?;
         }
     }
@@ -78,7 +77,7 @@ fn replay_file(path: &Path, mut replay: Replay, output: &mut Output) -> Result<(
 }
 
 fn replay_record(keys: Map<String, Value>, replay: &mut Replay) -> Result<()> {
-    let Record { prompt_ids, output_ids } = keys::merge(&Record::default(), keys)?;
+    let Record { prompt_ids, output_ids } = decode_engine::json::merge(&Record::default(), keys)?;
     let missing = |key| format!("{key} is missing; give a list of token ids");
     replay.record(&prompt_ids.context(missing("prompt_ids"))?, &output_ids.context(missing("output_ids"))?)
 }

@@ -70,6 +70,7 @@ pub(super) fn json(file: &str, measured: &Measured) -> Value {
         "resident_bytes": measured.resident_bytes,
         "bytes_per_stored_token": measured.bytes_per_stored_token(),
         "accept_rates": measured.drafts.advance_rates(),
+        "advance_rates": measured.drafts.advance_rates(),
         "calibration": Value::from_iter(calibration),
     })
 }

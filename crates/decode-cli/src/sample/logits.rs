@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::npy;
-use crate::keys;
+use crate::flag_values;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_LOGITS: usize = 1 << 24;
@@ -36,7 +36,7 @@ pub(super) fn flag(text: &str) -> Result<Value, String> {
     let item = |item: &str| item.trim().parse().map(|x: f64| if x.is_finite() { json!(x) } else { json!(item.trim()) });
     match text.trim().trim_start_matches('[').trim_end_matches(']').split(',').map(item).collect() {
         Ok(items) => Ok(Value::Array(items)),
-        Err(_) if text.trim_start().starts_with(['[', '{']) => keys::json(text),
+        Err(_) if text.trim_start().starts_with(['[', '{']) => flag_values::json(text),
         Err(_) => Ok(json!({"file": text})),
     }
 }

@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use decode_engine::json::{self, number};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use token_data::{Chain, TokenId};
 
+use crate::flag_values;
 use crate::input::{self, Label};
-use crate::keys;
-use crate::output::{Output, Usage, number};
+use crate::output::{Output, Usage};
 
 const MAX_DRAWS: u64 = 10_000_000;
 /// Draws times the row's length.
@@ -42,7 +43,7 @@ struct Options {
     #[arg(long, value_name = "LOGITS", value_parser = logits::flag, allow_hyphen_values = true)]
     logits: Option<Value>,
     /// The stages, as in '[{"type": "top_k", "k": 40}, {"type": "temp", "t": 0.8}]' [default: none]
-    #[arg(long, value_name = "JSON", value_parser = keys::json::<Chain>)]
+    #[arg(long, value_name = "JSON", value_parser = flag_values::json::<Chain>)]
     chain: Option<Chain>,
     /// The token ids that came before, oldest first, as in 5,9,5
     // The full path keeps clap from expecting one id per flag.
@@ -57,7 +58,7 @@ struct Options {
 }
 
 fn ids(text: &str) -> Result<Vec<TokenId>, String> {
-    keys::json(&if text.trim_start().starts_with('[') { text.to_owned() } else { format!("[{text}]") })
+    flag_values::json(&if text.trim_start().starts_with('[') { text.to_owned() } else { format!("[{text}]") })
 }
 
 pub(crate) fn run(mut args: Args, output: &mut Output) -> Result<()> {
@@ -66,21 +67,21 @@ pub(crate) fn run(mut args: Args, output: &mut Output) -> Result<()> {
         file.ok_or_else(|| Usage("--row needs a file's name in --logits".into()))?.insert("row".into(), row.into());
     }
     let Some(path) = &args.input else { return respond(&Label::default(), Ok(Map::new()), &args.options, output) };
-    input::records(path)?.try_for_each(|record| respond(&record.label, record.keys, &args.options, output))
+    input::records(path)?.try_for_each(|record| respond(&record.label, input::keys(record.text), &args.options, output))
 }
 
 fn respond(label: &Label, keys: Result<Map<String, Value>>, flags: &Options, output: &mut Output) -> Result<()> {
-    let request = keys.and_then(|keys| Request::new(keys::merge(flags, keys)?));
+    let request = keys.and_then(|keys| Request::new(json::merge(flags, keys)?));
     if output.is_json() {
         return match request.and_then(|request| request.answer()) {
             Ok(answer) => output.answer(label, answer),
             Err(error) => output.failure(label, &error),
         };
     }
-    let heading = match (label.line, &label.id) {
+    let heading = match (label.line, label.id.as_deref()) {
         (None, _) => String::new(),
-        (Some(line), Value::Null) => format!("# line {line}\n"),
-        (_, id) => format!("# {}\n", id.as_str().map_or_else(|| id.to_string(), str::to_owned)),
+        (Some(line), None | Some("null")) => format!("# line {line}\n"),
+        (_, Some(id)) => format!("# {}\n", serde_json::from_str(id).unwrap_or_else(|_| id.to_owned())),
     };
     match request.and_then(|request| chart::text(&request, &request.draw()?)) {
         Ok(chart) => output.text(&(heading + &chart)),

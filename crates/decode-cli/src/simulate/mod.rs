@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use spec_sampler::{AcceptRates, Costs, Simulator};
 
-use crate::keys::finite;
+use crate::flag_values::finite;
 use crate::output::{Output, Usage};
 
 #[derive(Debug, clap::Args)]

@@ -39,3 +39,8 @@ pub(crate) fn decode(args: &[&str], stdin: impl AsRef<[u8]>) -> Run {
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
+
+/// Sends a running command the signal called `name`, such as `INT`.
+pub(crate) fn signal(child: &std::process::Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}

@@ -105,3 +105,25 @@ fn ten_thousand_requests_are_answered_in_order() {
         assert!(answer["id"] == id && answer["error"].is_string() == (id % 10 == 9), "{answer}");
     }
 }
+
+#[test]
+fn a_label_is_repeated_exactly_and_a_key_may_be_given_only_once_at_any_depth() {
+    let file = r#"{"id": 123456789012345678901234567, "category": [1.10, "é"], "prompt": "a", "max_new_tokens": 0}
+        {"id": 2, "prompt": "a", "json_schema": {"const": 1, "const": 2}}"#;
+    let run = generate(&["--json", "--input", "-"], file);
+    assert!(run.stdout.starts_with(r#"{"id":123456789012345678901234567,"category":[1.10, "é"],"#), "{run:?}");
+    let refused = &run.lines()[1];
+    assert!(
+        refused["id"] == 2 && refused["error"].as_str().unwrap().contains(r#""const" is given twice"#),
+        "{refused}"
+    );
+    assert_eq!(generate(&["a", "--json-schema", r#"{"const": 1, "const": 2}"#], "").status, Some(2));
+}
+
+#[test]
+fn an_item_without_its_closing_brace_does_not_swallow_the_later_ones() {
+    let file = "[\n{\"id\":1,\"prompt\":\"a\",\n{\"id\":2,\"prompt\":\"a\"},\n{\"id\":3,\"prompt\":\"a\"}\n]\n";
+    let got = generate(&["-n", "1", "--json", "--input", "-"], file).lines();
+    assert!(got[0]["line"] == 2 && got[0]["error"].as_str().unwrap().contains("closing brace"), "{}", got[0]);
+    assert_eq!((got.len(), sequences(&got[1..]).len()), (3, 2));
+}

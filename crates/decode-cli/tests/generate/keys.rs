@@ -35,7 +35,7 @@ fn a_bad_request_gets_its_cause_and_the_others_still_run() {
         (json!({"num_beams": 1_000_000}), "4096"),
         (json!({"num_beams": 4, "num_beam_groups": 3, "diversity_penalty": 1}), "groups"),
         (json!({"num_beams": 2, "num_return_sequences": 3}), "3"),
-        (json!({"num_beams": 2, "do_sample": true}), "do_sample"),
+        (json!({"num_beams": 2, "chain": []}), "chain"),
         (json!({"num_beams": 2, "top_p": 0.5}), "top_p"),
         (json!({"num_beams": 2, "draft": "ngram"}), "draft"),
         (json!({"num_beams": 2, "force_words": [""]}), "empty"),
@@ -88,6 +88,23 @@ fn flags_equal_keys_and_the_key_wins() {
             json!({"num_beams": 2, "force_words": ["the", ["a", "b"]]}),
         ),
         ("--json-schema {\"type\":\"boolean\"}", json!({"json_schema": {"type": "boolean"}})),
+        (
+            "--top-h 0.5 --seed 3 --num-return-sequences 2 --top-logprobs 2 --logprobs-mode processed --scope a",
+            json!({"top_h": 0.5, "seed": 3, "num_return_sequences": 2, "top_logprobs": 2, "logprobs_mode": "processed"}),
+        ),
+        (
+            "--presence-penalty -1 --frequency-penalty 2 --logit-bias {\"2\":9} --skip-special-tokens false",
+            json!({"presence_penalty": -1, "frequency_penalty": 2, "logit_bias": {"2": 9}, "skip_special_tokens": false}),
+        ),
+        ("--choices a --choices [\"b\",\"c\"]", json!({"choices": ["a", "b", "c"]})),
+        (
+            "--token-healing --split-special-tokens --generation-config {\"num_beams\":2}",
+            json!({"token_healing": true, "split_special_tokens": true, "num_beams": 2}),
+        ),
+        (
+            "--json-schema {\"not\":{\"const\":1}} --lenient-schema --grammar-after a",
+            json!({"json_schema": {"not": {"const": 1}}, "lenient_schema": true, "grammar_after": "a"}),
+        ),
     ];
     for (flags, keys) in pairs {
         let flags: Vec<_> = flags.split(' ').collect();

@@ -5,6 +5,8 @@ mod common;
 mod files;
 mod keys;
 mod reference;
+#[cfg(unix)]
+mod saving;
 mod speculation;
 
 use common::{DATA, Run, decode};

@@ -38,6 +38,12 @@ impl<M: Model, S: Strategy> Scheduler<M, S> {
         self
     }
 
+    /// Sets how many sequences the decoder [remembers](Decoder::remember).
+    #[must_use]
+    pub fn remember(self, sequences: usize) -> Self {
+        Self { decoder: self.decoder.remember(sequences), ..self }
+    }
+
     /// Checks a request and adds it. The model does not run until the next step.
     pub fn submit(&mut self, prompt: Prompt, strategy: S) -> Result<RequestId> {
         self.queue.submit(&mut self.decoder, prompt, strategy)

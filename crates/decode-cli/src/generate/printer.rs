@@ -1,0 +1,163 @@
+//! Prints answers in the order in which their requests came.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+
+use anyhow::Result;
+use decode_engine::{Answer, Engine, Event, RequestId};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::input::Label;
+use crate::output::{Output, note, printable};
+
+#[derive(Default)]
+pub(super) struct Printer {
+    entries: VecDeque<Entry>,
+    /// Bytes of the first entry's text that are written.
+    shown: usize,
+    spinner: Option<ProgressBar>,
+}
+
+struct Entry {
+    label: Label,
+    state: State,
+}
+
+enum State {
+    Running { id: RequestId, text: String },
+    Ended(Result<Box<Answer>>),
+}
+
+impl Printer {
+    /// How many requests have not been printed to their end.
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn running(&self) -> Vec<RequestId> {
+        let id = |entry: &Entry| match entry.state {
+            State::Running { id, .. } => Some(id),
+            State::Ended(_) => None,
+        };
+        self.entries.iter().filter_map(id).collect()
+    }
+
+    pub(super) fn add(&mut self, label: Label, submitted: Result<RequestId>) {
+        let state = match submitted {
+            Ok(id) => State::Running { id, text: String::new() },
+            Err(error) => State::Ended(Err(error)),
+        };
+        self.entries.push_back(Entry { label, state });
+    }
+
+    pub(super) fn take(&mut self, event: Event) {
+        for entry in &mut self.entries {
+            if let State::Running { id, text } = &mut entry.state
+                && *id == event.id()
+            {
+                text.push_str(event.text());
+                if let Some(outcome) = event.into_outcome() {
+                    entry.state = State::Ended(outcome.map(Box::new).map_err(Into::into));
+                }
+                return;
+            }
+        }
+    }
+
+    /// Prints all that is ready, and returns the last answer among it.
+    pub(super) fn print(&mut self, engine: &Engine, output: &mut Output) -> Result<Option<Answer>> {
+        let mut last = None;
+        while let Some(Entry { label, state }) = self.entries.pop_front() {
+            match state {
+                State::Ended(outcome) => last = self.print_ended(&label, outcome, output)?,
+                State::Running { .. } => {
+                    self.entries.push_front(Entry { label, state });
+                    break;
+                }
+            }
+        }
+        if !output.is_json() {
+            self.show_first(engine, output)?;
+        }
+        Ok(last)
+    }
+
+    fn print_ended(
+        &mut self,
+        label: &Label,
+        outcome: Result<Box<Answer>>,
+        output: &mut Output,
+    ) -> Result<Option<Answer>> {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+        let shown = std::mem::take(&mut self.shown);
+        match &outcome {
+            Ok(answer) if output.is_json() => output.answer(label, answer.to_json())?,
+            Ok(answer) => print_text(answer, shown, output)?,
+            Err(error) => {
+                if shown > 0 {
+                    output.text("\n")?;
+                }
+                output.failure(label, error)?;
+            }
+        }
+        Ok(outcome.ok().map(|answer| *answer))
+    }
+
+    /// Streams the first request's text, or shows how its search is going.
+    fn show_first(&mut self, engine: &Engine, output: &mut Output) -> Result<()> {
+        let Some(Entry { state: State::Running { id, text }, .. }) = self.entries.front() else { return Ok(()) };
+        if text.len() > self.shown {
+            output.text(&text[self.shown..])?;
+            self.shown = text.len();
+        } else if let Some(leader) = engine.leader(*id) {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg}")?;
+            let spinner = self.spinner.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style));
+            let text = printable(&leader.text).replace(['\n', '\t'], " ");
+            spinner.set_message(format!("step {}: {text}", leader.tokens.len()));
+            spinner.tick();
+        }
+        Ok(())
+    }
+}
+
+/// Writes the sequences, but for the `shown` bytes of the first, and then the statistics.
+fn print_text(answer: &Answer, mut shown: usize, output: &mut Output) -> Result<()> {
+    for (rank, sequence) in (1..).zip(&answer.sequences) {
+        if answer.is_ranked {
+            output.text(&format!("{rank}. [{:.4}] {}\n", sequence.score, sequence.text))?;
+        } else {
+            output.text(&format!("{}\n", &sequence.text[std::mem::take(&mut shown)..]))?;
+        }
+    }
+    if let Some(keywords) = answer.ignored_keywords.as_ref().filter(|keywords| !keywords.is_empty()) {
+        note(format_args!("These keywords of the schema were not enforced: {}", keywords.join(", ")));
+    }
+    let has_top_logprobs = answer.sequences.iter().any(|sequence| !sequence.top_logprobs.is_empty());
+    if has_top_logprobs || answer.prompt_logprobs.is_some() {
+        note("Add --json to see the log-probabilities");
+    }
+    note(summary(answer)?);
+    Ok(())
+}
+
+fn summary(answer: &Answer) -> Result<String> {
+    let stats = &answer.stats;
+    let mut line = format!("[{} prompt tokens in {:.2} s", stats.prompt_tokens, stats.prefill.as_secs_f64());
+    write!(line, "; {} tokens", stats.generated_tokens)?;
+    // The first token comes with the prompt.
+    if stats.generated_tokens > 1 {
+        write!(line, " at {:.1} tokens/s", (stats.generated_tokens - 1) as f64 / stats.decode.as_secs_f64())?;
+    }
+    if let Some(drafts) = &stats.drafts {
+        write!(line, "; {} of {} drafts accepted", drafts.accepted(), drafts.drafted())?;
+    }
+    if let Some(best) = answer.sequences.first() {
+        write!(line, "; ended by {}", Answer::finish_reason(best))?;
+        if best.constraint_unmet {
+            line += ", grammar unmet";
+        }
+    }
+    Ok(line + "]")
+}

@@ -1,0 +1,140 @@
+//! An engine, the file that its drafts are saved in, and the printing of its answers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use decode_engine::{Answer, Engine, Request};
+
+use super::flags::RequestFlags;
+use super::model::ModelFlags;
+use super::ngrams::NgramFile;
+use super::printer::Printer;
+use crate::input::{self, Label};
+use crate::output::{Output, note};
+
+/// While it waits for input, the command looks this often for a signal or a save that is due.
+pub(super) const IDLE_POLL: Duration = Duration::from_millis(100);
+/// The most answers that may wait behind a slow request, so that memory stays level.
+const MAX_UNPRINTED: usize = 1024;
+
+/// The arguments that `generate` and `chat` share.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(super) struct SharedArgs {
+    /// The text to answer or continue
+    #[arg(value_name = "PROMPT", conflicts_with_all = ["prompt", "prompt_file"])]
+    text: Option<String>,
+    /// Read the prompt from a file, or from standard input for -
+    #[arg(short = 'f', long, value_name = "FILE", conflicts_with = "prompt")]
+    prompt_file: Option<PathBuf>,
+    /// Continue the text as it is, without the chat template
+    #[arg(long, conflicts_with = "chat")]
+    pub(super) no_chat: bool,
+    /// Print each prompt to standard error, as the model sees it
+    #[arg(long)]
+    show_prompt: bool,
+    /// Load drafts from this file, and add this run's text to it
+    #[arg(long, value_name = "FILE")]
+    ngram_cache: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    pub(super) flags: RequestFlags,
+}
+
+impl SharedArgs {
+    pub(super) fn has_prompt(&self) -> bool {
+        let flags = &self.flags;
+        let texts = [self.text.is_some(), self.prompt_file.is_some(), flags.prompt.is_some()];
+        texts.contains(&true) || flags.prompt_ids.is_some() || flags.messages.is_some()
+    }
+
+    /// The text prompt, in whichever way it was given.
+    pub(super) fn prompt(&self) -> Result<Option<String>> {
+        match &self.prompt_file {
+            Some(path) => Ok(Some(input::text(path)?.trim_matches('\n').to_owned())),
+            None => Ok(self.text.clone().or(self.flags.prompt.clone())),
+        }
+    }
+
+    /// The request that the flags make.
+    pub(super) fn request(&self) -> Result<Request> {
+        let request = self.flags.request()?.key("prompt", self.prompt()?);
+        Ok(if self.no_chat { request.key("chat", false) } else { request })
+    }
+}
+
+pub(super) struct Session {
+    pub(super) engine: Engine,
+    ngram_file: Option<NgramFile>,
+    printer: Printer,
+    shows_prompts: bool,
+}
+
+impl Session {
+    pub(super) fn open(args: &SharedArgs, batch_size: usize) -> Result<Self> {
+        let mut engine = args.model.open()?.batch_size(batch_size);
+        let mut ngram_file = None;
+        if let Some(path) = &args.ngram_cache {
+            let file = NgramFile::open(path, engine.tokenizer().fingerprint())?;
+            engine = engine.draft_cache(file.cache.clone());
+            ngram_file = Some(file);
+        }
+        Ok(Self { engine, ngram_file, printer: Printer::default(), shows_prompts: args.show_prompt })
+    }
+
+    pub(super) fn saves_ngrams(&self) -> bool {
+        self.ngram_file.is_some()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.engine.has_room() && self.printer.len() < MAX_UNPRINTED
+    }
+
+    /// Whether every answer has been printed.
+    pub(super) fn is_idle(&self) -> bool {
+        self.printer.len() == 0
+    }
+
+    /// Starts a request. If it is bad, its error is printed in its turn.
+    pub(super) fn submit(&mut self, label: Label, request: Result<Request>) {
+        let submitted = request.and_then(|request| {
+            if self.shows_prompts {
+                note(self.engine.render_prompt(&request)?);
+            }
+            Ok(self.engine.submit(request)?)
+        });
+        self.printer.add(label, submitted);
+    }
+
+    /// Runs one step, prints what is ready, and saves the drafts if that is due. Returns the last answer that it printed.
+    pub(super) fn step(&mut self, output: &mut Output) -> Result<Option<Answer>> {
+        let is_busy = !self.engine.is_idle();
+        for event in self.engine.step() {
+            self.printer.take(event);
+        }
+        let answer = self.printer.print(&self.engine, output)?;
+        if let Some(file) = &mut self.ngram_file {
+            file.save_if_due(is_busy, output);
+        }
+        Ok(answer)
+    }
+
+    /// Ends every request where it is. The next step prints their answers so far.
+    pub(super) fn cancel_all(&mut self) {
+        for id in self.printer.running() {
+            if let Some(event) = self.engine.cancel(id) {
+                self.printer.take(event);
+            }
+        }
+    }
+
+    /// Saves the drafts, with the text of any request that was cut short.
+    pub(super) fn close(mut self, output: &mut Output) {
+        self.cancel_all();
+        if let Some(file) = &mut self.ngram_file {
+            file.save(output);
+        }
+    }
+}

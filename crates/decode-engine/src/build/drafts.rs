@@ -1,0 +1,106 @@
+//! The sources of guesses that an engine's requests share.
+
+use decode_core::{Drafter, Plain, Scope};
+use ngram_cache::{CacheOptions, DraftCache};
+use spec_sampler::{Both, DraftModel, DraftSizer, ModelDrafter, RejectionSampling, Speculative};
+use token_data::Chain;
+
+use super::{AnyModel, Job};
+use crate::error::Blame;
+use crate::plan::Speculation;
+use crate::request::keys::DraftKind;
+use crate::{Error, Result};
+
+/// The text that the default cache holds. It is small, so that memory stays level over any number of requests.
+const DEFAULT_CACHE_BYTES: usize = 2 << 20;
+
+type AnyDrafter = Box<dyn Drafter + Send>;
+
+#[derive(Clone)]
+pub(crate) struct Drafts {
+    pub(crate) cache: DraftCache,
+    pub(crate) model: Option<DraftModel<AnyModel>>,
+    // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
+    recycle_sizer: DraftSizer,
+    ngram_sizer: DraftSizer,
+    model_sizer: DraftSizer,
+}
+
+impl Drafts {
+    pub(super) fn new() -> Self {
+        let options = CacheOptions::default().max_bytes(DEFAULT_CACHE_BYTES);
+        Self {
+            cache: DraftCache::new(options).expect("the default size is within the cache's limits"),
+            model: None,
+            recycle_sizer: DraftSizer::adaptive(),
+            ngram_sizer: DraftSizer::adaptive(),
+            model_sizer: DraftSizer::adaptive(),
+        }
+    }
+
+    /// The same sources as a request sees them. `scope` is the number of the scope called `name`.
+    pub(super) fn in_scope(&self, name: Option<&str>, scope: Scope) -> Self {
+        let mut drafts = self.clone();
+        if let Some(name) = name {
+            drafts.cache = self.cache.named_scope(name);
+            drafts.model = self.model.as_ref().map(|model| model.scope(scope));
+        }
+        drafts
+    }
+
+    /// Speeds up `plain`, whose sampler is `chain` with this `seed`.
+    pub(super) fn speculate(&self, plain: Plain, how: Speculation, chain: &Chain, seed: u64) -> Result<Box<dyn Job>> {
+        match how {
+            Speculation::Match { draft, size, branching } => self.by_matching(plain, draft, size, branching),
+            Speculation::Rejection { size } => {
+                let drafter = self.model_drafter("verify", "rejection needs chains sampled from a model")?;
+                let mut strategy = RejectionSampling::new(plain, drafter, chain.clone(), seed);
+                if let Some(size) = size {
+                    strategy = strategy.length(size);
+                }
+                Ok(Box::new(strategy))
+            }
+        }
+    }
+
+    fn by_matching(
+        &self,
+        plain: Plain,
+        draft: DraftKind,
+        size: Option<usize>,
+        branching: Option<usize>,
+    ) -> Result<Box<dyn Job>> {
+        let (drafter, shared_sizer): (AnyDrafter, _) = match draft {
+            DraftKind::None => return Ok(Box::new(plain)),
+            DraftKind::Recycle => (self.with_model(self.cache.recycler()), &self.recycle_sizer),
+            DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.ngram_sizer),
+            DraftKind::Model => {
+                (Box::new(self.model_drafter("draft", "model needs a model to draft with")?), &self.model_sizer)
+            }
+        };
+        let sizer = match size {
+            Some(size) => DraftSizer::fixed(size).blame("draft_size")?,
+            None => shared_sizer.clone(),
+        };
+        let mut strategy = Speculative::new(plain, drafter).sizer(sizer);
+        if let Some(branching) = branching {
+            strategy = strategy.branching(branching);
+        }
+        Ok(Box::new(strategy))
+    }
+
+    /// Joins the draft model's guesses, if there is one, to those of `drafter`.
+    fn with_model(&self, drafter: impl Drafter + Send + 'static) -> AnyDrafter {
+        match &self.model {
+            Some(model) => Box::new(Both::new(drafter, model.drafter())),
+            None => Box::new(drafter),
+        }
+    }
+
+    fn model_drafter(&self, key: &str, need: &str) -> Result<ModelDrafter<AnyModel>> {
+        match &self.model {
+            Some(model) => Ok(model.drafter()),
+            None => Err(Error::bad_value(key, format!("{need}; pass --draft-model"))),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What an unknown key may have been meant as.
+
+use crate::Error;
+
+/// An error quotes no more of a key than this.
+pub(super) const MAX_KEY_CHARS: usize = 80;
+
+/// Our keys, and their names in OpenAI's API, vLLM, SGLang, llama.cpp, Ollama and transformers.
+const OTHER_NAMES: [(&str, &[&str]); 17] = [
+    ("max_new_tokens", &["max_tokens", "max_completion_tokens", "max_length", "n_predict", "num_predict"]),
+    ("min_new_tokens", &["min_tokens", "min_length"]),
+    ("num_return_sequences", &["n"]),
+    ("num_beams", &["beam_width", "beam_size"]),
+    ("temperature", &["temp"]),
+    ("repetition_penalty", &["repeat_penalty"]),
+    ("stop", &["stop_strings", "stop_sequences"]),
+    ("eos_token_id", &["stop_token_ids"]),
+    ("prompt_ids", &["input_ids", "prompt_token_ids"]),
+    ("system", &["system_prompt"]),
+    ("scope", &["cache_salt"]),
+    ("top_logprobs", &["logprobs", "n_probs", "top_logprobs_num"]),
+    ("json_schema", &["response_format", "guided_json"]),
+    ("regex", &["guided_regex"]),
+    ("lark", &["grammar", "guided_grammar", "ebnf"]),
+    ("choices", &["guided_choice"]),
+    ("chat_template_kwargs", &["enable_thinking"]),
+];
+
+pub(crate) fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let key: String = key.chars().take(MAX_KEY_CHARS).collect();
+    let (spelled, known) = (key.to_lowercase().replace('-', "_"), known.collect::<Vec<_>>());
+    let hint = other_name(&spelled, &known).or_else(|| near_name(&spelled, &known));
+    Error::UnknownKey { key, hint: hint.map(String::from) }
+}
+
+fn other_name<'a>(key: &str, known: &[&str]) -> Option<&'a str> {
+    let &(ours, _) = OTHER_NAMES.iter().find(|(_, theirs)| theirs.contains(&key))?;
+    known.contains(&ours).then_some(ours)
+}
+
+/// The name that is within a slip or two of the fingers. In a short name, two slips make another word.
+fn near_name<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
+    let slips = match key.len() {
+        0..=2 => 0,
+        3..=7 => 1,
+        _ => 2,
+    };
+    let distances = known.iter().map(|&name| (strsim::damerau_levenshtein(key, name), name));
+    distances.min_by_key(|&(distance, _)| distance).filter(|&(distance, _)| distance <= slips).map(|(_, name)| name)
+}

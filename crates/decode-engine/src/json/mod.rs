@@ -1,0 +1,83 @@
+//! How requests are read and numbers are written. The command shares this; it is not a stable interface.
+
+mod hint;
+mod strict;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserializer, Serialize};
+use serde_json::{Map, Value};
+pub use strict::check;
+
+pub(crate) use self::hint::unknown_key;
+use crate::{Error, Result};
+
+/// The longest text of one object.
+pub const MAX_BYTES: usize = 16 << 20;
+/// The most keys and values in a request. Each takes up to a few hundred bytes once it is parsed.
+pub const MAX_VALUES: usize = 500_000;
+
+/// Parses one object that has no repeated key at any depth, and at most `max_values` keys and values.
+pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::Json { problem: format!("the request is over the limit of {} MiB", MAX_BYTES >> 20) });
+    }
+    let text = text.trim_start_matches('\u{FEFF}').trim_start();
+    if !text.starts_with('{') {
+        let start: String = text.chars().take(40).collect();
+        return Err(Error::Json { problem: format!("expected a JSON object, found {start:?}") });
+    }
+    check(text, max_values)?;
+    serde_json::from_str(text).map_err(strict::invalid)
+}
+
+/// The options of one record: its keys where they are set, and else the defaults.
+///
+/// `T` must serialise every field, set or not, as that is how the known keys are found.
+pub fn merge<T: Serialize + DeserializeOwned>(defaults: &T, keys: Map<String, Value>) -> Result<T> {
+    let mut merged = fields(defaults);
+    for (key, mut value) in keys {
+        let Some(default) = merged.get_mut(&key) else {
+            return Err(unknown_key(&key, merged.keys().map(String::as_str).chain(["id", "category"])));
+        };
+        if !value.is_null() {
+            make_whole(&mut value);
+            *default = value;
+        }
+    }
+    typed(merged)
+}
+
+/// The fields of a struct, by name.
+pub fn fields(value: &impl Serialize) -> Map<String, Value> {
+    match serde_json::to_value(value) {
+        Ok(Value::Object(fields)) => fields,
+        _ => Map::new(),
+    }
+}
+
+/// An `f32` as the shortest JSON number that reads back as it, or null if it is not finite.
+pub fn number(value: f32) -> Value {
+    value.to_string().parse::<f64>().map_or(Value::Null, Value::from)
+}
+
+/// Gives keys their types, or names the one that has another.
+pub(crate) fn typed<'de, T: DeserializeOwned>(keys: impl Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(keys).map_err(|error| {
+        let path: String = error.path().to_string().chars().take(hint::MAX_KEY_CHARS).collect();
+        Error::bad_value(path, error.inner())
+    })
+}
+
+/// Turns 8.0 into 8: data frames write every number of a column with gaps that way.
+pub(crate) fn make_whole(value: &mut Value) {
+    const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|x| x.fract() == 0.0 && x.abs() < LARGEST_EXACT) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,104 @@
+//! A first pass over JSON that builds nothing, so that what is refused costs little time and memory.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+
+use super::hint::MAX_KEY_CHARS;
+use crate::{Error, Result};
+
+/// Refuses invalid JSON, a repeated key, since one of its values would be ignored, and over `max_values` keys and values.
+pub fn check(text: &str, max_values: usize) -> Result<()> {
+    let mut scan = Scan { values: 0, max_values, depth: 0, outer_key: String::new() };
+    let mut json = serde_json::Deserializer::from_str(text);
+    let scanned = (&mut scan).deserialize(&mut json).and_then(|()| json.end());
+    if scan.values > max_values {
+        let problem = format!("the request is over the limit of {max_values} keys and values; shorten it");
+        return Err(Error::bad_value(scan.outer_key, problem));
+    }
+    scanned.map_err(invalid)
+}
+
+pub(super) fn invalid(error: serde_json::Error) -> Error {
+    // The position counts from the object's start, so in a file of requests its "line 1" would mislead.
+    let cause = error.to_string().replace(" at line 1 column", " at column").replace(" at line", " at its line");
+    let cause = cause.replace("recursion limit exceeded", "nested past the limit of 128 levels");
+    Error::Json { problem: format!("invalid JSON: {cause}") }
+}
+
+struct Scan {
+    values: usize,
+    max_values: usize,
+    /// How many objects are open.
+    depth: usize,
+    /// The key of the outermost object that is being read.
+    outer_key: String,
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Scan {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        self.values += 1;
+        if self.values > self.max_values {
+            return Err(D::Error::custom("too many values"));
+        }
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Scan {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let shortened = |key: &str| key.chars().take(MAX_KEY_CHARS).collect::<String>();
+        let mut seen = HashSet::new();
+        self.depth += 1;
+        while let Some(key) = entries.next_key::<String>()? {
+            if self.depth == 1 {
+                self.outer_key = shortened(&key);
+            }
+            if let Some(key) = seen.replace(key) {
+                return Err(A::Error::custom(format_args!("the key {:?} is given twice", shortened(&key))));
+            }
+            self.values += 1;
+            entries.next_value_seed(&mut *self)?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+use std::path::Path;
+
+use decode_cpu::{CpuModel, CpuOptions};
+
+use super::{CacheType, LoadOptions, Loaded, Quantization};
+use crate::Result;
+
+pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
+    let mut settings = CpuOptions::new();
+    if let Some(threads) = options.threads {
+        settings = settings.threads(threads);
+    }
+    if let Some(tokens) = options.context {
+        settings = settings.context(tokens);
+    }
+    if let Some(to) = options.quantize {
+        settings = settings.quantize(match to {
+            Quantization::Q8_0 => decode_cpu::Quantization::Q8_0,
+            Quantization::Q4_0 => decode_cpu::Quantization::Q4_0,
+        });
+    }
+    if let Some(cache_type) = options.cache_type {
+        settings = settings.cache_type(match cache_type {
+            CacheType::F32 => decode_cpu::CacheType::F32,
+            CacheType::F16 => decode_cpu::CacheType::F16,
+        });
+    }
+    let checkpoint = options.loader().open(name)?;
+    let model = CpuModel::load_with(&checkpoint, &settings).map_err(decode_core::Error::from)?;
+    Ok(Loaded::from_checkpoint(Box::new(model), &checkpoint, "the CPU".into()))
+}

@@ -1,0 +1,34 @@
+use std::path::Path;
+
+use decode_llama_cpp::{LlamaCppModel, LlamaCppOptions};
+
+use super::{CacheType, LoadOptions, Loaded};
+use crate::Result;
+
+pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
+    let mut settings = LlamaCppOptions::new();
+    if let Some(threads) = options.threads {
+        settings = settings.threads(threads);
+    }
+    if let Some(layers) = options.gpu_layers {
+        settings = settings.gpu_layers(layers);
+    }
+    if let Some(tokens) = options.context {
+        settings = settings.context(tokens);
+    }
+    if let Some(cache_type) = options.cache_type {
+        settings = settings.cache_type(match cache_type {
+            CacheType::F32 => decode_llama_cpp::CacheType::F32,
+            CacheType::F16 => decode_llama_cpp::CacheType::F16,
+        });
+    }
+    let path = options.loader().fetch(name)?;
+    let model = LlamaCppModel::open_with(&path, &settings).map_err(decode_core::Error::from)?;
+    Ok(Loaded {
+        tokenizer: model.tokenizer().clone(),
+        end_tokens: model.end_tokens().to_vec(),
+        generation_config: model.generation_config().clone(),
+        runner: "llama.cpp".into(),
+        model: Box::new(model),
+    })
+}
