@@ -13,7 +13,7 @@ use crate::shell::{self, cargo, root};
 pub struct Args {
     /// The network to fit. `recycle` builds on `ngram`, so fit it again after that
     network: Network,
-    /// JSON Lines of `prompt_ids` and `output_ids`, gzipped or not. For `recycle`, make them with `record_predictions`
+    /// JSON Lines of `prompt_ids` and `output_ids`, gzipped or not. `recycle` needs some from `record_predictions`
     #[arg(value_name = "CORPUS", required = true)]
     corpora: Vec<PathBuf>,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decode_checkpoint::Checkpoint;
 use decode_core::testing::{HashLogits, scripted_model};
-use decode_core::{Decoder, Model, Plain, Stopper, TokenId, TokenTable};
+use decode_core::{Decoder, Logprobs, Model, Plain, Stopper, TokenId, TokenTable};
 use decode_cpu::{CpuModel, CpuOptions};
 use ngram_cache::{CacheOptions, DraftCache};
 use proptest::prelude::*;
@@ -35,7 +35,7 @@ fn looping(seed: u64, bias: f32) -> impl Model {
 }
 
 fn ngrams() -> DraftCache {
-    DraftCache::new(CacheOptions::default()).unwrap()
+    DraftCache::new(CacheOptions::default().prediction_bytes(1 << 16)).unwrap()
 }
 
 proptest! {
@@ -45,18 +45,21 @@ proptest! {
     fn any_drafter_chain_stop_rule_and_seed(
         stages in subsequence(stages(), 0..=8),
         (seed, size, limit) in (any::<u64>(), prop::option::of(1..12usize), 0..50usize),
+        (top, processed) in (0..3usize, any::<bool>()),
         (ends, stops) in (subsequence(vec![0], 0..=1), subsequence(vec!["1 2", "7 7 7"], 0..=2)),
     ) {
         let vocabulary: Arc<TokenTable> = Arc::new((0..VOCAB).map(|id| format!("{id} ")).collect());
         let stopper = Stopper::new(limit).end_tokens(ends).text(vocabulary.clone()).stop_strings(stops).unwrap();
-        let plain = || Plain::new(Chain::new(stages.clone()).unwrap().seed(seed), stopper.clone());
+        let logprobs = Logprobs::default().top(top).processed(processed);
+        let plain = || Plain::new(Chain::new(stages.clone()).unwrap().seed(seed), stopper.clone()).logprobs(logprobs);
         let sizer = size.map_or_else(DraftSizer::adaptive, |size| DraftSizer::fixed(size).unwrap());
         let (cache, near) = (ngrams(), DraftModel::new(looping(seed, 1.0), &*vocabulary, &*vocabulary).unwrap());
         let mut decoder = Decoder::new(looping(seed, 0.0));
 
         let expected = decoder.generate(&[1, 2], plain()).unwrap().sequences;
-        let drafters: [Box<dyn decode_core::Drafter>; 3] =
-            [Box::new(cache.drafter()), Box::new(near.drafter()), Box::new(Both::new(cache.drafter(), near.drafter()))];
+        let both = Both::new(cache.recycler(), near.drafter());
+        let drafters: [Box<dyn decode_core::Drafter>; 4] =
+            [Box::new(cache.recycler()), Box::new(cache.drafter()), Box::new(near.drafter()), Box::new(both)];
         for drafter in drafters {
             let output = decoder.generate(&[1, 2], Speculative::new(plain(), drafter).sizer(sizer.clone())).unwrap();
             prop_assert_eq!(&output.sequences, &expected);
@@ -109,6 +112,8 @@ fn real_runs_on_every_architecture() {
                 output.stats.drafts.unwrap().accepted()
             });
             assert!(accepted[1] > 30, "{name}: {accepted:?}");
+            let strategy = Speculative::new(plain(), ngrams().recycler()).sizer(DraftSizer::fixed(8).unwrap());
+            assert_eq!(decoder.generate(&prompt, strategy).unwrap().sequences, expected, "{name}");
         }
     }
 }

@@ -62,10 +62,8 @@ fn main() -> Result<()> {
     let fitted = match network.as_str() {
         "ngram" => fit_gate(&corpora)?,
         "recycle" => {
-            for (path, records) in paths.iter().zip(&corpora) {
-                let has_steps = records.iter().any(|record| !record.steps.is_empty());
-                ensure!(has_steps, "{path} has no steps; make the corpus with record_predictions");
-            }
+            let has_steps = corpora.iter().flatten().any(|record| !record.steps.is_empty());
+            ensure!(has_steps, "no corpus has a model's predictions; make one with record_predictions");
             fit_ranker(&corpora)?
         }
         other => bail!("there is no network {other:?}; choose ngram or recycle"),

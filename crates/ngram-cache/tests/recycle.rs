@@ -269,7 +269,7 @@ fn the_sample_file_opens_with_all_its_content() {
 
 #[test]
 fn a_damaged_prediction_is_refused() {
-    for (offset, field, cause) in [(28, [0xff; 4], "lacks the predictions"), (44, f32::NAN.to_le_bytes(), "weight")] {
+    for (offset, field, cause) in [(28, [0xff; 4], "lacks the predictions"), (44, [0; 4], "no rows")] {
         let mut bytes = SAMPLE.to_vec();
         bytes[offset..][..4].copy_from_slice(&field);
         let (content, checksum) = bytes.split_last_chunk_mut().unwrap();

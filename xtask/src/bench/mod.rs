@@ -6,6 +6,7 @@ mod engine;
 mod page;
 mod quantised;
 mod server;
+mod spec_bench;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,9 @@ pub struct Args {
     /// A folder of recorded traffic (*.jsonl.gz), for the ngram suite
     #[arg(long, value_name = "FOLDER")]
     replay: Option<PathBuf>,
+    /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the spec-bench suite
+    #[arg(long, value_name = "FILE")]
+    questions: Option<PathBuf>,
     /// A Python with torch, transformers and ctranslate2, for the beams suite
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
@@ -61,6 +65,7 @@ enum Suite {
     Gguf,
     Samplers,
     Ngram,
+    SpecBench,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -136,6 +141,7 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Divergence => quantised::divergence()?,
             Suite::Gguf => engine::gguf()?,
             Suite::Samplers => Ok(steps::samplers()?),
+            Suite::SpecBench => spec_bench::run(args.questions.as_deref())?,
             Suite::Ngram => steps::ngram(args.replay.as_deref())?,
         };
         match rows {

@@ -143,7 +143,7 @@ fn encode_predictions(entries: &[Entry]) -> Vec<u8> {
     let mut bytes = (entries.len() as u64).to_le_bytes().to_vec();
     for entry in entries {
         bytes.extend(entry.key.to_le_bytes());
-        bytes.extend(entry.weight.to_le_bytes());
+        bytes.extend(entry.rows.to_le_bytes());
         for (token, share) in entry.tokens.iter().zip(entry.shares) {
             bytes.extend(token.to_le_bytes());
             bytes.extend(share.to_le_bytes());
@@ -161,11 +161,11 @@ fn take_predictions(bytes: &mut &[u8]) -> Result<Vec<Entry>> {
 }
 
 fn take_prediction(bytes: &mut &[u8]) -> Result<Entry> {
-    let (key, weight) = (u64::from_le_bytes(take(bytes)?), f32::from_le_bytes(take(bytes)?));
-    if !(weight.is_finite() && weight > 0.0) {
-        return Err(Error::Damaged { cause: "a prediction's weight is not a positive number" });
+    let (key, rows) = (u64::from_le_bytes(take(bytes)?), u32::from_le_bytes(take(bytes)?));
+    if rows == 0 {
+        return Err(Error::Damaged { cause: "a prediction has no rows behind it" });
     }
-    let mut entry = Entry { key, weight, ..Entry::default() };
+    let mut entry = Entry { key, rows, ..Entry::default() };
     for (token, share) in entry.tokens.iter_mut().zip(&mut entry.shares) {
         (*token, *share) = (u32::from_le_bytes(take(bytes)?), u16::from_le_bytes(take(bytes)?));
     }

@@ -14,6 +14,10 @@ use crate::recycle::ranker::{FIRST, Ranker, SECOND};
 use crate::{DraftCache, RecyclingDrafter};
 
 const HELD_OUT_EVERY: usize = 6;
+/// A record with no steps has no predictions, but shows long texts and large caches, which take too long to record.
+/// It gives `PLAIN_RUN` examples in every `PLAIN_STRIDE` tokens: few, so that recordings keep most of the weight.
+const PLAIN_RUN: usize = 2;
+const PLAIN_STRIDE: usize = 64;
 
 /// One way to play the recordings again. Several give the ranker cold and warm caches, and small and large drafts.
 struct Replay {
@@ -29,7 +33,7 @@ const REPLAYS: [Replay; 3] = [
     Replay { emptied_every: 4, nodes: usize::MAX, backwards: true },
 ];
 
-/// Fits `recycle/weights.rs` to the records' steps. It builds on the n-gram gate that is compiled in.
+/// Fits `recycle/weights.rs` to the records. It builds on the n-gram gate that is compiled in.
 pub fn fit_ranker(corpora: &[Vec<Record>]) -> decode_core::Result<Fitted> {
     Ok(fit::<Ranker>(&corpora.iter().map(|records| examples(records)).collect::<Result<Vec<_>, _>>()?))
 }
@@ -65,16 +69,24 @@ fn add_examples(
     examples: &mut Vec<Example>,
 ) -> decode_core::Result<()> {
     let (tokens, prompt_len) = (record.tokens(), record.prompt_ids.len());
-    for step in &record.steps {
-        let (context, rest) = tokens.split_at(step.context.min(tokens.len()));
-        let accepted = accepted_nodes(step, rest);
-        drafter.with_guesser(History::new(context, prompt_len), |mut guesser, mut place, _| {
-            for &next in rest.iter().take(accepted.len() + 1) {
+    let mut take_examples = |drafter: &mut RecyclingDrafter, context: usize, count: usize| {
+        drafter.with_guesser(History::new(&tokens[..context], prompt_len), |mut guesser, mut place, _| {
+            for &next in tokens[context..].iter().take(count) {
                 let candidates = guesser.gather(&place).clone();
                 examples.push(Example { right: candidates.tokens.iter().position(|&token| token == next), candidates });
                 place = guesser.after(&place, next);
             }
-        })?;
+        })
+    };
+    if record.steps.is_empty() {
+        for context in (prompt_len..tokens.len()).skip(tokens.len() % PLAIN_STRIDE).step_by(PLAIN_STRIDE) {
+            take_examples(drafter, context, PLAIN_RUN)?;
+        }
+    }
+    for step in &record.steps {
+        let context = step.context.min(tokens.len());
+        let accepted = accepted_nodes(step, &tokens[context..]);
+        take_examples(drafter, context, accepted.len() + 1)?;
         let mut tree = step.tree.clone();
         tree.truncate(nodes.max(accepted.last().map_or(0, |&node| node + 1)));
         drafter.learn(&tree, &accepted, &step.best[..tree.len().min(step.best.len())], usize::MAX)?;
@@ -94,7 +106,7 @@ fn accepted_nodes(step: &Step, rest: &[TokenId]) -> Vec<usize> {
 impl Network for Ranker {
     type Example = Example;
 
-    const EPOCHS: usize = 8;
+    const EPOCHS: usize = 16;
     const LEARNING_RATE: f32 = 0.006;
     const WEIGHT_DECAY: f32 = 0.05;
 

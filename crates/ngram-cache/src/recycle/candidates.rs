@@ -8,16 +8,16 @@ use super::table::{Entry, KEPT, Table};
 use super::weights::RANKER;
 use crate::grow::Guesser;
 use crate::network::magnitude;
-use crate::search::{self, Cursor, Evidence, Sources, Tally};
+use crate::search::{self, Cursor, Sources, Tally};
 
 /// The most candidates from n-grams, and the least chance or share that makes a token a candidate.
 const FROM_NGRAMS: usize = 12;
-const LEAST_SHARE: f32 = 0.004;
+const LEAST_SHARE: f32 = 0.01;
 /// The entries that are looked up at a node.
 const LOOKUPS: usize = SHARED_PATTERNS.len() + OWN_PATTERNS.len() + 1;
 const MAX_CANDIDATES: usize = FROM_NGRAMS + LOOKUPS * KEPT;
-/// Brings the weight of a single unlikely row to about 1, where `magnitude` begins to tell values apart.
-const WEIGHT_SCALE: f32 = 8.0;
+/// A chance this near to 1 counts as certain.
+const LEAST_DOUBT: f32 = 0.001;
 
 // A candidate's features: two for its share in each lookup, three for its n-gram chance, the request's notes on it, and
 // whether it repeats the last token or one of the three before.
@@ -26,10 +26,9 @@ const NOTE_FEATURES: usize = NGRAM_FEATURES + 3;
 const REPEAT_FEATURES: usize = NOTE_FEATURES + TOKEN_FEATURES;
 pub(crate) const CANDIDATE_FEATURES: usize = REPEAT_FEATURES + 2;
 
-// A node's features: the weight behind each lookup, three for the request and the depth, and the n-gram evidence.
+// A node's features: the rows behind each lookup, two for the depth, and the request's greediness.
 const DEPTH_FEATURES: usize = LOOKUPS;
-const EVIDENCE_FEATURES: usize = DEPTH_FEATURES + 3;
-pub(crate) const NODE_FEATURES: usize = EVIDENCE_FEATURES + search::evidence::FEATURES;
+pub(crate) const NODE_FEATURES: usize = DEPTH_FEATURES + 3;
 
 /// Where a node of a draft stands.
 #[derive(Clone, Copy, Debug)]
@@ -97,11 +96,10 @@ impl<'a> RecyclingGuesser<'a> {
         candidates.tokens.clear();
         candidates.features.clear();
 
-        let evidence = Evidence::gather(self.sources, &place.cursor);
-        search::weigh(&evidence, LEAST_SHARE, tally);
+        search::weigh(self.sources, &place.cursor, LEAST_SHARE, tally);
         for (token, chance) in tally.drain_ranked(LEAST_SHARE).take(FROM_NGRAMS) {
             // The odds tell a nearly certain copy from a likely one.
-            let odds = chance / (1.0 - chance).max(LEAST_SHARE);
+            let odds = chance / (1.0 - chance).max(LEAST_DOUBT);
             candidates.of(token)[NGRAM_FEATURES..NOTE_FEATURES].copy_from_slice(&[
                 chance,
                 chance.sqrt(),
@@ -109,7 +107,7 @@ impl<'a> RecyclingGuesser<'a> {
             ]);
         }
         for (lookup, entry) in entries.into_iter().enumerate() {
-            candidates.node[lookup] = entry.map_or(0.0, |entry| magnitude(entry.weight * WEIGHT_SCALE));
+            candidates.node[lookup] = entry.map_or(0.0, |entry| magnitude(entry.rows as f32));
             let Some(entry) = entry else { continue };
             for (token, share) in entry.predicted().take_while(|&(_, share)| share >= LEAST_SHARE) {
                 candidates.of(token)[2 * lookup..][..2].copy_from_slice(&[share, magnitude(share / LEAST_SHARE) / 2.0]);
@@ -121,8 +119,7 @@ impl<'a> RecyclingGuesser<'a> {
             features[REPEAT_FEATURES..].copy_from_slice(&[(token == last).into(), earlier.contains(&token).into()]);
         }
         let depth = [(place.depth == 0).into(), magnitude(place.depth as f32), self.notes.greediness];
-        candidates.node[DEPTH_FEATURES..EVIDENCE_FEATURES].copy_from_slice(&depth);
-        candidates.node[EVIDENCE_FEATURES..].copy_from_slice(&evidence.features());
+        candidates.node[DEPTH_FEATURES..].copy_from_slice(&depth);
         candidates
     }
 

@@ -34,7 +34,7 @@ impl Tail {
 pub(super) struct Pattern {
     /// Bit i is set if the token i places before the newest must be the same.
     tokens: u8,
-    /// The most that older rows weigh together against a new one, whose weight is at most 1.
+    /// The most that older rows weigh together, against a new one's 1. The fit changes little within a factor of 3.
     pub(super) memory: f32,
 }
 
@@ -53,19 +53,21 @@ impl Pattern {
 }
 
 /// For the table that a scope's requests share. Its means are slow, and say what usually follows.
-pub(super) const SHARED_PATTERNS: [Pattern; 3] = [
-    Pattern { tokens: 0b0001, memory: 16.0 },
-    Pattern { tokens: 0b0011, memory: 6.0 },
-    Pattern { tokens: 0b0111, memory: 3.0 },
+pub(super) const SHARED_PATTERNS: [Pattern; 4] = [
+    Pattern { tokens: 0b0001, memory: 32.0 },
+    Pattern { tokens: 0b0011, memory: 12.0 },
+    Pattern { tokens: 0b0111, memory: 6.0 },
+    Pattern { tokens: 0b0101, memory: 12.0 },
 ];
 
 /// For a request's own table. Its means are quick, and say what follows on this subject.
-pub(super) const OWN_PATTERNS: [Pattern; 6] = [
+pub(super) const OWN_PATTERNS: [Pattern; 7] = [
     Pattern { tokens: 0b0001, memory: 1.5 },
     Pattern { tokens: 0b0011, memory: 1.0 },
     LAST_THREE,
-    // A rejected guess is often a near synonym of the true token, and is followed by the same. These two leave out the
+    // A rejected guess is often a near synonym of the true token, and is followed by the same. These leave out the
     // place where they differ.
+    Pattern { tokens: 0b0010, memory: 3.0 },
     Pattern { tokens: 0b0110, memory: 2.0 },
     Pattern { tokens: 0b1101, memory: 2.0 },
     // With no context at all there is always something to guess.

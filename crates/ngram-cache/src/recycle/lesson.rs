@@ -1,4 +1,4 @@
-//! Turns a verified draft into rows to learn: for each node, its context, its prediction, and how much that counts.
+//! Turns a verified draft into rows to learn: for each node, its context and its prediction.
 
 use std::f32::consts::LOG2_E;
 
@@ -8,18 +8,15 @@ use super::context::Tail;
 use super::table::{KEPT, Prediction};
 use crate::network::exp2;
 
-/// The inverse of the temperature at which shares are taken. Most decoding is greedy or cooler than 1.
-const SHARPNESS: f32 = 1.5;
-/// The weight of the row after a guess that the model had no thought of. Such a text is nonsense, and so is much of
-/// what is predicted after it. The weight rises to 1 with the guess's own share.
-const LEAST_WEIGHT: f32 = 0.1;
+/// The inverse of the temperature at which shares are taken. A context comes again in other surroundings, where
+/// the runners-up often win, so flat shares predict better than sharp ones.
+const SHARPNESS: f32 = 0.7;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Row {
     /// The text up to and with the node.
     pub(super) tail: Tail,
     pub(super) prediction: Prediction,
-    pub(super) weight: f32,
     pub(super) is_accepted: bool,
 }
 
@@ -39,14 +36,8 @@ impl Lesson {
         let node = self.rows.len();
         let token = tree.tokens()[node];
         let row = match tree.parent(node).map(|parent| &self.rows[parent]) {
-            None => Row { tail: root, prediction, weight: 1.0, is_accepted: true },
-            Some(parent) => {
-                let is_accepted = accepted.contains(&node);
-                let listed = parent.prediction.tokens().iter().find(|&&(listed, _)| listed == token);
-                let share = if is_accepted { 1.0 } else { listed.map_or(0.0, |&(_, share)| share) };
-                let weight = LEAST_WEIGHT + (1.0 - LEAST_WEIGHT) * share.sqrt();
-                Row { tail: parent.tail.then(token), prediction, weight, is_accepted }
-            }
+            None => Row { tail: root, prediction, is_accepted: true },
+            Some(parent) => Row { tail: parent.tail.then(token), prediction, is_accepted: accepted.contains(&node) },
         };
         self.rows.push(row);
     }

@@ -98,7 +98,7 @@ impl RecyclingDrafter {
         let (scope, mut shared) = (self.cache.scope_number(), self.cache.write_predictions());
         for row in self.lesson.in_learning_order() {
             for pattern in SHARED_PATTERNS {
-                shared.learn(pattern.key(scope, row.tail), &row.prediction, row.weight, pattern.memory);
+                shared.learn(pattern.key(scope, row.tail), &row.prediction, pattern.memory);
             }
         }
     }

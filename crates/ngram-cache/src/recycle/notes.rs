@@ -91,11 +91,11 @@ impl Notes {
         let step = self.steps;
         for row in lesson.in_learning_order() {
             for pattern in OWN_PATTERNS {
-                self.table.learn(pattern.key(0, row.tail), &row.prediction, row.weight, pattern.memory);
+                self.table.learn(pattern.key(0, row.tail), &row.prediction, pattern.memory);
             }
             for &(token, share) in row.prediction.tokens() {
                 let note = self.note_mut(token);
-                note.predicted = note.predicted_by(step).map(|sum| sum + share * row.weight);
+                note.predicted = note.predicted_by(step).map(|sum| sum + share);
                 note.predicted_at = step;
             }
         }

@@ -27,8 +27,8 @@ impl Prediction {
 pub(crate) struct Entry {
     /// A hash of the scope and the context.
     pub(crate) key: u64,
-    /// The total weight of the rows that it has seen. It is 0 only in a free entry.
-    pub(crate) weight: f32,
+    /// How many rows it has seen. It is 0 only in a free entry.
+    pub(crate) rows: u32,
     /// By falling share. Those with a share of 0 are padding.
     pub(crate) tokens: [TokenId; KEPT],
     pub(crate) shares: [u16; KEPT],
@@ -42,9 +42,9 @@ impl Entry {
         listed.map(|(token, share)| (token, f32::from(share) / WHOLE))
     }
 
-    /// Moves the mean towards a row. Older rows together count for no more than `memory`.
-    fn blend(&mut self, row: &Prediction, weight: f32, memory: f32) {
-        let rate = weight / (weight + self.weight.min(memory));
+    /// Moves the mean towards a row. Older rows together count for no more than `memory` of them.
+    fn blend(&mut self, row: &Prediction, memory: f32) {
+        let rate = 1.0 / (1.0 + (self.rows as f32).min(memory));
         let (mut merged, mut len) = ([(0, 0.0); 2 * KEPT], 0);
         for (token, share) in self.predicted() {
             merged[len] = (token, share * (1.0 - rate));
@@ -59,7 +59,7 @@ impl Entry {
         for (place, &(token, share)) in merged[..KEPT].iter().enumerate() {
             (self.tokens[place], self.shares[place]) = (token, (share * WHOLE) as u16);
         }
-        self.weight += weight;
+        self.rows = self.rows.saturating_add(1);
     }
 }
 
@@ -94,13 +94,13 @@ impl Table {
 
     #[inline]
     pub(super) fn get(&self, key: u64) -> Option<&Entry> {
-        self.buckets.get(self.bucket(key))?.iter().find(|entry| entry.key == key && entry.weight > 0.0)
+        self.buckets.get(self.bucket(key))?.iter().find(|entry| entry.key == key && entry.rows > 0)
     }
 
-    pub(super) fn learn(&mut self, key: u64, row: &Prediction, weight: f32, memory: f32) {
+    pub(super) fn learn(&mut self, key: u64, row: &Prediction, memory: f32) {
         let epoch = self.epoch;
         let entry = self.bring_to_front(key);
-        entry.blend(row, weight, memory);
+        entry.blend(row, memory);
         entry.epoch = epoch;
     }
 
@@ -112,7 +112,7 @@ impl Table {
     /// The entries written in `epoch` or later, roughly oldest first. Restored in this order, they make the same table.
     pub(crate) fn written_since(&self, epoch: u32) -> impl Iterator<Item = &Entry> {
         let entries = (0..WAYS).rev().flat_map(|way| self.buckets.iter().map(move |bucket| &bucket[way]));
-        entries.filter(move |entry| entry.weight > 0.0 && entry.epoch >= epoch)
+        entries.filter(move |entry| entry.rows > 0 && entry.epoch >= epoch)
     }
 
     /// Starts an epoch, and returns its number.

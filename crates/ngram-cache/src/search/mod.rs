@@ -36,7 +36,7 @@ impl Guesser for NgramGuesser<'_> {
     type Place = Cursor;
 
     /// With `NEGLIGIBLE_PART` and the least score, this saves much of the work for about 1% of the accepted tokens.
-    const NEGLIGIBLE_GAIN: f32 = 0.033;
+    const NEGLIGIBLE_GAIN: f32 = 0.04;
 
     #[inline(always)]
     fn after(&self, cursor: &Cursor, token: TokenId) -> Cursor {
@@ -45,14 +45,15 @@ impl Guesser for NgramGuesser<'_> {
 
     #[inline(always)]
     fn guess(&mut self, cursor: &Cursor, needed: f32) -> impl Iterator<Item = (TokenId, f32)> {
-        weigh(&Evidence::gather(self.sources, cursor), needed, self.tally);
+        weigh(self.sources, cursor, needed, self.tally);
         self.tally.drain_ranked(needed)
     }
 }
 
-/// Adds to `tally` the chances that `evidence` gives. Those far below `needed` may be left out.
+/// Adds to `tally` the chances of the tokens after `cursor`. Those far below `needed` may be left out.
 #[inline(always)]
-pub(crate) fn weigh(evidence: &Evidence<'_>, needed: f32, tally: &mut Tally) {
+pub(crate) fn weigh(sources: Sources<'_>, cursor: &Cursor, needed: f32, tally: &mut Tally) {
+    let evidence = Evidence::gather(sources, cursor);
     if !evidence.is_miss() {
         let trust = weights::GATE.trust(&evidence.features());
         evidence.share_out(&trust, needed * NEGLIGIBLE_PART, |token, part| tally.add(token, part));
