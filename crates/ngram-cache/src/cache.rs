@@ -43,7 +43,7 @@ impl CacheOptions {
     }
 
     /// Sets the memory for what [`RecyclingDrafter`]s learn in all scopes together, from 16 KiB to 16 GiB. The default
-    /// is 8 MiB, which holds about 50,000 rows. It is taken all at once, when the first row is learned or loaded.
+    /// is 8 MiB, which holds about 80,000 rows. It is taken all at once, when the first row is learned or loaded.
     #[must_use]
     pub fn prediction_bytes(mut self, prediction_bytes: usize) -> Self {
         self.prediction_bytes = prediction_bytes;

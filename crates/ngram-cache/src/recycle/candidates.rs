@@ -135,7 +135,7 @@ impl<'a> RecyclingGuesser<'a> {
 impl Guesser for RecyclingGuesser<'_> {
     type Place = Place;
 
-    /// A child seldom has over half its parent's chance unless it is a copy, and then the parent's is high as well.
+    /// Far less than the n-grams': a guess here costs microseconds, and even the worst guesses are worth getting right.
     const NEGLIGIBLE_GAIN: f32 = 0.002;
 
     fn after(&self, place: &Place, token: TokenId) -> Place {

@@ -1,9 +1,9 @@
 //! Drafts from n-grams together with what the model has predicted before.
 //!
 //! Every node of a verified draft, accepted or not, comes with a row of logits. A [`Lesson`] keeps each row's best few
-//! tokens, which are blended into running means under several [`context`]s: in a [`table`] that the scope shares, and in
-//! the request's own [`Notes`]. To draft, the tokens that those means and the n-grams name become [`candidates`], and
-//! the [`ranker`] gives each its chance.
+//! tokens, which are blended into running means under several [`context`]s: in a [`table`] that the scope shares, and
+//! in the request's own [`Notes`]. To draft, the tokens that those means and the n-grams name become [`candidates`],
+//! and the [`ranker`] gives each its chance.
 
 pub(crate) mod candidates;
 mod context;
@@ -63,9 +63,9 @@ impl RecyclingDrafter {
 
     /// Learns from the last draft, for an engine that finds each row's best tokens on its device.
     ///
-    /// `tree` is what was evaluated, and `accepted` are its accepted nodes without the root. `best[node]` lists the best
-    /// [`TOKENS_PER_ROW`](Self::TOKENS_PER_ROW) tokens after that node, or fewer, in any order, with their logits or
-    /// log-probabilities. NaN, minus infinity and ids from `vocab_size` on are skipped, and so is a row with plus
+    /// `tree` is what was evaluated, and `accepted` are its accepted nodes without the root. `best[node]` lists the
+    /// best [`TOKENS_PER_ROW`](Self::TOKENS_PER_ROW) tokens after that node, or fewer, in any order, with their logits
+    /// or log-probabilities. NaN, minus infinity and ids from `vocab_size` on are skipped, and so is a row with plus
     /// infinity.
     pub fn learn(
         &mut self,

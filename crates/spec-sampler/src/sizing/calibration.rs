@@ -25,8 +25,8 @@ impl Calibration {
         (claim * (hits + PRIOR) / (claimed + PRIOR)).min(CEILING)
     }
 
-    /// Learns from every guess whose parent came true, evaluated or not: the `tokens` that followed node `from` show it.
-    /// So a drafter that is not trusted at all is still seen to recover, at no cost.
+    /// Learns from every guess whose parent came true, evaluated or not: the `tokens` that followed node `from` show
+    /// it. So a drafter that is not trusted at all is still seen to recover, at no cost.
     pub(crate) fn observe(&mut self, draft: &Draft, from: usize, claim: impl Fn(usize) -> f32, tokens: &[TokenId]) {
         let (tree, mut node) = (draft.tree(), from);
         for &token in tokens {
