@@ -2,13 +2,15 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use decode_core::{TokenId, Vocabulary};
-use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::TokEnv;
-use llguidance::{ParserFactory, TokenParser};
+use llguidance::api::{GrammarInit, ParserLimits, TopLevelGrammar};
+use llguidance::toktrie::{InferenceCapabilities, TokEnv};
+use llguidance::{Logger, ParserFactory, TokenParser};
 
 use crate::error::guarded;
+use crate::forcing::Forcing;
+use crate::schema::{self, Unenforceable};
 use crate::tokens::Tokens;
-use crate::{Error, Grammar, Result, schema};
+use crate::{Error, Grammar, Result, dead_ends, regex};
 
 /// The longest schema, regular expression or Lark grammar, in bytes.
 pub const MAX_SOURCE_BYTES: usize = 256 << 10;
@@ -17,6 +19,18 @@ pub const MAX_SOURCE_BYTES: usize = 256 << 10;
 /// address space: only the part that is used takes memory.
 const STACK_BASE: usize = 16 << 20;
 const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
+
+/// llguidance adds a count to this, so it leaves room.
+const UNLIMITED: usize = usize::MAX / 2;
+
+/// About a second's work. llguidance's own limit, a hundredth of it, stops a pattern with a length in mid-answer.
+const LEXER_FUEL_PER_TOKEN: u64 = 20_000_000;
+
+/// A string with a `maxLength` makes about a dozen states for each character, of about 500 bytes each.
+const MAX_LEXER_STATES: usize = 2_000_000;
+
+/// A row of the parser can have an item for each byte of the source, and one mask tries many rows.
+const ROWS_PER_TOKEN: usize = 16;
 
 /// Compiles grammars for one vocabulary.
 ///
@@ -35,25 +49,21 @@ impl Compiler {
         }
         let compiler = guarded(|| {
             let tokens = Arc::new(Tokens::new(vocabulary));
-            ParserFactory::new_simple(&(tokens.clone() as TokEnv)).map(|mut factory| {
-                factory.quiet().limits_mut().verbose_errors = false;
-                Self { tokens, factory: Arc::new(factory) }
-            })
+            ParserFactory::new_simple(&(tokens.clone() as TokEnv))
+                .map(|factory| Self { tokens, factory: Arc::new(factory) })
         });
         compiler.map_err(|cause| Error::Vocabulary { cause })
     }
 
     /// JSON that is valid under `schema`, which is given as JSON text.
     pub fn json_schema(&self, schema: &str) -> Result<Grammar> {
-        self.compile(schema::KIND, schema, || schema::prepare(schema, None).map(TopLevelGrammar::from_json_schema))
+        self.schema(schema, Unenforceable::Refuse).map(|(grammar, _)| grammar)
     }
 
     /// As [`json_schema`](Self::json_schema), but a keyword that cannot be enforced is dropped. Also returns the name
     /// of each such keyword, once.
     pub fn lenient_json_schema(&self, schema: &str) -> Result<(Grammar, Vec<String>)> {
-        let mut ignored = Vec::new();
-        let read = || schema::prepare(schema, Some(&mut ignored)).map(TopLevelGrammar::from_json_schema);
-        Ok((self.compile(schema::KIND, schema, read)?, ignored))
+        self.schema(schema, Unenforceable::Ignore)
     }
 
     /// The tokens that a regular expression of just `text` forces. Nothing is compiled.
@@ -69,46 +79,82 @@ impl Compiler {
     /// Text that `pattern` matches as a whole. The syntax is that of the `regex` crate.
     pub fn regex(&self, pattern: &str) -> Result<Grammar> {
         let kind = "regular expression";
-        self.compile(kind, pattern, || match pattern.len() - pattern.trim_end_matches('\\').len() {
-            // llguidance would drop it.
-            backslashes if backslashes % 2 == 1 => {
-                Err(Error::Invalid { kind, cause: "it ends in a lone backslash".into() })
-            }
-            _ => Ok(TopLevelGrammar::from_regex(pattern)),
+        on_large_stack(kind, pattern, || {
+            let parser = regex::grammar(pattern).and_then(|grammar| self.parser(grammar, limits()));
+            parser
+                .and_then(|parser| self.checked(parser, Forcing::Whole))
+                .map_err(|cause| Error::Invalid { kind, cause })
         })
     }
 
     /// Text that the rule `start` of `grammar` derives, in llguidance's dialect of Lark.
     pub fn lark(&self, grammar: &str) -> Result<Grammar> {
-        self.compile("Lark grammar", grammar, || Ok(TopLevelGrammar::from_lark(grammar.to_owned())))
+        let kind = "Lark grammar";
+        let compile = || {
+            regex::check_classes(grammar)?;
+            let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(grammar.to_owned()));
+            self.checked(self.parser(source, lark_limits(grammar))?, Forcing::Bounded)
+        };
+        on_large_stack(kind, grammar, || compile().map_err(|cause| Error::Invalid { kind, cause }))
     }
 
-    fn compile(
-        &self,
-        kind: &'static str,
-        source: &str,
-        read: impl FnOnce() -> Result<TopLevelGrammar> + Send,
-    ) -> Result<Grammar> {
-        if source.len() > MAX_SOURCE_BYTES {
-            return Err(Error::TooLarge { kind, bytes: source.len() });
-        }
-        let invalid = |cause| Error::Invalid { kind, cause };
-        let parser = thread::scope(|scope| {
-            let worker = thread::Builder::new()
-                .stack_size(STACK_BASE + STACK_PER_BYTE * source.len())
-                .spawn_scoped(scope, || self.parser(read()?).map_err(invalid))
-                .map_err(|error| invalid(format!("no thread could be started to compile it: {error}")))?;
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        Ok(Grammar::new(parser, self.tokens.clone()))
+    fn schema(&self, source: &str, unenforceable: Unenforceable) -> Result<(Grammar, Vec<String>)> {
+        on_large_stack(schema::KIND, source, || {
+            let (rules, ignored) = schema::translate(source, unenforceable, &limits())?;
+            let grammar = self
+                .parser(rules, limits())
+                .and_then(|parser| Grammar::start(parser, self.tokens.clone(), Forcing::Whole));
+            Ok((grammar.map_err(|cause| Error::Invalid { kind: schema::KIND, cause })?, ignored))
+        })
     }
 
-    fn parser(&self, grammar: TopLevelGrammar) -> Result<TokenParser, String> {
-        let mut parser = guarded(|| self.factory.create_parser(grammar))?;
-        parser.start_without_prompt();
+    fn parser(&self, grammar: GrammarInit, limits: ParserLimits) -> Result<TokenParser, String> {
+        let (silent, abilities) = (Logger::new(0, 0), InferenceCapabilities::default());
+        let mut parser = guarded(|| self.factory.create_parser_from_init_ext(grammar, silent, abilities, limits))?;
         // A warning says that part of the grammar will not be enforced.
         parser.grammar_warnings().into_iter().next().map_or(Ok(parser), Err)
     }
+
+    /// Starts a grammar whose rules we did not write, unless it has a dead end.
+    fn checked(&self, parser: TokenParser, forcing: Forcing) -> Result<Grammar, String> {
+        dead_ends::check(parser.parser.grammar(), &limits())?;
+        Grammar::start(parser, self.tokens.clone(), forcing)
+    }
+}
+
+/// A schema's rules and a regular expression give the parser no more work than their size, so that needs no limit.
+fn limits() -> ParserLimits {
+    ParserLimits {
+        max_items_in_row: UNLIMITED,
+        step_max_items: UNLIMITED,
+        step_lexer_fuel: LEXER_FUEL_PER_TOKEN,
+        max_lexer_states: MAX_LEXER_STATES,
+        verbose_errors: false,
+        ..ParserLimits::default()
+    }
+}
+
+/// A Lark grammar can be ambiguous without bound. It gets llguidance's limits, and more for its size.
+fn lark_limits(source: &str) -> ParserLimits {
+    let usual = ParserLimits::default();
+    ParserLimits {
+        max_items_in_row: usual.max_items_in_row + source.len(),
+        step_max_items: usual.step_max_items + ROWS_PER_TOKEN * source.len(),
+        ..limits()
+    }
+}
+
+fn on_large_stack<T: Send>(kind: &'static str, source: &str, compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err(Error::TooLarge { kind, bytes: source.len() });
+    }
+    thread::scope(|scope| {
+        let worker = thread::Builder::new()
+            .stack_size(STACK_BASE + STACK_PER_BYTE * source.len())
+            .spawn_scoped(scope, compile)
+            .map_err(|error| Error::Invalid { kind, cause: format!("no thread could be started for it: {error}") })?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 impl fmt::Debug for Compiler {

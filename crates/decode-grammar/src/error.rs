@@ -43,7 +43,7 @@ pub(crate) fn guarded<T, E: Display>(call: impl FnOnce() -> Result<T, E>) -> Res
     Err(message.lines().map(shorten).collect::<Vec<_>>().join("\n"))
 }
 
-fn shorten(line: &str) -> String {
+pub(crate) fn shorten(line: &str) -> String {
     match (line.char_indices().nth(LINE_END), line.char_indices().nth_back(LINE_END)) {
         (Some((head, _)), Some((tail, _))) if head < tail => format!("{}...{}", &line[..head], &line[tail..]),
         _ => line.to_owned(),

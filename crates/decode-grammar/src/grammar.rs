@@ -4,10 +4,11 @@ use std::sync::Arc;
 use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask};
 use llguidance::TokenParser;
 use llguidance::api::StopReason;
-use llguidance::toktrie::{SimpleVob, parse_numeric_token};
+use llguidance::toktrie::SimpleVob;
 
 use crate::error::guarded;
-use crate::tokens::{MARKER, Tokens};
+use crate::forcing::Forcing;
+use crate::tokens::Tokens;
 use crate::{Error, GrammarAfter, Result};
 
 /// The most tokens that one call to `forced` lists.
@@ -22,6 +23,7 @@ pub struct Grammar {
     /// `None` at a dead end.
     parser: Option<TokenParser>,
     tokens: Arc<Tokens>,
+    forcing: Forcing,
     /// What may come next, once that has been worked out.
     next: Option<Next>,
 }
@@ -34,15 +36,18 @@ enum Next {
 }
 
 impl Grammar {
-    pub(crate) fn new(parser: TokenParser, tokens: Arc<Tokens>) -> Self {
-        Self { parser: Some(parser), tokens, next: None }
+    /// Works out the first mask, so that every copy has it, and a grammar that would fail at once is refused.
+    pub(crate) fn start(mut parser: TokenParser, tokens: Arc<Tokens>, forcing: Forcing) -> Result<Self, String> {
+        parser.start_without_prompt();
+        let next = guarded(|| work_out_next(&mut parser, &tokens, forcing))?;
+        Ok(Self { parser: Some(parser), tokens, forcing, next: Some(next) })
     }
 
     /// A copy with its own cache of lexer states. Using it neither grows this one's cache nor waits for its lock.
     #[must_use]
     pub fn detached(&self) -> Self {
         let parser = self.parser.as_ref().map(TokenParser::deep_clone);
-        Self { parser, tokens: self.tokens.clone(), next: self.next.clone() }
+        Self { parser, tokens: self.tokens.clone(), forcing: self.forcing, next: self.next.clone() }
     }
 
     /// Leaves the text free until `marker`, such as `</think>`, has been generated, and holds from its last byte on.
@@ -84,7 +89,7 @@ impl Grammar {
     fn next(&mut self) -> Result<Next> {
         let next = match (self.next.take(), &mut self.parser) {
             (Some(next), _) => next,
-            (None, Some(parser)) => follow(|| work_out_next(parser, &self.tokens))?,
+            (None, Some(parser)) => follow(|| work_out_next(parser, &self.tokens, self.forcing))?,
             (None, None) => Next::Nothing,
         };
         Ok(self.next.insert(next).clone())
@@ -95,13 +100,12 @@ fn follow<T, E: fmt::Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T> 
     guarded(call).map_err(|cause| Error::Parser { cause })
 }
 
-fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<dyn std::error::Error>> {
-    let forced = parser.force_bytes();
-    if let [MARKER, id @ ..] = &forced[..]
-        && let Some((_, token)) = parse_numeric_token(id)
-    {
-        return Ok(Next::Only(token));
-    }
+fn work_out_next(
+    parser: &mut TokenParser,
+    tokens: &Tokens,
+    forcing: Forcing,
+) -> Result<Next, Box<dyn std::error::Error>> {
+    let text = &forcing.text(parser);
     let mut allowed = match parser.compute_mask() {
         Err(_) if parser.stop_reason() == StopReason::NoExtensionBias => return Ok(Next::Nothing),
         mask => mask?,
@@ -113,8 +117,13 @@ fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<
             allowed.disallow_token(token);
         }
     }
+    if let Some(&token) = tokens.special().iter().find(|&&token| allowed.is_allowed(token))
+        && allowed.num_set() == 1
+        && !parser.is_accepting()
+    {
+        return Ok(Next::Only(token));
+    }
     // Forced text is spelled the tokenizer's way, up to where a token could join it to the text that follows.
-    let text = forced.split(|&byte| byte == MARKER).next().unwrap_or_default();
     let first = tokens.first_of(text);
     let is_allowed = |token| (token as usize) < tokens.vocab_size() && allowed.is_allowed(token);
     Ok(match first {

@@ -2,8 +2,11 @@
 
 mod after;
 mod compiler;
+mod dead_ends;
 mod error;
+mod forcing;
 mod grammar;
+mod regex;
 mod schema;
 mod tokens;
 

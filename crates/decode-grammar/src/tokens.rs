@@ -9,7 +9,7 @@ use llguidance::toktrie::{INVALID_TOKEN, TokRxInfo, TokTrie, TokenizerEnv};
 pub(crate) const MARKER: u8 = TokTrie::SPECIAL_TOKEN_MARKER;
 
 /// The most forced bytes to tokenize when only their first token is wanted.
-const LOOKAHEAD: usize = 256;
+pub(crate) const LOOKAHEAD: usize = 256;
 
 pub(crate) struct Tokens {
     vocabulary: Arc<dyn Vocabulary>,

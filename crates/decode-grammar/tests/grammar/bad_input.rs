@@ -55,6 +55,46 @@ fn errors_name_their_cause() {
 }
 
 #[test]
+fn a_grammar_that_could_not_be_followed_to_its_end_is_refused() {
+    let compiler = compiler();
+    let schema = |source: &str| compiler.json_schema(source);
+    for (outcome, cause) in [
+        (schema(r#"{"type": "object", "minProperties": 2}"#), "#/minProperties"),
+        (schema(r#"{"type": "number", "multipleOf": 1234567}"#), "#/multipleOf"),
+        (schema(r#"{"type": "object", "required": ["a"], "properties": {"a": {"enum": []}}}"#), "meets #/properties/a"),
+        (schema(r##"{"type": "array", "items": {"$ref": "#"}, "minItems": 1}"##), "Unsatisfiable"),
+        (schema(r##"{"$ref": "#"}"##), "Unsatisfiable"),
+        (compiler.regex(r"a[^\s\S]"), "no text matches"),
+        (compiler.lark("start: \"a\" | \"b\" loop\nloop: \"c\" loop"), "`loop` can never end"),
+        (compiler.lark("start: \"a\" | \"b\" NONE\nNONE: /c/ & /d/"), "no text matches"),
+    ] {
+        let message = outcome.expect_err(cause).to_string();
+        assert!(message.contains(cause), "{cause}: {message}");
+    }
+}
+
+#[test]
+fn a_short_source_that_stands_for_a_huge_grammar_is_refused() {
+    let compiler = compiler();
+    let unions = vec![r#"{"anyOf": [{"minLength": 1}, {"maxLength": 9}]}"#; 40].join(",");
+    let optional: Vec<_> = (0..1000).map(|n| format!(r#""{n}": true"#)).collect();
+    let counted = format!(r#"{{"properties": {{{}}}, "maxProperties": 500}}"#, optional.join(","));
+    for (outcome, cause) in [
+        (compiler.json_schema(&format!(r#"{{"allOf": [{unions}]}}"#)), "too complex"),
+        (compiler.json_schema(&counted), "65000 symbols"),
+        (compiler.json_schema(&format!(r#"{{"const": {:?}}}"#, vec![0; 80_000])), "60000 subschemas"),
+        (compiler.json_schema(r#"{"minItems": 1000000000}"#), "under 100000"),
+        (compiler.json_schema(r#"{"pattern": "b|((a{1000}){1000}){1000}"}"#), "under 100000"),
+        (compiler.regex("b|a{1000000000}"), "under 100000"),
+        (compiler.regex(&r"\w".repeat(100_000)), "100000 Unicode classes"),
+        (compiler.lark("start: \"a\"{1000000000}"), "under 100000"),
+    ] {
+        let message = outcome.expect_err(cause).to_string();
+        assert!(message.contains(cause), "{cause}: {message}");
+    }
+}
+
+#[test]
 fn long_chains_do_not_overflow_the_stack() {
     let references = chain(|n| format!(r##""{n}":{{"$ref":"#/$defs/{}"}},"##, n + 1));
     let compiler = compiler();

@@ -3,6 +3,7 @@
 mod after;
 mod bad_input;
 mod matching;
+mod schemas;
 
 use std::sync::Arc;
 

@@ -19,6 +19,7 @@ fn each_kind_of_grammar_matches_its_language() {
         (compiler.json_schema("true"), ["[1, {}]", "[1,", "[1,]"]),
         (compiler.regex(r"[0-9]{2}/\w+"), ["12/x", "12/", "123"]),
         (compiler.regex("^(yes|no)$"), ["no", "ye", "non"]),
+        (compiler.regex("(?x) a  # first\n\tb"), ["ab", "", "a\t"]),
         (compiler.regex("🦀|🦞"), ["🦀", "", "🦐"]),
         (compiler.lark(brackets), ["((x))", "((x)", "(x))"]),
     ] {
@@ -159,4 +160,18 @@ fn literal_tokens_are_those_that_a_regex_of_the_text_forces() {
     }
     let letters = Compiler::new(Arc::new(TokenTable::from_iter(["a", "b"]))).unwrap();
     assert!(letters.literal_tokens("axb").unwrap_err().to_string().contains("cannot spell"));
+}
+
+#[test]
+fn lark_forces_text_and_special_tokens_up_to_where_it_could_end() {
+    let (mut grammar, mut forced) = (compiler().lark(r#"start: "a" "bc" <|tool|> "x" "y"?"#).unwrap(), Vec::new());
+    grammar.forced(&mut forced).unwrap();
+    assert_eq!(forced, [id("abc"), TOOL, id("x")]);
+}
+
+#[test]
+fn forced_text_without_end_is_followed_a_token_at_a_time() {
+    for source in [r#"start: /x+/ "x""#, "start: X\nX: \"x\"{1000000000}"] {
+        assert_eq!(status_after(&compiler().lark(source).unwrap(), "xxx"), Unmet);
+    }
 }

@@ -1,0 +1,56 @@
+//! Regular expressions: the limits on them, and the grammar of one.
+
+use llguidance::api::GrammarInit;
+use llguidance::derivre::RegexAst;
+use llguidance::earley::lexerspec::LexerSpec;
+use llguidance::earley::{Grammar, SymbolProps};
+use regex_syntax::hir::Hir;
+
+use crate::dead_ends::MAX_DEMANDED;
+use crate::error::guarded;
+
+/// Each of these escapes stands for hundreds of ranges, which take kilobytes to parse.
+const MAX_UNICODE_CLASSES: usize = 2000;
+
+/// Refuses a source whose regular expressions would take too much memory to parse.
+pub(crate) fn check_classes(source: &str) -> Result<(), String> {
+    let is_class = |pair: &&[u8]| pair[0] == b'\\' && b"pPwW".contains(&pair[1]);
+    match source.as_bytes().windows(2).filter(is_class).count() {
+        ..=MAX_UNICODE_CLASSES => Ok(()),
+        count => {
+            Err(format!(r"it has {count} Unicode classes, such as \p{{L}}, and the limit is {MAX_UNICODE_CLASSES}"))
+        }
+    }
+}
+
+pub(crate) fn parse(source: &str) -> Result<Hir, String> {
+    if (source.len() - source.trim_end_matches('\\').len()) % 2 == 1 {
+        return Err("it ends in a lone backslash".into());
+    }
+    check_classes(source)?;
+    let hir = guarded(|| regex_syntax::parse(source))?;
+    let mut parts = vec![&hir];
+    while let Some(part) = parts.pop() {
+        // A literal text is no longer than its source, but repetitions multiply.
+        if part.properties().minimum_len().is_some_and(|bytes| bytes > MAX_DEMANDED.max(source.len())) {
+            return Err(format!("a part of it cannot be met in under {MAX_DEMANDED} bytes"));
+        }
+        parts.extend(part.kind().subs());
+    }
+    Ok(hir)
+}
+
+/// llguidance's own way goes through Lark, and escapes the newlines that end the comments of `(?x)`.
+pub(crate) fn grammar(source: &str) -> Result<GrammarInit, String> {
+    parse(source)?;
+    guarded(|| {
+        let mut lexer = LexerSpec::new()?;
+        lexer.setup_lexeme_class(RegexAst::NoMatch)?;
+        let lexeme = lexer.add_greedy_lexeme("it".into(), RegexAst::Regex(source.into()), false, None, usize::MAX)?;
+        let mut grammar = Grammar::new(None);
+        let start = grammar.fresh_symbol_ext("start", SymbolProps { is_start: true, ..SymbolProps::default() });
+        let text = grammar.fresh_symbol_ext("text", SymbolProps::default());
+        grammar.make_terminal(text, lexeme, &lexer)?;
+        grammar.add_rule(start, vec![text]).map(|()| GrammarInit::Internal(grammar, lexer))
+    })
+}

@@ -1,0 +1,176 @@
+//! A context-free grammar, from which all that can never be completed is removed before llguidance gets it.
+
+use std::collections::{HashMap, HashSet};
+
+use llguidance::api::{GrammarInit, ParserLimits};
+use llguidance::derivre::{ExprRef, RegexAst};
+use llguidance::earley::lexerspec::{LexemeIdx, LexerSpec};
+use llguidance::earley::{Grammar, SymIdx, SymbolProps};
+
+use super::node::{Count, NodeId};
+use super::{Schema, invalid};
+use crate::Result;
+use crate::dead_ends::{self, Definition};
+use crate::error::guarded;
+
+/// llguidance numbers its symbols in 16 bits, and adds a few of its own.
+const MAX_SYMBOLS: usize = 65_000;
+
+pub(super) type Symbol = usize;
+
+#[derive(Default)]
+pub(super) struct Rules {
+    symbols: Vec<Definition<ExprRef>>,
+    lexemes: HashMap<ExprRef, Symbol>,
+    /// The subschemas that symbols stand for.
+    origins: HashMap<Symbol, NodeId>,
+}
+
+impl Rules {
+    fn define(&mut self, definition: Definition<ExprRef>) -> Result<Symbol> {
+        if self.symbols.len() == MAX_SYMBOLS {
+            return Err(invalid(format!("its grammar would have over {MAX_SYMBOLS} symbols")));
+        }
+        self.symbols.push(definition);
+        Ok(self.symbols.len() - 1)
+    }
+
+    pub(super) fn lexeme(&mut self, expression: ExprRef) -> Result<Symbol> {
+        // One that matches nothing is not shared, so that an error can name the right place.
+        if expression == ExprRef::NO_MATCH {
+            return self.choice(Vec::new());
+        }
+        if let Some(&symbol) = self.lexemes.get(&expression) {
+            return Ok(symbol);
+        }
+        let symbol = self.define(Definition::Lexeme(expression))?;
+        self.lexemes.insert(expression, symbol);
+        Ok(symbol)
+    }
+
+    pub(super) fn choice(&mut self, options: Vec<Vec<Symbol>>) -> Result<Symbol> {
+        self.define(Definition::Choice(options))
+    }
+
+    /// Gives a choice one more option.
+    pub(super) fn add(&mut self, choice: Symbol, option: Vec<Symbol>) {
+        match &mut self.symbols[choice] {
+            Definition::Choice(options) => options.push(option),
+            Definition::Lexeme(_) => unreachable!("a lexeme has no options"),
+        }
+    }
+
+    pub(super) fn note_origin(&mut self, symbol: Symbol, node: NodeId) {
+        self.origins.entry(symbol).or_insert(node);
+    }
+
+    /// `sequence`, `count` times over. Pairs are repeated half as often, so the rules grow with the count's digits.
+    pub(super) fn repeat(&mut self, sequence: Vec<Symbol>, count: Count) -> Result<Symbol> {
+        let once = self.choice(vec![sequence])?;
+        let mut all = self.exactly(once, count.min)?;
+        match count.max {
+            Some(max) => all.extend(self.at_most(once, max - count.min)?),
+            None => {
+                let any = self.choice(vec![Vec::new()])?;
+                self.add(any, vec![any, once]);
+                all.push(any);
+            }
+        }
+        self.choice(vec![all])
+    }
+
+    fn exactly(&mut self, once: Symbol, count: usize) -> Result<Vec<Symbol>> {
+        if count < 2 {
+            return Ok(vec![once; count]);
+        }
+        let pair = self.choice(vec![vec![once, once]])?;
+        Ok([self.exactly(pair, count / 2)?, vec![once; count % 2]].concat())
+    }
+
+    fn at_most(&mut self, once: Symbol, count: usize) -> Result<Vec<Symbol>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        if count % 2 == 0 {
+            let some = [vec![once], self.at_most(once, count - 1)?].concat();
+            return Ok(vec![self.choice(vec![Vec::new(), some])?]);
+        }
+        let pair = self.choice(vec![vec![once, once]])?;
+        let mut all = self.at_most(pair, count / 2)?;
+        all.push(self.choice(vec![Vec::new(), vec![once]])?);
+        Ok(all)
+    }
+
+    pub(super) fn finish(
+        self,
+        root: Symbol,
+        mut lexer: LexerSpec,
+        limits: &ParserLimits,
+        schema: &Schema<'_>,
+    ) -> Result<GrammarInit> {
+        let mut symbols = Vec::with_capacity(self.symbols.len());
+        for definition in self.symbols {
+            symbols.push(match definition {
+                Definition::Choice(options) => Definition::Choice(options),
+                Definition::Lexeme(expression) => {
+                    let ast = RegexAst::ExprRef(expression);
+                    let lexeme = guarded(|| lexer.add_greedy_lexeme(String::new(), ast, false, None, usize::MAX));
+                    Definition::Lexeme(lexeme.map_err(invalid)?)
+                }
+            });
+        }
+        let can_end = dead_ends::symbols_that_can_end(&symbols, &lexer, limits).map_err(invalid)?;
+        if !can_end[root] {
+            let node = culprit(&symbols, &can_end, root).into_iter().find_map(|symbol| self.origins.get(&symbol));
+            let path = schema.path(node.copied().unwrap_or(Schema::ROOT));
+            return Err(invalid(format!("Unsatisfiable: no value that we can write meets {path}")));
+        }
+        let grammar = guarded(|| emit(&symbols, &can_end, root, &lexer)).map_err(invalid)?;
+        Ok(GrammarInit::Internal(grammar, lexer))
+    }
+}
+
+/// A path of symbols that cannot end, from the innermost out to `root`.
+fn culprit(symbols: &[Definition<LexemeIdx>], can_end: &[bool], root: Symbol) -> Vec<Symbol> {
+    let (mut path, mut seen) = (Vec::new(), HashSet::new());
+    let mut next = Some(root);
+    while let Some(symbol) = next {
+        path.push(symbol);
+        seen.insert(symbol);
+        let mut below = symbols[symbol].options().iter().flatten().copied();
+        next = below.find(|below| !can_end[*below] && !seen.contains(below));
+    }
+    path.reverse();
+    path
+}
+
+/// llguidance's form of what `root` derives, with only the options that can be completed.
+fn emit(
+    symbols: &[Definition<LexemeIdx>],
+    can_end: &[bool],
+    root: Symbol,
+    lexer: &LexerSpec,
+) -> Result<Grammar, Box<dyn std::error::Error>> {
+    let mut grammar = Grammar::new(None);
+    let start = grammar.fresh_symbol_ext("start", SymbolProps { is_start: true, ..SymbolProps::default() });
+    let mut emitted: Vec<Option<SymIdx>> = vec![None; symbols.len()];
+    let top = Definition::Choice(vec![vec![root]]);
+    let mut unfinished = vec![(start, &top)];
+    while let Some((left, definition)) = unfinished.pop() {
+        if let Definition::Lexeme(lexeme) = definition {
+            grammar.make_terminal(left, *lexeme, lexer)?;
+        }
+        for option in definition.options().iter().filter(|option| option.iter().all(|&symbol| can_end[symbol])) {
+            let mut right = Vec::new();
+            for &symbol in option {
+                right.push(*emitted[symbol].get_or_insert_with(|| {
+                    let fresh = grammar.fresh_symbol_ext(&symbol.to_string(), SymbolProps::default());
+                    unfinished.push((fresh, &symbols[symbol]));
+                    fresh
+                }));
+            }
+            grammar.add_rule(left, right)?;
+        }
+    }
+    Ok(grammar)
+}
