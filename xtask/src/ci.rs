@@ -1,45 +1,48 @@
 //! Everything that must pass before a change lands.
 
-use anyhow::{Result, ensure};
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
 
 use crate::shell::{self, cargo, command};
+use crate::skips::Skips;
 
-const PYTHON: &str = "benches/peers/engine benches/peers/ngram/run";
-
-pub fn run(require_all: bool) -> Result<()> {
-    let mut skipped = Vec::new();
-    let mut skip = |what: &str, why: &str| {
-        ensure!(!require_all, "cannot run {what}: {why}");
-        skipped.push(format!("skipped {what}: {why}"));
-        Ok(())
-    };
+pub fn run(skips: &mut Skips) -> Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
-    for (tool, words) in [("ruff", "check"), ("mypy", "--strict --ignore-missing-imports --follow-imports skip")] {
-        match shell::works(&mut command(tool, "--version")) {
-            true => shell::run(&mut command(tool, &format!("{words} {PYTHON}")))?,
-            false => skip(&format!("{tool} on the peers' drivers"), &format!("run `pip install {tool}`"))?,
-        }
-    }
+    crate::python::lint(skips)?;
     crate::release::check_packages()?;
 
     // Every step selects the same packages and features, so that Burn and llama.cpp compile only once.
     let everything = match shell::llama_cpp_obstacle() {
         None => "--workspace --all-features",
         Some(why) => {
-            skip("llama.cpp and GGUF", why)?;
+            skips.skip("llama.cpp and GGUF", why)?;
             "--workspace --exclude decode-llama-cpp --features xtask/burn,xtask/candle,decode-cli/flex"
         }
     };
     shell::run(&mut cargo(&format!("clippy {everything} --all-targets -- -D warnings")))?;
-    // The ignored tests download models, apart from the one that refits the drafter. The matrix runs the backends'.
-    let elsewhere = "--skip search::fit:: --skip ndarray:: --skip flex:: --skip wgpu::";
+    // The ignored tests download models. The matrix runs the backends'.
+    let elsewhere = "--skip ndarray:: --skip flex:: --skip wgpu::";
     shell::run(&mut cargo(&format!("test {everything} --no-fail-fast -- --include-ignored {elsewhere}")))?;
-    for example in ["async_engine", "candle_llama"] {
-        shell::run(&mut command(shell::target().join("debug/examples").join(example), ""))?;
+    run_examples()?;
+    crate::matrix::run(everything, skips.require_all())
+}
+
+/// Building the tests has built them.
+fn run_examples() -> Result<()> {
+    for entry in shell::root().join("xtask/examples").read_dir()? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "rs") || path.join("main.rs").exists() {
+            let name = path.file_stem().context("an example has no name")?;
+            shell::run(command(shell::target().join("debug/examples").join(name), "").stdin(Stdio::null()))?;
+        }
     }
-    crate::matrix::run(everything, require_all)?;
-    skipped.iter().for_each(|line| println!("{line}"));
     Ok(())
+}
+
+pub fn schemas(file: &Path) -> Result<()> {
+    shell::run(cargo("run --quiet -p xtask --example schemas --").arg(std::path::absolute(file)?))
 }
 
 pub fn fuzz(seconds: u32) -> Result<()> {

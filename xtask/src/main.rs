@@ -2,11 +2,20 @@
 
 mod bench;
 mod ci;
+mod cross;
+mod fit;
 mod matrix;
+mod python;
 mod release;
+mod semver;
 mod shell;
+mod skips;
+
+use std::path::PathBuf;
 
 use clap::Parser;
+
+use crate::skips::Skips;
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -23,6 +32,19 @@ enum Task {
         #[arg(long)]
         require_all: bool,
     },
+    /// Run the tests on aarch64 under QEMU, and check that a seed gives the same tokens there and on wasm32
+    Cross {
+        /// Fail, rather than skip, where a tool is missing
+        #[arg(long)]
+        require_all: bool,
+    },
+    /// Sample from each JSON Schema of a test suite, have a validator judge the output, and count the schemas we take
+    Schemas {
+        /// One {"id", "schema", "valid", "invalid"} object a line
+        file: PathBuf,
+    },
+    /// Fit one of the drafter's two networks to recorded traffic, and rewrite its weights
+    Fit(fit::Args),
     /// Time each peer and our side back to back, and rewrite the benchmarks page
     Bench(bench::Args),
     /// Fuzz the parsers of cache files, GGUF files, .npy files, rates and requests; needs cargo-fuzz and nightly Rust
@@ -40,6 +62,9 @@ enum Task {
         /// Check only this crate
         #[arg(value_name = "CRATE")]
         name: Option<String>,
+        /// Leave out the crates and features that need Burn or llama.cpp
+        #[arg(long)]
+        light: bool,
     },
     /// Publish one crate, or all in dependency order
     Publish {
@@ -53,12 +78,15 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Ci { require_all } => ci::run(require_all),
+        Task::Ci { require_all } => Skips::report(require_all, ci::run),
         Task::Matrix { require_all } => matrix::run("-p xtask --features burn", require_all),
+        Task::Cross { require_all } => Skips::report(require_all, cross::run),
+        Task::Schemas { file } => ci::schemas(&file),
+        Task::Fit(args) => fit::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz { seconds } => ci::fuzz(seconds),
         Task::Features => release::features(),
-        Task::Semver { commit, name } => release::semver(&commit, name.as_deref()),
+        Task::Semver { commit, name, light } => semver::run(&commit, name.as_deref(), light),
         Task::Publish { name, dry_run } => release::publish(name.as_deref(), dry_run),
     }
 }

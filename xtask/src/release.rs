@@ -7,11 +7,14 @@ use serde_json::Value;
 
 use crate::shell::{self, cargo};
 
-const STRATEGY_CRATES: [&str; 5] = ["token-data", "decode-beam", "greedy-multi", "spec-sampler", "ngram-cache"];
+pub const STRATEGY_CRATES: [&str; 5] = ["token-data", "decode-beam", "greedy-multi", "spec-sampler", "ngram-cache"];
 const MAX_DEPENDENCIES: usize = 15;
 
+/// The runners, the hub's client and the command's parser. An engine for one's own model needs none of them.
+const OPTIONAL_IN_ENGINE: [&str; 6] = ["decode-cpu", "decode-burn", "decode-llama-cpp", "hf-hub", "ureq", "clap"];
+
 /// The manifests of the published crates, or of the one that is named.
-fn published(name: Option<&str>) -> Result<Vec<Value>> {
+pub fn published(name: Option<&str>) -> Result<Vec<Value>> {
     let metadata = shell::read_json(&mut cargo("metadata --no-deps --format-version 1"))?;
     let packages = metadata.first().and_then(|all| all["packages"].as_array()).context("cargo listed no packages")?;
     let mut packages: Vec<_> = packages.iter().filter(|package| package["publish"].is_null()).cloned().collect();
@@ -21,20 +24,37 @@ fn published(name: Option<&str>) -> Result<Vec<Value>> {
     Ok(packages)
 }
 
-fn name_of(package: &Value) -> &str {
+pub fn name_of(package: &Value) -> &str {
     package["name"].as_str().unwrap_or_default()
 }
 
-/// A strategy crate stays light, and no package carries more than its source, README and licences.
+pub fn features_of(package: &Value) -> impl Iterator<Item = &str> {
+    let features = package["features"].as_object().into_iter().flatten().map(|(feature, _)| feature.as_str());
+    features.filter(|&feature| feature != "default")
+}
+
+/// The name and version of each crate that building `name` compiles, itself included.
+pub fn dependencies(name: &str, feature_flags: &str) -> Result<BTreeSet<(String, String)>> {
+    let tree = format!("tree -p {name} {feature_flags} -e normal,build --prefix none --format {{p}}");
+    let name_and_version = |line: &str| {
+        let mut words = line.split(' ').map(String::from);
+        words.next().zip(words.next())
+    };
+    Ok(shell::read(&mut cargo(&tree))?.lines().filter_map(name_and_version).collect())
+}
+
+/// A strategy crate and the bare engine stay light, and no package carries more than its source, README and licences.
 pub fn check_packages() -> Result<()> {
     for name in STRATEGY_CRATES {
-        let tree = shell::read(&mut cargo(&format!("tree -p {name} -e normal,build --prefix none --format {{p}}")))?;
-        let crates: BTreeSet<Vec<_>> = tree.lines().map(|line| line.split(' ').take(2).collect()).collect();
-        ensure!(crates.len() <= MAX_DEPENDENCIES, "{name} pulls in over {MAX_DEPENDENCIES} crates:\n{tree}");
-        let heavy = |other: &&str| {
-            *other != name && (STRATEGY_CRATES.contains(other) || ["cc", "tokenizers", "burn"].contains(other))
-        };
-        ensure!(!crates.iter().flatten().any(heavy), "{name} pulls in a sibling, C code, a tokenizer or Burn:\n{tree}");
+        let crates = dependencies(name, "")?;
+        ensure!(crates.len() <= MAX_DEPENDENCIES, "{name} pulls in over {MAX_DEPENDENCIES} crates: {crates:?}");
+        for (other, _) in crates.iter().filter(|(other, _)| other != name) {
+            let is_heavy = STRATEGY_CRATES.iter().chain(&["cc", "tokenizers", "burn"]).any(|heavy| heavy == other);
+            ensure!(!is_heavy, "{name} pulls in {other}, but may have no sibling, C code, tokenizer or Burn");
+        }
+    }
+    for (name, _) in dependencies("decode-engine", "--no-default-features")? {
+        ensure!(!OPTIONAL_IN_ENGINE.contains(&name.as_str()), "with no features, decode-engine pulls in {name}");
     }
     for package in published(None)? {
         let name = name_of(&package);
@@ -52,8 +72,7 @@ pub fn check_packages() -> Result<()> {
 
 pub fn features() -> Result<()> {
     for package in published(None)? {
-        let features = package["features"].as_object().into_iter().flatten().map(|(feature, _)| feature.as_str());
-        for feature in features.filter(|&feature| feature != "default").chain([""]) {
+        for feature in features_of(&package).chain([""]) {
             shell::run(&mut cargo(&format!(
                 "check -p {} --no-default-features --features={feature}",
                 name_of(&package)
@@ -61,20 +80,6 @@ pub fn features() -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn semver(commit: &str, name: Option<&str>) -> Result<()> {
-    ensure!(
-        shell::works(&mut cargo("semver-checks --version")),
-        "cargo-semver-checks is missing; run `cargo install --locked cargo-semver-checks`"
-    );
-    // Whatever the version numbers say, nothing may break.
-    let mut check = cargo("semver-checks --release-type minor --all-features --baseline-rev");
-    check.arg(commit);
-    for package in published(name)? {
-        check.args(["-p", name_of(&package)]);
-    }
-    shell::run(&mut check)
 }
 
 /// Cargo orders the crates by their dependencies, and builds each against the packages of the others.
