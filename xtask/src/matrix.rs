@@ -32,6 +32,15 @@ pub fn run(packages: &str, require_all: bool) -> anyhow::Result<()> {
     verdict(&rows, require_all)
 }
 
+/// Runs the command's own test of wgpu, if that backend can start.
+pub fn test_command_on_wgpu(packages: &str) -> anyhow::Result<()> {
+    let probe = run_tests(&format!("test {packages} --test matrix"), "wgpu::adapter --exact --nocapture")?;
+    if after(&probe.unwrap_or_default(), "adapter: ").is_some() {
+        shell::run(&mut cargo(&format!("test {packages} --test burn -- --ignored wgpu::")))?;
+    }
+    Ok(())
+}
+
 /// Runs some of the suite, and returns its report if it passed. Otherwise it shows the report.
 fn run_tests(suite: &str, words: &str) -> anyhow::Result<Option<String>> {
     let output = cargo(&format!("{suite} --quiet -- {words}")).output().context("cannot start cargo")?;

@@ -37,7 +37,7 @@ fn contradicted(keys: &Map<String, Value>, defaults: &Map<String, Value>) -> Vec
     if sets(&PROMPTS) {
         names.extend(PROMPTS);
     }
-    if sets(&["prompt_ids", "messages"]) {
+    if sets(&["prompt_ids", "messages"]) || sets(&TEMPLATE) {
         names.push("chat");
     }
     if sets(&["prompt_ids"]) {
