@@ -78,6 +78,12 @@ fn suppressed_tokens(keys: &Object, vocab_size: usize) -> Result<Vec<TokenId>> {
     Ok(tokens)
 }
 
+/// The [generation config](Metadata::generation_config) that a GGUF file's keys give, for a file that another library
+/// has read. Keys outside `general.sampling` are passed over.
+pub fn gguf_generation_config(keys: Map<String, Value>) -> Map<String, Value> {
+    generation_config(&Object::new(Path::new(""), keys))
+}
+
 /// The `general.sampling` keys, under the names that they had in the `generation_config.json` that they came from.
 fn generation_config(keys: &Object) -> Map<String, Value> {
     let mut config = Map::new();
