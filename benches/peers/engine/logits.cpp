@@ -2,11 +2,9 @@
 
 #include <cstdio>
 #include <iostream>
-#include <iterator>
 #include <sstream>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include "llama.h"
 
@@ -27,16 +25,21 @@ int main(int argc, char ** argv) {
     llama_context * context = llama_init_from_model(model, params);
     if (!context) return fail("llama.cpp cannot make a context");
     const int width = llama_vocab_n_tokens(llama_model_get_vocab(model));
+    llama_batch_ext * batch = llama_batch_ext_init(context);
 
     for (std::string line; std::getline(std::cin, line);) {
-        std::istringstream words(line);
-        std::vector<llama_token> tokens(std::istream_iterator<llama_token>(words), {});
-        std::vector<int8_t> every_row(tokens.size(), 1);
-        llama_batch batch = llama_batch_get_one(tokens.data(), tokens.size());
-        batch.logits = every_row.data();
         llama_memory_clear(llama_get_memory(context), true);
-        if (llama_decode(context, batch) != 0) return fail("llama.cpp cannot evaluate the tokens");
-        std::fwrite(llama_get_logits(context), sizeof(float), tokens.size() * width, stdout);
+        llama_batch_ext_clear(batch);
+        std::istringstream words(line);
+        llama_pos position = 0;
+        for (llama_token token; words >> token; position++) {
+            const int32_t index = llama_batch_ext_add_token(batch, 0, token);
+            if (index < 0) return fail("llama.cpp refuses a token");
+            llama_batch_ext_set_pos(batch, index, &position);
+            llama_batch_ext_set_output_logits(batch, index, true);
+        }
+        if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch) != 0) return fail("llama.cpp cannot evaluate");
+        std::fwrite(llama_get_logits(context), sizeof(float) * width, position, stdout);
         std::fflush(stdout);
     }
 }

@@ -5,6 +5,7 @@ mod chart;
 mod engine;
 mod page;
 mod quantised;
+mod requests;
 mod server;
 mod spec_bench;
 mod steps;
@@ -49,6 +50,7 @@ enum Suite {
     Calls,
     DraftModel,
     Beams,
+    Requests,
     #[value(name = "q8_0")]
     #[serde(rename = "q8_0")]
     Q8_0,
@@ -134,6 +136,7 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Calls => engine::calls()?,
             Suite::DraftModel => engine::draft_model()?,
             Suite::Beams => engine::beams(&args.python)?,
+            Suite::Requests => requests::run()?,
             Suite::Q8_0 => quantised::Q8_0.speed()?,
             Suite::Q4KM => quantised::Q4_K_M.speed()?,
             Suite::Q4_0 => quantised::Q4_0.speed()?,

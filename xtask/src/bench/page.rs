@@ -50,9 +50,9 @@ fn cells(row: &Row) -> String {
     format!("| {name} | {ours} {unit} | {against}: {other} | {ratio}x{word} |")
 }
 
-/// Three significant digits, or all before the point.
+/// Two or three significant digits, or all before the point.
 pub(super) fn rounded(value: f64) -> String {
-    let decimals = [100.0, 10.0].iter().filter(|&&bound| value < bound).count();
+    let decimals = [100.0, 10.0, 0.1, 0.01].iter().filter(|&&bound| value < bound).count();
     format!("{value:.decimals$}")
 }
 
