@@ -8,7 +8,7 @@ use crate::activations::Line;
 use crate::kernels::prefetch;
 
 /// How far ahead of the sums the weights are asked for, in bytes.
-const AHEAD: usize = 4096;
+const AHEAD: usize = 8192;
 
 /// Keeps the codes of `VECTORS` vectors of columns in registers at once.
 #[inline(always)]
