@@ -30,7 +30,7 @@ pub(crate) struct Forward {
 
 impl Forward {
     pub(crate) fn new(weights: &Weights, cache_type: CacheType) -> Self {
-        let (level, heads) = (weights.instructions.floats(), weights.heads);
+        let (level, heads) = (weights.instructions.level(), weights.heads);
         Self {
             cache: Cache::new(weights.layers.len() * heads.keys, heads.size, kernels::panel_width(level), cache_type),
             attention: Attention::new(level, heads),
@@ -64,7 +64,7 @@ impl Forward {
             }
         }
         let normalised = &mut self.outputs[0];
-        weights.final_norm.apply(weights.instructions.floats(), &self.residual, normalised);
+        weights.final_norm.apply(weights.instructions.level(), &self.residual, normalised);
         for row in (0..slots.len()).filter(|&row| wanted[row]) {
             let start = states.len();
             states.resize(start + weights.hidden, 0.0);
@@ -106,7 +106,7 @@ impl Forward {
 
     /// Makes the residual the input of the next products.
     fn normalise(&mut self, weights: &Weights, norm: &Norm) {
-        self.input.write(|input| norm.apply(weights.instructions.floats(), &self.residual, input));
+        self.input.write(|input| norm.apply(weights.instructions.level(), &self.residual, input));
     }
 
     /// Makes the queries, and caches the keys and values.
@@ -154,7 +154,7 @@ impl Forward {
 
     fn mlp(&mut self, weights: &Weights, layer: &Layer) {
         self.normalise(weights, &layer.mlp_norm);
-        let (input, level) = (&self.input, weights.instructions.floats());
+        let (input, level) = (&self.input, weights.instructions.level());
         let inner = self.inner.parts(input.rows(), layer.up.outputs());
         match &layer.gate {
             Some(gate) => {

@@ -3,63 +3,65 @@ use std::mem::discriminant;
 use decode_core::SimdLevel;
 use fearless_simd::Level;
 
-use crate::kernels::quantised::Integers;
+use crate::kernels::Vectors;
 
 /// The kernels that one kind of processor runs. This processor can run them too.
 #[derive(Clone, Copy, Debug)]
 pub struct InstructionSet {
-    floats: Level,
-    integers: Integers,
+    /// For attention, norms and activations.
+    level: Level,
+    /// For products with weights.
+    vectors: Vectors,
 }
 
 impl InstructionSet {
     /// Those of this processor, from the best down to the portable one.
     pub fn available() -> Vec<Self> {
-        let with_floats = |integers| {
-            let floats = match integers {
-                // Processors with AVX-512 and no VNNI multiply floats with AVX2.
+        let with_level = |vectors| {
+            let level = match vectors {
+                // `fearless_simd` gives AVX2 to a processor with AVX-512 and no VNNI.
                 #[cfg(target_arch = "x86_64")]
-                Integers::Avx512(_) | Integers::Avx2(_) => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
-                Integers::Portable => Level::baseline(),
+                Vectors::Avx512(_) | Vectors::Avx2(_) => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
+                Vectors::Portable => Level::baseline(),
                 #[allow(unreachable_patterns, reason = "some targets have only the portable kernels")]
                 _ => Level::new(),
             };
-            Self { floats, integers }
+            Self { level, vectors }
         };
-        Integers::available().into_iter().map(with_floats).collect()
+        Vectors::available().into_iter().map(with_level).collect()
     }
 
     /// `avx512-vnni`, `avx512`, `avx2`, `neon-dotprod` or `portable`.
     pub fn name(self) -> &'static str {
-        match self.integers {
+        match self.vectors {
             #[cfg(target_arch = "x86_64")]
-            Integers::Avx512Vnni(..) => "avx512-vnni",
+            Vectors::Avx512Vnni(..) => "avx512-vnni",
             #[cfg(target_arch = "x86_64")]
-            Integers::Avx512(_) => "avx512",
+            Vectors::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
-            Integers::Avx2(_) => "avx2",
+            Vectors::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
-            Integers::NeonDotProduct(_) => "neon-dotprod",
-            Integers::Portable => "portable",
+            Vectors::NeonDotProduct(_) => "neon-dotprod",
+            Vectors::Portable => "portable",
         }
     }
 
     /// The best one, or where a lower level is in force on this thread, the plainest that has that level.
     pub(crate) fn current() -> Self {
-        let (floats, available) = (Level::from(SimdLevel::current()), Self::available());
-        let is_current = |level: Level| discriminant(&level) == discriminant(&floats);
+        let (level, available) = (Level::from(SimdLevel::current()), Self::available());
+        let is_current = |other: Level| discriminant(&other) == discriminant(&level);
         let set = match is_current(Level::new()) {
             true => available.first(),
-            false => available.iter().rfind(|set| is_current(set.floats)),
+            false => available.iter().rfind(|set| is_current(set.level)),
         };
-        Self { floats, integers: set.map_or(Integers::Portable, |set| set.integers) }
+        Self { level, vectors: set.map_or(Vectors::Portable, |set| set.vectors) }
     }
 
-    pub(crate) fn floats(self) -> Level {
-        self.floats
+    pub(crate) fn level(self) -> Level {
+        self.level
     }
 
-    pub(crate) fn integers(self) -> Integers {
-        self.integers
+    pub(crate) fn vectors(self) -> Vectors {
+        self.vectors
     }
 }

@@ -1,9 +1,6 @@
 //! How stored weights lie in a panel, and how they widen to f32.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, u32x16};
-
-use super::halves;
+use super::lanes::Lanes;
 
 /// A panel is `[input][column]`, except that bf16 keeps two inputs in each 32-bit element, `[input / 2][column]`:
 /// a shift widens one and a mask the other.
@@ -32,15 +29,13 @@ impl Format {
     }
 }
 
-pub(super) type Bits = [u32; 16];
-
 /// A [`Format`] as a type, so that each gets its own inner loop.
 pub(super) trait Widen {
-    /// Cache lines that hold two inputs' weights for 16 columns.
-    const LINES: usize;
+    /// The 32-bit words that hold two inputs' weights for one column.
+    const WORDS: usize;
 
-    /// From the lines of two inputs in a panel of `P` vectors, the weights of one input for one vector.
-    fn widen<S: Simd, const P: usize>(simd: S, lines: &[Bits], input: usize, vector: usize) -> f32x16<S>;
+    /// From the words of two inputs in a panel of `width` columns, the weights of one input from `column` on.
+    fn widen<L: Lanes>(lanes: L, words: &[u32], width: usize, input: usize, column: usize) -> L::Floats;
 }
 
 pub(super) struct F32;
@@ -48,29 +43,33 @@ pub(super) struct F16;
 pub(super) struct Bf16;
 
 impl Widen for F32 {
-    const LINES: usize = 2;
+    const WORDS: usize = 2;
 
     #[inline(always)]
-    fn widen<S: Simd, const P: usize>(simd: S, lines: &[Bits], input: usize, vector: usize) -> f32x16<S> {
-        u32x16::load_array_ref(simd, &lines[input * P + vector]).bitcast()
+    fn widen<L: Lanes>(lanes: L, words: &[u32], width: usize, input: usize, column: usize) -> L::Floats {
+        lanes.cast_to_floats(lanes.load(&words[input * width + column..]))
     }
 }
 
 impl Widen for Bf16 {
-    const LINES: usize = 1;
+    const WORDS: usize = 1;
 
     #[inline(always)]
-    fn widen<S: Simd, const P: usize>(simd: S, lines: &[Bits], input: usize, vector: usize) -> f32x16<S> {
-        let pair = u32x16::load_array_ref(simd, &lines[vector]);
-        if input == 0 { pair << 16 } else { pair & 0xFFFF_0000 }.bitcast()
+    fn widen<L: Lanes>(lanes: L, words: &[u32], _width: usize, input: usize, column: usize) -> L::Floats {
+        let pair = lanes.load(&words[column..]);
+        lanes.cast_to_floats(if input == 0 {
+            lanes.shift_left(pair, 16)
+        } else {
+            lanes.and(pair, lanes.splat(!0xFFFF))
+        })
     }
 }
 
 impl Widen for F16 {
-    const LINES: usize = 1;
+    const WORDS: usize = 1;
 
     #[inline(always)]
-    fn widen<S: Simd, const P: usize>(simd: S, lines: &[Bits], input: usize, vector: usize) -> f32x16<S> {
-        halves::widen(simd, &bytemuck::cast_slice(lines)[input * P + vector])
+    fn widen<L: Lanes>(lanes: L, words: &[u32], width: usize, input: usize, column: usize) -> L::Floats {
+        lanes.load_halves(&bytemuck::cast_slice(words)[input * width + column..])
     }
 }

@@ -1,61 +1,93 @@
-use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16};
+//! Products with weights of f32, f16 or bf16.
 
-use super::formats::{Bf16, Bits, F16, F32, Format, Widen};
-use super::{for_each_tile, not_unrolled, prefetch, prefetch_near};
+use super::formats::{Bf16, F16, F32, Format, Widen};
+use super::lanes::{Lanes, Vectors, with_portable_lanes};
+use super::{for_each_height, not_unrolled, prefetch, prefetch_near};
 use crate::activations::{Activations, Line};
 
 /// How far ahead of the sums the weights are asked for, in bytes.
 const AHEAD: usize = 8192;
 
-/// Adds `input` times one panel of weights to `output`, which is `[column / 16][row]`.
-pub(crate) fn multiply_panel(level: Level, format: Format, panel: &[u8], input: &Activations, output: &mut [Line]) {
-    let panel = bytemuck::cast_slice(panel);
-    dispatch!(level, simd => match format {
-        Format::F32 => tiles::<_, F32>(simd, panel, input, output),
-        Format::F16 => tiles::<_, F16>(simd, panel, input, output),
-        Format::Bf16 => tiles::<_, Bf16>(simd, panel, input, output),
-    });
+/// The columns of one panel: 32 where the registers hold that many sums for several rows, or else 16.
+pub(crate) fn panel_columns(vectors: Vectors) -> usize {
+    match vectors {
+        #[cfg(target_arch = "x86_64")]
+        Vectors::Avx512Vnni(..) | Vectors::Avx512(_) => 32,
+        _ => 16,
+    }
 }
 
-#[inline(always)]
-fn tiles<S: Simd, W: Widen>(simd: S, panel: &[Bits], input: &Activations, output: &mut [Line]) {
-    for_each_tile!(simd: S, 0..input.rows(), |first, R, P| tile::<S, W, R, P>(simd, panel, input, first, output));
+/// Adds `input` times one panel of weights to `output`, which is `[column / 16][row]`.
+pub(crate) fn multiply_panel(vectors: Vectors, format: Format, panel: &[u8], input: &Activations, output: &mut [Line]) {
+    let panel = bytemuck::cast_slice(panel);
+    match vectors {
+        #[cfg(target_arch = "x86_64")]
+        Vectors::Avx512Vnni(lanes, _) | Vectors::Avx512(lanes) => multiply::<_, 2>(lanes, format, panel, input, output),
+        #[cfg(target_arch = "x86_64")]
+        Vectors::Avx2(lanes) => multiply::<_, 2>(lanes, format, panel, input, output),
+        _ => with_portable_lanes!(lanes => multiply::<_, 4>(lanes, format, panel, input, output)),
+    }
+}
+
+/// The panel is `P` vectors wide.
+fn multiply<L: Lanes, const P: usize>(
+    lanes: L,
+    format: Format,
+    panel: &[u32],
+    input: &Activations,
+    output: &mut [Line],
+) {
+    for_each_height!(0..input.rows(), L::MAX_ROWS, |first, R| match format {
+        Format::F32 => lanes.vectorize(
+            #[inline(always)]
+            || tile::<L, F32, R, P>(lanes, panel, input, first, output)
+        ),
+        Format::F16 => lanes.vectorize(
+            #[inline(always)]
+            || tile::<L, F16, R, P>(lanes, panel, input, first, output)
+        ),
+        Format::Bf16 => lanes.vectorize(
+            #[inline(always)]
+            || tile::<L, Bf16, R, P>(lanes, panel, input, first, output)
+        ),
+    });
 }
 
 /// Streams the panel past the sums of `R` rows, which stay in registers.
 #[inline(always)]
-fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
-    simd: S,
-    panel: &[Bits],
+fn tile<L: Lanes, W: Widen, const R: usize, const P: usize>(
+    lanes: L,
+    panel: &[u32],
     input: &Activations,
     first: usize,
     output: &mut [Line],
 ) {
-    let rows = input.rows();
-    let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
-    for (weights, inputs) in panel.chunks_exact(not_unrolled(8) * W::LINES * P).zip(input.lines().chunks_exact(rows)) {
+    let (rows, width) = (input.rows(), P * L::LEN);
+    let mut sums = [[lanes.splat_float(0.0); P]; R];
+    for (weights, inputs) in
+        panel.chunks_exact(not_unrolled(8) * W::WORDS * width).zip(input.lines().chunks_exact(rows))
+    {
         let inputs = &inputs[first..][..R];
-        for (pair, lines) in weights.chunks_exact(W::LINES * P).enumerate() {
+        for (pair, words) in weights.chunks_exact(W::WORDS * width).enumerate() {
             // A high tile is often one of several, whose inputs do not all fit in the first-level cache.
-            if R > 3 * P {
+            if R > 3 * width / 16 {
                 prefetch_near(inputs.as_ptr(), (rows + pair) * size_of::<Line>());
             }
             if R > 8 {
                 prefetch_near(inputs.as_ptr(), (rows + pair + R - 8) * size_of::<Line>());
             }
-            for line in lines {
+            for line in words.as_chunks::<16>().0 {
                 prefetch(line, AHEAD);
             }
             for half in 0..2 {
-                let mut widened = [f32x16::splat(simd, 0.0); P];
+                let mut widened = [lanes.splat_float(0.0); P];
                 for (vector, widened) in widened.iter_mut().enumerate() {
-                    *widened = W::widen::<S, P>(simd, lines, half, vector);
+                    *widened = W::widen(lanes, words, width, half, vector * L::LEN);
                 }
                 for row in 0..R {
-                    let value = f32x16::splat(simd, inputs[row].0[pair % 8 * 2 + half]);
+                    let value = lanes.splat_float(inputs[row].0[pair % 8 * 2 + half]);
                     for vector in 0..P {
-                        sums[row][vector] = widened[vector].mul_add(value, sums[row][vector]);
+                        sums[row][vector] = lanes.multiply_add(widened[vector], value, sums[row][vector]);
                     }
                 }
             }
@@ -63,8 +95,9 @@ fn tile<S: Simd, W: Widen, const R: usize, const P: usize>(
     }
     for (row, sums) in sums.iter().enumerate() {
         for (vector, sum) in sums.iter().enumerate() {
-            let line = &mut output[vector * rows + first + row].0;
-            (f32x16::load_array_ref(simd, line) + *sum).store_array(line);
+            let column = vector * L::LEN;
+            let values = &mut output[column / 16 * rows + first + row].0[column % 16..];
+            lanes.store_floats(lanes.add_floats(lanes.load_floats(values), *sum), values);
         }
     }
 }

@@ -6,6 +6,7 @@
 mod attend;
 mod formats;
 mod halves;
+mod lanes;
 mod matmul;
 mod normalise;
 mod pointwise;
@@ -15,14 +16,15 @@ pub(crate) use attend::{SEGMENT, Span, score_panel, softmax, weigh_values};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 pub(crate) use formats::Format;
-pub(crate) use matmul::multiply_panel;
+pub(crate) use lanes::Vectors;
+pub(crate) use matmul::{multiply_panel, panel_columns};
 pub(crate) use normalise::{Normalisation, normalise};
 pub(crate) use pointwise::{Nonlinearity, activate};
 
 /// Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
 pub(crate) const ROUND: f32 = 12_582_912.0;
 
-/// The columns of one panel of floats at this level: two vectors of 16 where the registers hold that many sums, or else one.
+/// The columns of one panel of the cache at this level: two vectors of 16 where the registers hold that many sums, or else one.
 pub(crate) fn panel_width(level: Level) -> usize {
     #[inline(always)]
     fn of<S: Simd>(_: S) -> usize {
@@ -40,7 +42,7 @@ fn sum_lanes<S: Simd>(lanes: f32x16<S>) -> f32 {
     (a + b) + (c + d)
 }
 
-/// The most rows whose sums for one panel fit in registers, beside the weights. On AVX2 a sixth spills.
+/// The most queries whose sums for one panel of the cache fit in registers. On AVX2 a sixth spills.
 const fn max_rows<S: Simd>() -> usize {
     match S::f32s::LEN {
         16 => 12,
@@ -50,34 +52,52 @@ const fn max_rows<S: Simd>() -> usize {
     }
 }
 
-/// Splits `rows` into the fewest tiles of nearly equal height, and runs `$body` for each with `$first` its first row,
-/// `$R` its height and `$P` the vectors in a panel, the last two as constants for a generic function.
+/// Splits `rows` into the fewest tiles of nearly equal height, at most `$max`, and runs `$body` for each with `$first`
+/// its first row and `$R` its height, as a constant for a generic function.
 ///
 /// Sums stay in registers only if they are walked by reference: moving the array copies it through the stack.
-macro_rules! for_each_tile {
-    ($simd:ident: $S:ty, $rows:expr, |$first:ident, $R:ident, $P:ident| $body:expr) => {{
+macro_rules! for_each_height {
+    ($rows:expr, $max:expr, |$first:ident, $R:ident| $body:expr) => {{
         let rows: std::ops::Range<usize> = $rows;
-        let (mut $first, mut tiles) = (rows.start, rows.len().div_ceil(super::max_rows::<$S>()));
+        let (mut $first, mut tiles) = (rows.start, rows.len().div_ceil($max));
         while tiles > 0 {
             let height = (rows.end - $first).div_ceil(tiles);
-            super::for_each_tile!(@pick $simd, $S, height, $R, $P, $body, 1 2 3 4 5 6 7 8 9 10 11 12);
+            super::for_each_height!(@pick height, $max, $R, $body, 1 2 3 4 5 6 7 8 9 10 11 12);
             ($first, tiles) = ($first + height, tiles - 1);
         }
     }};
-    (@pick $simd:ident, $S:ty, $height:ident, $R:ident, $P:ident, $body:expr, $($rows:literal)*) => {
+    (@pick $height:ident, $max:expr, $R:ident, $body:expr, $($rows:literal)*) => {
         match $height {
             $($rows => {
                 const $R: usize = $rows;
-                if const { <$S as Simd>::f32s::LEN == 16 } {
-                    const $P: usize = 2;
-                    $simd.vectorize(#[inline(always)] || $body)
-                } else if const { $R <= super::max_rows::<$S>() } {
-                    const $P: usize = 1;
-                    $simd.vectorize(#[inline(always)] || $body)
+                if const { $R <= $max } {
+                    $body
                 }
             })*
-            _ => unreachable!("no tile is higher than `max_rows`"),
+            _ => unreachable!("no tile is higher than the limit"),
         }
+    };
+}
+use for_each_height;
+
+/// The same over a panel of the cache, with `$P` the vectors in it.
+macro_rules! for_each_tile {
+    ($simd:ident: $S:ty, $rows:expr, |$first:ident, $R:ident, $P:ident| $body:expr) => {
+        super::for_each_height!($rows, super::max_rows::<$S>(), |$first, $R| {
+            if const { <$S as Simd>::f32s::LEN == 16 } {
+                const $P: usize = 2;
+                $simd.vectorize(
+                    #[inline(always)]
+                    || $body,
+                )
+            } else {
+                const $P: usize = 1;
+                $simd.vectorize(
+                    #[inline(always)]
+                    || $body,
+                )
+            }
+        })
     };
 }
 use for_each_tile;

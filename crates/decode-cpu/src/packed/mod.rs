@@ -55,7 +55,7 @@ impl Packed {
         let (width, column_bytes) = match source.stored() {
             Stored::Floats(format) => {
                 let inputs = matrix.cols().next_multiple_of(16);
-                (kernels::panel_width(instructions.floats()), inputs * format.bytes_per_weight())
+                (kernels::panel_columns(instructions.vectors()), inputs * format.bytes_per_weight())
             }
             Stored::Blocks(format) => {
                 let blocks = matrix.cols().div_ceil(format.block_type().numbers());
@@ -84,7 +84,7 @@ impl Packed {
         let pieces = memory[self.bytes.clone()].par_chunks_mut(PIECE / self.width * self.panel_bytes).enumerate();
         pieces.try_for_each_init(Buffers::default, |buffers, (piece, panels)| {
             let outputs = piece * PIECE..matrix.rows().min((piece + 1) * PIECE);
-            let rows = self.source.read(self.instructions.floats(), matrix, outputs.clone(), buffers)?;
+            let rows = self.source.read(self.instructions.level(), matrix, outputs.clone(), buffers)?;
             let row_bytes = rows.len() / outputs.len();
             for (panel, rows) in panels.chunks_mut(self.panel_bytes).zip(rows.chunks(self.width * row_bytes)) {
                 match self.source.stored() {
@@ -134,11 +134,11 @@ impl Packed {
             let panel = self.panel(memory, panel);
             match self.source.stored() {
                 Stored::Floats(format) => {
-                    kernels::multiply_panel(self.instructions.floats(), format, panel, input.values(), output);
+                    kernels::multiply_panel(self.instructions.vectors(), format, panel, input.values(), output);
                 }
                 Stored::Blocks(format) => {
                     let product = Product { format, panel, inputs: input.groups(), output };
-                    quantised::multiply_blocks(self.instructions.integers(), product);
+                    quantised::multiply_blocks(self.instructions.vectors(), product);
                 }
             }
         }

@@ -40,12 +40,12 @@ impl Panel {
     }
 
     fn multiply(&self, set: InstructionSet, rows: &[f32]) -> Vec<[f32; COLUMNS]> {
-        let (mut input, mut output) = (Input::new(set.floats(), true), Activations::default());
+        let (mut input, mut output) = (Input::new(set.level(), true), Activations::default());
         input.write(|input| input.write_rows(rows, INPUTS));
         output.reshape(input.rows(), COLUMNS);
         let panel = bytemuck::cast_slice(&self.packed);
         let product = Product { format: self.format, panel, inputs: input.groups(), output: output.lines_mut() };
-        multiply_blocks(set.integers(), product);
+        multiply_blocks(set.vectors(), product);
         let mut products = vec![[0.0; COLUMNS]; input.rows()];
         products.iter_mut().enumerate().for_each(|(row, products)| output.read_row(row, products));
         products
@@ -180,7 +180,7 @@ fn quantised_weights_are_the_nearest_levels_and_zeros_fill_the_last_block() {
             [(Quantization::Q8_0, BlockType::Q8_0, 127.0), (Quantization::Q4_0, BlockType::Q4_0, 8.0)]
         {
             let mut blocks = Vec::new();
-            quantise_row(set.floats(), quantization, &row, &mut blocks);
+            quantise_row(set.level(), quantization, &row, &mut blocks);
             let values = dequantised(kind, &blocks);
             assert_eq!(values[row.len()..], [0.0; GROUP - 5]);
             for (got, want) in values.chunks(GROUP).zip(row.chunks(GROUP)) {
@@ -195,7 +195,7 @@ fn quantised_weights_are_the_nearest_levels_and_zeros_fill_the_last_block() {
 
 #[test]
 fn a_nan_weight_stays_nan() {
-    let level = InstructionSet::current().floats();
+    let level = InstructionSet::current().level();
     for (quantization, kind) in [(Quantization::Q8_0, BlockType::Q8_0), (Quantization::Q4_0, BlockType::Q4_0)] {
         let mut blocks = Vec::new();
         quantise_row(level, quantization, &[1.0, f32::NAN, 2.0], &mut blocks);

@@ -1,6 +1,6 @@
 //! Exact sums of codes times inputs.
 
-use super::lanes::{Lanes, in_each_byte};
+use crate::kernels::lanes::{Lanes, in_each_byte};
 
 /// A way to sum products of bytes. Codes and inputs come as *quads*, four bytes to a lane.
 pub(super) trait Dot<L: Lanes>: Copy {

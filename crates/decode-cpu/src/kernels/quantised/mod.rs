@@ -6,56 +6,25 @@
 
 mod dot;
 mod inputs;
-mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
-mod portable;
 mod product;
 mod unpack;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+mod vnni;
 
+use dot::InShorts;
 pub(crate) use inputs::{InputGroup, quantise_inputs};
+use product::multiply;
 pub(crate) use unpack::BlockFormat;
 
+use super::lanes::{Lanes, Vectors, with_portable_lanes};
 use crate::activations::Line;
 
 /// The columns of a panel.
 pub(crate) const COLUMNS: usize = 32;
 /// The inputs that share a scale.
 pub(crate) const GROUP: usize = 32;
-
-/// The instructions that multiply small integers. Each variant holds the proof that this processor has them.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Integers {
-    #[cfg(target_arch = "x86_64")]
-    Avx512Vnni(x86::Avx512, x86::Vnni),
-    #[cfg(target_arch = "x86_64")]
-    Avx512(x86::Avx512),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(x86::Avx2),
-    #[cfg(target_arch = "aarch64")]
-    NeonDotProduct(neon::DotProduct),
-    Portable,
-}
-
-impl Integers {
-    /// Those of this processor, best first.
-    pub(crate) fn available() -> Vec<Self> {
-        let mut available = Vec::new();
-        #[cfg(target_arch = "x86_64")]
-        {
-            let avx512 = x86::Avx512::detect();
-            available.extend(avx512.zip(x86::Vnni::detect()).map(|(lanes, dot)| Self::Avx512Vnni(lanes, dot)));
-            available.extend(avx512.map(Self::Avx512));
-            available.extend(x86::Avx2::detect().map(Self::Avx2));
-        }
-        #[cfg(target_arch = "aarch64")]
-        available.extend(neon::DotProduct::detect().map(Self::NeonDotProduct));
-        available.push(Self::Portable);
-        available
-    }
-}
 
 /// One panel of weights, and the rows that it multiplies.
 pub(crate) struct Product<'a> {
@@ -67,16 +36,24 @@ pub(crate) struct Product<'a> {
     pub(crate) output: &'a mut [Line],
 }
 
-pub(crate) fn multiply_blocks(integers: Integers, product: Product<'_>) {
-    match integers {
+pub(crate) fn multiply_blocks(vectors: Vectors, product: Product<'_>) {
+    // One vector's codes take 8 registers, so there is room for two vectors where there are 32.
+    match vectors {
         #[cfg(target_arch = "x86_64")]
-        Integers::Avx512Vnni(lanes, dot) => dot.run(lanes, product),
+        Vectors::Avx512Vnni(lanes, dot) => vnni::run(lanes, dot, product),
         #[cfg(target_arch = "x86_64")]
-        Integers::Avx512(lanes) => lanes.run(product),
+        Vectors::Avx512(lanes) => in_shorts::<_, 2>(lanes, product),
         #[cfg(target_arch = "x86_64")]
-        Integers::Avx2(lanes) => lanes.run(product),
+        Vectors::Avx2(lanes) => in_shorts::<_, 1>(lanes, product),
         #[cfg(target_arch = "aarch64")]
-        Integers::NeonDotProduct(dot) => dot.run(product),
-        Integers::Portable => portable::run(product),
+        Vectors::NeonDotProduct(dot) => neon::run(dot, product),
+        Vectors::Portable => with_portable_lanes!(lanes => in_shorts::<_, 1>(lanes, product)),
     }
+}
+
+fn in_shorts<L: Lanes, const VECTORS: usize>(lanes: L, product: Product<'_>) {
+    lanes.vectorize(
+        #[inline(always)]
+        || multiply::<L, _, VECTORS>(lanes, InShorts, product),
+    );
 }

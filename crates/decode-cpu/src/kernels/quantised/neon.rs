@@ -2,43 +2,40 @@
 #![allow(unsafe_code)]
 
 use std::arch::aarch64::int32x4_t;
-use std::arch::{asm, is_aarch64_feature_detected};
+use std::arch::asm;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, Neon, i32x4};
+use fearless_simd::{Neon, i32x4};
 
 use super::Product;
 use super::dot::Dot;
-use super::portable::Portable;
 use super::product::multiply;
+use crate::kernels::lanes::{DotProduct, Portable};
 
-/// Proof that the processor has `sdot`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DotProduct(Neon);
-
-impl DotProduct {
-    pub(super) fn detect() -> Option<Self> {
-        Level::new().as_neon().filter(|_| is_aarch64_feature_detected!("dotprod")).map(Self)
+pub(super) fn run(dot: DotProduct, product: Product<'_>) {
+    #[target_feature(enable = "neon,dotprod")]
+    fn enabled(dot: DotProduct, product: Product<'_>) {
+        multiply::<_, _, 2>(dot.lanes(), dot, product);
     }
-
-    pub(super) fn run(self, product: Product<'_>) {
-        #[target_feature(enable = "neon,dotprod")]
-        fn enabled(dot: DotProduct, product: Product<'_>) {
-            multiply::<_, _, 2>(Portable(dot.0), dot, product);
-        }
-        // SAFETY: `self` proves the features.
-        unsafe { enabled(self, product) }
-    }
+    // SAFETY: `dot` proves the features.
+    unsafe { enabled(dot, product) }
 }
 
 impl Dot<Portable<Neon>> for DotProduct {
     const SIGNED: bool = true;
 
     #[inline(always)]
-    fn dot(self, _: Portable<Neon>, _: u32, start: i32x4<Neon>, codes: &[i32x4<Neon>], inputs: &[i32]) -> i32x4<Neon> {
+    fn dot(
+        self,
+        Portable(neon): Portable<Neon>,
+        _: u32,
+        start: i32x4<Neon>,
+        codes: &[i32x4<Neon>],
+        inputs: &[i32],
+    ) -> i32x4<Neon> {
         let mut sum: int32x4_t = start.into();
         for (codes, inputs) in codes.as_chunks::<4>().0.iter().zip(inputs.as_chunks().0) {
-            let inputs: int32x4_t = i32x4::load_array_ref(self.0, inputs).into();
+            let inputs: int32x4_t = i32x4::load_array_ref(neon, inputs).into();
             // SAFETY: `self` proves the feature.
             unsafe {
                 sum = sdot::<0>(sum, codes[0].into(), inputs);
@@ -47,7 +44,7 @@ impl Dot<Portable<Neon>> for DotProduct {
                 sum = sdot::<3>(sum, codes[3].into(), inputs);
             }
         }
-        i32x4::simd_from(self.0, sum)
+        i32x4::simd_from(neon, sum)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The loop that every instruction set shares. All of it is inlined, so that the format is a constant in each copy.
 
 use super::dot::Dot;
-use super::lanes::Lanes;
 use super::unpack::{BlockFormat, Columns, Group};
 use super::{COLUMNS, InputGroup, Product};
 use crate::activations::Line;
+use crate::kernels::lanes::Lanes;
 use crate::kernels::prefetch;
 
 /// How far ahead of the sums the weights are asked for, in bytes.

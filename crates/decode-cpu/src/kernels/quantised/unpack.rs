@@ -10,7 +10,7 @@ use std::ops::Range;
 use decode_checkpoint::BlockType;
 
 use super::COLUMNS;
-use super::lanes::{Lanes, in_each_byte};
+use crate::kernels::lanes::{Lanes, in_each_byte};
 
 /// The kinds of block that have a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,24 +1,50 @@
-//! Quantised products in the 128-bit vectors that any target has, or can imitate.
+//! The 128-bit vectors that any target has, or can imitate. On aarch64 they are NEON's.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, f32x4, i16x8, i32x4, u16x8, u32x4};
+use fearless_simd::{f32x4, i16x8, i32x4, u16x8, u32x4};
 
-use super::Product;
-use super::dot::InShorts;
-use super::lanes::Lanes;
-use super::product::multiply;
+use super::Lanes;
 use crate::kernels::halves;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Portable<S>(pub(super) S);
+pub(crate) struct Portable<S>(pub(crate) S);
 
-pub(super) fn run(product: Product<'_>) {
-    // A dispatch would compile these kernels again for each x86 level, which all have better ones.
-    #[cfg(target_arch = "x86_64")]
-    multiply::<_, _, 1>(Portable(Level::baseline().as_sse2().expect("x86-64 has SSE2")), InShorts, product);
-    #[cfg(not(target_arch = "x86_64"))]
-    fearless_simd::dispatch!(Level::baseline(), simd => multiply::<_, _, 1>(Portable(simd), InShorts, product));
+/// Proof that the processor has NEON's `sdot`.
+#[cfg(target_arch = "aarch64")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DotProduct(fearless_simd::Neon);
+
+#[cfg(target_arch = "aarch64")]
+impl DotProduct {
+    pub(super) fn detect() -> Option<Self> {
+        fearless_simd::Level::new().as_neon().filter(|_| std::arch::is_aarch64_feature_detected!("dotprod")).map(Self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lanes(self) -> Portable<fearless_simd::Neon> {
+        Portable(self.0)
+    }
 }
+
+/// Evaluates `$body` with `$lanes` the portable lanes of this target.
+macro_rules! with_portable_lanes {
+    ($lanes:ident => $body:expr) => {{
+        use fearless_simd::Level;
+        use $crate::kernels::lanes::Portable;
+        // A dispatch would compile the body again for each x86 level, which all have better lanes.
+        #[cfg(target_arch = "x86_64")]
+        {
+            let $lanes = Portable(Level::baseline().as_sse2().expect("x86-64 has SSE2"));
+            $body
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        fearless_simd::dispatch!(Level::baseline(), simd => {
+            let $lanes = Portable(simd);
+            $body
+        })
+    }};
+}
+pub(crate) use with_portable_lanes;
 
 /// Methods of [`Lanes`] that are one expression, in which `$simd` names the token.
 macro_rules! operations {
@@ -34,11 +60,13 @@ macro_rules! operations {
 
 impl<S: Simd> Lanes for Portable<S> {
     const LEN: usize = 4;
+    const MAX_ROWS: usize = if cfg!(target_arch = "aarch64") { 5 } else { 2 };
     type Ints = i32x4<S>;
     type Floats = f32x4<S>;
 
     operations! {
         simd;
+        fn vectorize(work: impl FnOnce()) -> () = simd.vectorize(work);
         fn load(words: &[u32]) -> i32x4<S> = u32x4::from_slice(simd, &words[..4]).bitcast();
         fn splat(value: i32) -> i32x4<S> = i32x4::splat(simd, value);
         fn and(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a & b;
@@ -48,10 +76,12 @@ impl<S: Simd> Lanes for Portable<S> {
         fn shift_right(a: i32x4<S>, bits: usize) -> i32x4<S> = (a.bitcast::<u32x4<S>>() >> bits as u32).bitcast();
         fn shift_right_signed(a: i32x4<S>, bits: usize) -> i32x4<S> = a >> bits as u32;
         fn to_floats(a: i32x4<S>) -> f32x4<S> = a.to_float();
+        fn cast_to_floats(bits: i32x4<S>) -> f32x4<S> = bits.bitcast();
         fn load_halves(bits: &[u16]) -> f32x4<S> = halves::widen_four(simd, &bits.as_chunks().0[0]);
         fn load_floats(values: &[f32]) -> f32x4<S> = f32x4::from_slice(simd, &values[..4]);
         fn store_floats(a: f32x4<S>, values: &mut [f32]) -> () = a.store_slice(&mut values[..4]);
         fn splat_float(value: f32) -> f32x4<S> = f32x4::splat(simd, value);
+        fn add_floats(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a + b;
         fn multiply(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a * b;
         fn multiply_add(a: f32x4<S>, b: f32x4<S>, c: f32x4<S>) -> f32x4<S> = a.mul_add(b, c);
         fn add_shorts(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = (shorts(a) + shorts(b)).bitcast();

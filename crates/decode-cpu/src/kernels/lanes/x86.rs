@@ -1,12 +1,9 @@
-//! Quantised products on AVX2 and AVX-512.
+//! AVX2 and AVX-512.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 
-use super::Product;
-use super::dot::{Dot, InShorts};
-use super::lanes::Lanes;
-use super::product::multiply;
+use super::Lanes;
 
 /// Proof that the processor has AVX2, FMA and F16C.
 #[derive(Clone, Copy, Debug)]
@@ -26,57 +23,17 @@ impl Avx2 {
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
         present.then_some(Self(()))
     }
-
-    pub(super) fn run(self, product: Product<'_>) {
-        #[target_feature(enable = "avx2,fma,f16c")]
-        fn enabled(lanes: Avx2, product: Product<'_>) {
-            // One vector's codes take half of the 16 registers.
-            multiply::<_, _, 1>(lanes, InShorts, product);
-        }
-        // SAFETY: `self` proves the features.
-        unsafe { enabled(self, product) }
-    }
 }
 
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw")).then_some(Self(()))
     }
-
-    pub(super) fn run(self, product: Product<'_>) {
-        #[target_feature(enable = "avx512f,avx512bw")]
-        fn enabled(lanes: Avx512, product: Product<'_>) {
-            multiply::<_, _, 2>(lanes, InShorts, product);
-        }
-        // SAFETY: `self` proves the features.
-        unsafe { enabled(self, product) }
-    }
 }
 
 impl Vnni {
     pub(super) fn detect() -> Option<Self> {
         is_x86_feature_detected!("avx512vnni").then_some(Self(()))
-    }
-
-    pub(super) fn run(self, lanes: Avx512, product: Product<'_>) {
-        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-        fn enabled(lanes: Avx512, dot: Vnni, product: Product<'_>) {
-            multiply::<_, _, 2>(lanes, dot, product);
-        }
-        // SAFETY: `lanes` and `self` prove the features.
-        unsafe { enabled(lanes, self, product) }
-    }
-}
-
-impl Dot<Avx512> for Vnni {
-    #[inline(always)]
-    fn dot(self, lanes: Avx512, _bits: u32, start: __m512i, codes: &[__m512i], inputs: &[i32]) -> __m512i {
-        let mut sum = start;
-        for (&code, &input) in codes.iter().zip(inputs) {
-            // SAFETY: `self` proves the feature.
-            sum = unsafe { _mm512_dpbusd_epi32(sum, code, lanes.splat(input)) };
-        }
-        sum
     }
 }
 
@@ -93,8 +50,19 @@ macro_rules! operations {
 
 impl Lanes for Avx2 {
     const LEN: usize = 8;
+    const MAX_ROWS: usize = 5;
     type Ints = __m256i;
     type Floats = __m256;
+
+    #[inline]
+    fn vectorize(self, work: impl FnOnce()) {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(work) }
+    }
 
     operations! {
         fn load(words: &[u32]) -> __m256i = _mm256_loadu_si256(words[..8].as_ptr().cast());
@@ -107,10 +75,12 @@ impl Lanes for Avx2 {
         fn shift_right_signed(a: __m256i, bits: usize) -> __m256i =
             _mm256_srav_epi32(a, _mm256_set1_epi32(bits as i32));
         fn to_floats(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
+        fn cast_to_floats(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
         fn load_halves(halves: &[u16]) -> __m256 = _mm256_cvtph_ps(_mm_loadu_si128(halves[..8].as_ptr().cast()));
         fn load_floats(values: &[f32]) -> __m256 = _mm256_loadu_ps(values[..8].as_ptr());
         fn store_floats(a: __m256, values: &mut [f32]) -> () = _mm256_storeu_ps(values[..8].as_mut_ptr(), a);
         fn splat_float(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn add_floats(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
         fn multiply(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
         fn multiply_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
         fn multiply_bytes(unsigned: __m256i, signed: __m256i) -> __m256i = _mm256_maddubs_epi16(unsigned, signed);
@@ -121,8 +91,19 @@ impl Lanes for Avx2 {
 
 impl Lanes for Avx512 {
     const LEN: usize = 16;
+    const MAX_ROWS: usize = 12;
     type Ints = __m512i;
     type Floats = __m512;
+
+    #[inline]
+    fn vectorize(self, work: impl FnOnce()) {
+        #[target_feature(enable = "avx512f,avx512bw")]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(work) }
+    }
 
     operations! {
         fn load(words: &[u32]) -> __m512i = _mm512_loadu_si512(words[..16].as_ptr().cast());
@@ -135,10 +116,12 @@ impl Lanes for Avx512 {
         fn shift_right_signed(a: __m512i, bits: usize) -> __m512i =
             _mm512_srav_epi32(a, _mm512_set1_epi32(bits as i32));
         fn to_floats(a: __m512i) -> __m512 = _mm512_cvtepi32_ps(a);
+        fn cast_to_floats(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
         fn load_halves(halves: &[u16]) -> __m512 = _mm512_cvtph_ps(_mm256_loadu_si256(halves[..16].as_ptr().cast()));
         fn load_floats(values: &[f32]) -> __m512 = _mm512_loadu_ps(values[..16].as_ptr());
         fn store_floats(a: __m512, values: &mut [f32]) -> () = _mm512_storeu_ps(values[..16].as_mut_ptr(), a);
         fn splat_float(value: f32) -> __m512 = _mm512_set1_ps(value);
+        fn add_floats(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
         fn multiply(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
         fn multiply_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
         fn multiply_bytes(unsigned: __m512i, signed: __m512i) -> __m512i = _mm512_maddubs_epi16(unsigned, signed);

@@ -1,12 +1,57 @@
-//! The vector operations that a quantised product needs.
+//! The vectors that products with weights run on.
 //!
 //! `fearless_simd` has no products of bytes, and it takes AVX-512 to mean Ice Lake's, which leaves out older servers.
 
+mod portable;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod x86;
+
+#[cfg(target_arch = "aarch64")]
+pub(super) use portable::DotProduct;
+pub(super) use portable::{Portable, with_portable_lanes};
+
+/// The instructions that products with weights use. Each variant holds the proof that this processor has them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Vectors {
+    #[cfg(target_arch = "x86_64")]
+    Avx512Vnni(x86::Avx512, x86::Vnni),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    NeonDotProduct(DotProduct),
+    Portable,
+}
+
+impl Vectors {
+    /// Those of this processor, best first.
+    pub(crate) fn available() -> Vec<Self> {
+        let mut available = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        {
+            let avx512 = x86::Avx512::detect();
+            available.extend(avx512.zip(x86::Vnni::detect()).map(|(lanes, dot)| Self::Avx512Vnni(lanes, dot)));
+            available.extend(avx512.map(Self::Avx512));
+            available.extend(x86::Avx2::detect().map(Self::Avx2));
+        }
+        #[cfg(target_arch = "aarch64")]
+        available.extend(DotProduct::detect().map(Self::NeonDotProduct));
+        available.push(Self::Portable);
+        available
+    }
+}
+
 /// A vector of 32-bit lanes on one instruction set. Loads and stores touch the first `LEN` elements of a slice.
-pub(super) trait Lanes: Copy {
+pub(crate) trait Lanes: Copy {
     const LEN: usize;
+    /// The most rows whose sums for one panel of floats fit in registers, beside the weights.
+    const MAX_ROWS: usize;
     type Ints: Copy;
     type Floats: Copy;
+
+    /// Runs `work`, which must be inlined, with these instructions enabled.
+    fn vectorize(self, work: impl FnOnce());
 
     fn load(self, words: &[u32]) -> Self::Ints;
     fn splat(self, value: i32) -> Self::Ints;
@@ -18,10 +63,12 @@ pub(super) trait Lanes: Copy {
     fn shift_right_signed(self, a: Self::Ints, bits: usize) -> Self::Ints;
 
     fn to_floats(self, a: Self::Ints) -> Self::Floats;
+    fn cast_to_floats(self, bits: Self::Ints) -> Self::Floats;
     fn load_halves(self, halves: &[u16]) -> Self::Floats;
     fn load_floats(self, values: &[f32]) -> Self::Floats;
     fn store_floats(self, a: Self::Floats, values: &mut [f32]);
     fn splat_float(self, value: f32) -> Self::Floats;
+    fn add_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn multiply(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn multiply_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
 
