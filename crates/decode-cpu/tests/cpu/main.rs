@@ -1,5 +1,6 @@
 //! The runner on tiny checkpoints.
 
+mod gguf;
 mod limits;
 mod logits;
 mod oracle;

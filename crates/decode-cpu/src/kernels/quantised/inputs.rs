@@ -24,8 +24,9 @@ pub(crate) struct InputGroup {
     pub(super) less_32: [i32; 2],
 }
 
-/// A group whose values are all smaller than this is scaled as if one reached it, so that the inverse stays finite.
-const LEAST_PEAK: f32 = 1e-30;
+/// A group whose values are all smaller than this is scaled as if one reached it, so that the inverse stays finite,
+/// and the scale times a weight's is no slow subnormal number.
+const LEAST_PEAK: f32 = 1e-25;
 
 /// Quantises `lines` (`[input / 16][row]`) into `groups` (`[input / 32][row]`).
 pub(crate) fn quantise_inputs(level: Level, lines: &[Line], rows: usize, groups: &mut [InputGroup]) {
