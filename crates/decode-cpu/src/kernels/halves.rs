@@ -19,8 +19,8 @@ pub(super) fn widen<S: Simd>(simd: S, halves: &[u16; 16]) -> f32x16<S> {
 #[inline(always)]
 pub(super) fn widen_four<S: Simd>(simd: S, halves: &[u16; 4]) -> f32x4<S> {
     #[cfg(target_arch = "aarch64")]
-    if simd.level().as_neon().is_some() {
-        return f32x4::load_array(simd, widen_neon(halves));
+    if let Some(neon) = simd.level().as_neon() {
+        return f32x4::load_array(simd, widen_neon(neon, halves));
     }
     let bits = u32x4::load_array(simd, halves.map(u32::from));
     // Multiplying by 2^112 moves the exponent from f16's bias to f32's, for subnormal numbers too.
@@ -34,20 +34,18 @@ pub(super) fn widen_four<S: Simd>(simd: S, halves: &[u16; 4]) -> f32x4<S> {
 #[cfg(target_arch = "aarch64")]
 #[inline(always)]
 #[allow(unsafe_code)]
-fn widen_neon(halves: &[u16; 4]) -> [f32; 4] {
-    use std::arch::aarch64::{float32x4_t, uint16x4_t};
-    let halves: uint16x4_t = bytemuck::cast(*halves);
-    let widened: float32x4_t;
-    // SAFETY: The instruction touches only these registers, and it is part of NEON, which the caller has found.
+fn widen_neon(neon: fearless_simd::Neon, halves: &[u16; 4]) -> [f32; 4] {
+    let widened: std::arch::aarch64::float32x4_t;
+    // SAFETY: The instruction touches only these registers, and `neon` proves that the processor has it.
     unsafe {
         std::arch::asm!(
             "fcvtl {widened:v}.4s, {halves:v}.4h",
             widened = lateout(vreg) widened,
-            halves = in(vreg) halves,
+            halves = in(vreg) bytemuck::cast::<_, u64>(*halves),
             options(pure, nomem, nostack),
         );
     }
-    bytemuck::cast(widened)
+    f32x4::simd_from(neon, widened).to_array()
 }
 
 #[cfg(target_arch = "x86_64")]
