@@ -1,25 +1,28 @@
-//! Gives candle's Llama, unmodified, a sampler chain, stop strings, a grammar and beam search.
+//! Runs candle's Llama, unmodified, under `Engine::new`, which gives it every request key.
 //! Run `cargo run -p xtask --features candle --example candle_llama [FOLDER]`, for a checkpoint in one weights file.
 //!
 //! Speculation stays off, as this model gives only its last row and can only be cloned. For it to pay, `forward` must
 //! give a row per token (`Span::Chain`) and the cache must drop its last tokens (`LinearModel::truncate`).
 
+use std::sync::Arc;
+
 use candle_core::{DType, Device, Tensor, safetensors};
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
-use decode_beam::{BeamOptions, BeamSearch};
-use decode_core::{Decoder, Error, Limits, Linear, LinearModel, Plain, Result, Rollback, Span, Stopper};
-use token_data::{Chain, Stage};
+use decode_checkpoint::Metadata;
+use decode_core::{Error, Limits, Linear, LinearModel, Result, Rollback, Span};
+use decode_engine::{Engine, Request};
+use serde_json::json;
 
 /// Tensors are shared, so a clone is cheap.
 #[derive(Clone)]
-struct Candle<'a> {
-    llama: &'a Llama,
-    empty: &'a Cache,
+struct Candle {
+    llama: Arc<Llama>,
+    empty: Cache,
     cache: Cache,
     limits: Limits,
 }
 
-impl LinearModel for Candle<'_> {
+impl LinearModel for Candle {
     fn limits(&self) -> Limits {
         self.limits.span(Span::LastRow).rollback(Rollback::Snapshot)
     }
@@ -41,36 +44,29 @@ impl LinearModel for Candle<'_> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let folder =
-        std::env::args().nth(1).unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny/llama").into());
-    let checkpoint = decode_checkpoint::Checkpoint::open(folder)?;
-    let (folder, tokenizer) = (checkpoint.folder(), checkpoint.tokenizer());
+    let tiny = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny/llama");
+    let folder = std::path::PathBuf::from(std::env::args().nth(1).unwrap_or(tiny.into()));
     let config = serde_json::from_slice::<LlamaConfig>(&std::fs::read(folder.join("config.json"))?)?.into_config(false);
     let weights = safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;
-    let llama = &Llama::load(candle_nn::VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu), &config)?;
-    let empty = &Cache::new(true, DType::F32, &config, &Device::Cpu)?;
+    let llama = Arc::new(Llama::load(candle_nn::VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu), &config)?);
+    let cache = Cache::new(true, DType::F32, &config, &Device::Cpu)?;
     let limits = Limits::new(config.vocab_size).context(config.max_position_embeddings);
-    let mut decoder = Decoder::new(Linear::new(Candle { llama, empty, cache: empty.clone(), limits }));
+    let model = Linear::new(Candle { llama, empty: cache.clone(), cache, limits });
 
-    let prompt = tokenizer.encode("The sea is")?;
-    let stopper = Stopper::new(24).end_tokens(checkpoint.end_tokens().to_vec()).text(tokenizer.clone());
-    let chain = Chain::new([Stage::top_k(40), Stage::temp(1.5)])?.seed(1);
-    let plain = |stopper: &Stopper| Plain::new(chain.clone(), stopper.clone());
+    // The tokenizer and the end tokens load for any architecture.
+    let metadata = Metadata::open(&folder)?;
+    let mut engine = Engine::new(model, metadata.tokenizer().clone(), metadata.end_tokens());
+    let mut on_our_runner = Engine::open(&folder)?;
 
-    let whole = decoder.generate(&prompt, plain(&stopper))?.sequences.remove(0).text;
-    let cut = decoder.generate(&prompt, plain(&stopper.clone().stop_strings(["e"])?))?.sequences.remove(0).text;
-    println!("sampled: {whole:?}\nstopped at \"e\": {cut:?}");
-    assert_eq!(whole.split('e').next(), Some(&*cut));
-
-    let grammar = decode_grammar::Compiler::new(tokenizer.clone())?.json_schema(r#"{"enum": ["calm", "rough"]}"#)?;
-    let json = decoder.generate(&prompt, plain(&stopper).constraint(grammar))?.sequences.remove(0).text;
-    println!("under a schema: {json}");
-    assert!(["calm", "rough"].contains(&serde_json::from_str(&json)?));
-
-    let search = || BeamSearch::new(BeamOptions::new(4), stopper.clone());
-    let best = decoder.generate(&prompt, search()?)?.sequences.remove(0);
-    println!("best of 4 beams: {:?}, score {}", best.tokens, best.score);
-    let ours = Decoder::new(decode_cpu::CpuModel::load(&checkpoint)?).generate(&prompt, search()?)?;
-    assert!((best.score - ours.sequences[0].score).abs() < 1e-3, "decode-cpu found {:?}", ours.sequences);
+    let request = Request::new().prompt("The sea is").max_new_tokens(24);
+    for request in [
+        request.clone().temperature(0.8).seed(1).stop(&["e"]),
+        request.clone().json_schema(json!({"enum": ["calm", "rough"]})),
+        request.key("num_beams", 4),
+    ] {
+        let answer = engine.generate(request.clone())?;
+        println!("{:?}", answer.text());
+        assert_eq!(answer.text(), on_our_runner.generate(request)?.text());
+    }
     Ok(())
 }
