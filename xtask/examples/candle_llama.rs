@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Device, Tensor, safetensors};
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
-use decode_checkpoint::Metadata;
+use decode_checkpoint::Loader;
 use decode_core::{Error, Limits, Linear, LinearModel, Result, Rollback, Span};
 use decode_engine::{Engine, Request};
 use serde_json::json;
@@ -54,7 +54,7 @@ fn main() -> anyhow::Result<()> {
     let model = Linear::new(Candle { llama, empty: cache.clone(), cache, limits });
 
     // The tokenizer and the end tokens load for any architecture.
-    let metadata = Metadata::open(&folder)?;
+    let metadata = Loader::new().open_metadata(&folder)?;
     let mut engine = Engine::new(model, metadata.tokenizer().clone(), metadata.end_tokens());
     let mut on_our_runner = Engine::open(&folder)?;
 
