@@ -7,7 +7,6 @@ use llguidance::toktrie::{InferenceCapabilities, TokEnv};
 use llguidance::{Logger, ParserFactory, TokenParser};
 
 use crate::error::guarded;
-use crate::forcing::Forcing;
 use crate::schema::{self, Unenforceable};
 use crate::tokens::Tokens;
 use crate::{Error, Grammar, Result, dead_ends, regex};
@@ -81,9 +80,7 @@ impl Compiler {
         let kind = "regular expression";
         on_large_stack(kind, pattern, || {
             let parser = regex::grammar(pattern).and_then(|grammar| self.parser(grammar, limits()));
-            parser
-                .and_then(|parser| self.checked(parser, Forcing::Whole))
-                .map_err(|cause| Error::Invalid { kind, cause })
+            parser.and_then(|parser| self.checked(parser)).map_err(|cause| Error::Invalid { kind, cause })
         })
     }
 
@@ -93,7 +90,7 @@ impl Compiler {
         let compile = || {
             regex::check_classes(grammar)?;
             let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(grammar.to_owned()));
-            self.checked(self.parser(source, lark_limits(grammar))?, Forcing::Bounded)
+            self.checked(self.parser(source, lark_limits(grammar))?)
         };
         on_large_stack(kind, grammar, || compile().map_err(|cause| Error::Invalid { kind, cause }))
     }
@@ -101,9 +98,7 @@ impl Compiler {
     fn schema(&self, source: &str, unenforceable: Unenforceable) -> Result<(Grammar, Vec<String>)> {
         on_large_stack(schema::KIND, source, || {
             let (rules, ignored) = schema::translate(source, unenforceable, &limits())?;
-            let grammar = self
-                .parser(rules, limits())
-                .and_then(|parser| Grammar::start(parser, self.tokens.clone(), Forcing::Whole));
+            let grammar = self.parser(rules, limits()).and_then(|parser| Grammar::start(parser, self.tokens.clone()));
             Ok((grammar.map_err(|cause| Error::Invalid { kind: schema::KIND, cause })?, ignored))
         })
     }
@@ -116,9 +111,9 @@ impl Compiler {
     }
 
     /// Starts a grammar whose rules we did not write, unless it has a dead end.
-    fn checked(&self, parser: TokenParser, forcing: Forcing) -> Result<Grammar, String> {
+    fn checked(&self, parser: TokenParser) -> Result<Grammar, String> {
         dead_ends::check(parser.parser.grammar(), &limits())?;
-        Grammar::start(parser, self.tokens.clone(), forcing)
+        Grammar::start(parser, self.tokens.clone())
     }
 }
 

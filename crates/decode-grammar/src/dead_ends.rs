@@ -1,17 +1,12 @@
 //! Finds the symbols of a grammar that no text can complete. A parser that entered one would never get out.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 
 use llguidance::api::ParserLimits;
 use llguidance::earley::CGrammar;
 use llguidance::earley::lexerspec::{LexemeIdx, LexerSpec};
 
 use crate::error::{guarded, shorten};
-
-/// The most lexemes, or bytes of a regular expression, that a part of a grammar may demand. llguidance works out all
-/// the text that is forced at once.
-pub(crate) const MAX_DEMANDED: usize = 100_000;
 
 /// A symbol. Others are named by their index.
 pub(crate) enum Definition<Lexeme> {
@@ -28,58 +23,54 @@ impl<Lexeme> Definition<Lexeme> {
     }
 }
 
-/// For each symbol, whether it derives some text. It is an error if the shortest such text is too long.
+/// For each symbol, whether it derives some text.
 pub(crate) fn symbols_that_can_end(
     symbols: &[Definition<LexemeIdx>],
     lexer: &LexerSpec,
     limits: &ParserLimits,
 ) -> Result<Vec<bool>, String> {
     let mut automaton = guarded(|| lexer.to_regex_vec(&mut limits.clone()))?;
-    // Knuth's form of Dijkstra's algorithm: an option's length is known once those of all its symbols are.
-    let mut known = BinaryHeap::new();
+    // A choice can end once all the symbols of one of its options are known to.
+    let mut known = Vec::new();
     let (mut waiting, mut users) = (Vec::new(), vec![Vec::new(); symbols.len()]);
     for (symbol, definition) in symbols.iter().enumerate() {
         if let Definition::Lexeme(lexeme) = definition {
             let mut alone = lexer.alloc_lexeme_set();
             alone.add(*lexeme);
             if !automaton.initial_state(&alone).is_dead() {
-                known.push((Reverse(1), symbol));
+                known.push(symbol);
             }
         }
         for option in definition.options() {
             if option.is_empty() {
-                known.push((Reverse(0), symbol));
+                known.push(symbol);
             }
             for &used in option {
                 users[used].push(waiting.len());
             }
-            waiting.push(Waiting { symbol, unknown: option.len(), length: 0 });
+            waiting.push(Waiting { symbol, unknown: option.len() });
         }
     }
     let mut can_end = vec![false; symbols.len()];
-    while let Some((Reverse(length), symbol)) = known.pop() {
+    while let Some(symbol) = known.pop() {
         if std::mem::replace(&mut can_end[symbol], true) {
             continue;
         }
-        if length > MAX_DEMANDED {
-            return Err(format!("a part of it cannot be met in under {MAX_DEMANDED} values, words and signs"));
-        }
         for &user in &users[symbol] {
             let option = &mut waiting[user];
-            (option.unknown, option.length) = (option.unknown - 1, option.length.saturating_add(length));
+            option.unknown -= 1;
             if option.unknown == 0 {
-                known.push((Reverse(option.length), option.symbol));
+                known.push(option.symbol);
             }
         }
     }
     Ok(can_end)
 }
 
-/// An option of `symbol`, with the length of those of its symbols that are known.
+/// An option of `symbol`, and how many of its symbols are not yet known to end.
 struct Waiting {
     symbol: usize,
     unknown: usize,
-    length: usize,
 }
 
 /// Refuses a grammar that llguidance has compiled, if a part of it can never be completed.

@@ -1,33 +1,16 @@
 //! The text that a grammar leaves no choice about.
 
-use llguidance::TokenParser;
 use llguidance::derivre::NextByte;
 use llguidance::earley::Parser;
 use llguidance::toktrie::Recognizer;
 
 use crate::tokens::{LOOKAHEAD, MARKER};
 
-/// How far forced text is followed.
-#[derive(Clone, Copy)]
-pub(crate) enum Forcing {
-    /// To its end, by llguidance, which keeps the result. For grammars in which it is known to have an end.
-    Whole,
-    /// Only as far as the next token needs, on a copy. In Lark's `start: /a+/ "a"`, the first terminal takes every
-    /// "a", so the forced text never ends and llguidance would never return.
-    Bounded,
-}
-
-impl Forcing {
-    /// It stops at a special token.
-    pub(crate) fn text(self, parser: &mut TokenParser) -> Vec<u8> {
-        match self {
-            Self::Whole => parser.force_bytes(),
-            Self::Bounded => start_of_text(&mut parser.parser),
-        }
-    }
-}
-
-fn start_of_text(parser: &mut Parser) -> Vec<u8> {
+/// The start of the forced text: up to a choice, a place to end or a special token, or as much as a token needs.
+///
+/// llguidance's `force_bytes` goes on to the text's end. That may be a billion bytes away, and in Lark's
+/// `start: /a+/ "a"`, whose first terminal takes every "a", there is none.
+pub(crate) fn forced_text(parser: &mut Parser) -> Vec<u8> {
     let mut text = Vec::new();
     if only_byte(parser).is_none() {
         return text;

@@ -7,7 +7,7 @@ use llguidance::api::StopReason;
 use llguidance::toktrie::SimpleVob;
 
 use crate::error::guarded;
-use crate::forcing::Forcing;
+use crate::forcing::forced_text;
 use crate::tokens::Tokens;
 use crate::{Error, GrammarAfter, Result};
 
@@ -23,7 +23,6 @@ pub struct Grammar {
     /// `None` at a dead end.
     parser: Option<TokenParser>,
     tokens: Arc<Tokens>,
-    forcing: Forcing,
     /// What may come next, once that has been worked out.
     next: Option<Next>,
 }
@@ -37,17 +36,17 @@ enum Next {
 
 impl Grammar {
     /// Works out the first mask, so that every copy has it, and a grammar that would fail at once is refused.
-    pub(crate) fn start(mut parser: TokenParser, tokens: Arc<Tokens>, forcing: Forcing) -> Result<Self, String> {
+    pub(crate) fn start(mut parser: TokenParser, tokens: Arc<Tokens>) -> Result<Self, String> {
         parser.start_without_prompt();
-        let next = guarded(|| work_out_next(&mut parser, &tokens, forcing))?;
-        Ok(Self { parser: Some(parser), tokens, forcing, next: Some(next) })
+        let next = guarded(|| work_out_next(&mut parser, &tokens))?;
+        Ok(Self { parser: Some(parser), tokens, next: Some(next) })
     }
 
     /// A copy with its own cache of lexer states. Using it neither grows this one's cache nor waits for its lock.
     #[must_use]
     pub fn detached(&self) -> Self {
         let parser = self.parser.as_ref().map(TokenParser::deep_clone);
-        Self { parser, tokens: self.tokens.clone(), forcing: self.forcing, next: self.next.clone() }
+        Self { parser, tokens: self.tokens.clone(), next: self.next.clone() }
     }
 
     /// Leaves the text free until `marker`, such as `</think>`, has been generated, and holds from its last byte on.
@@ -89,7 +88,7 @@ impl Grammar {
     fn next(&mut self) -> Result<Next> {
         let next = match (self.next.take(), &mut self.parser) {
             (Some(next), _) => next,
-            (None, Some(parser)) => follow(|| work_out_next(parser, &self.tokens, self.forcing))?,
+            (None, Some(parser)) => follow(|| work_out_next(parser, &self.tokens))?,
             (None, None) => Next::Nothing,
         };
         Ok(self.next.insert(next).clone())
@@ -100,12 +99,8 @@ fn follow<T, E: fmt::Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T> 
     guarded(call).map_err(|cause| Error::Parser { cause })
 }
 
-fn work_out_next(
-    parser: &mut TokenParser,
-    tokens: &Tokens,
-    forcing: Forcing,
-) -> Result<Next, Box<dyn std::error::Error>> {
-    let text = &forcing.text(parser);
+fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<dyn std::error::Error>> {
+    let text = &forced_text(&mut parser.parser);
     let mut allowed = match parser.compute_mask() {
         Err(_) if parser.stop_reason() == StopReason::NoExtensionBias => return Ok(Next::Nothing),
         mask => mask?,

@@ -6,7 +6,7 @@ use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::earley::{Grammar, SymbolProps};
 use regex_syntax::hir::Hir;
 
-use crate::dead_ends::MAX_DEMANDED;
+use crate::MAX_SOURCE_BYTES;
 use crate::error::guarded;
 
 /// Each of these escapes stands for hundreds of ranges, which take kilobytes to parse.
@@ -31,9 +31,9 @@ pub(crate) fn parse(source: &str) -> Result<Hir, String> {
     let hir = guarded(|| regex_syntax::parse(source))?;
     let mut parts = vec![&hir];
     while let Some(part) = parts.pop() {
-        // A literal text is no longer than its source, but repetitions multiply.
-        if part.properties().minimum_len().is_some_and(|bytes| bytes > MAX_DEMANDED.max(source.len())) {
-            return Err(format!("a part of it cannot be met in under {MAX_DEMANDED} bytes"));
+        // Repetitions multiply, and the lexer needs a state for each byte.
+        if part.properties().minimum_len().is_some_and(|bytes| bytes > MAX_SOURCE_BYTES) {
+            return Err(format!("a part of it cannot be met in {MAX_SOURCE_BYTES} bytes"));
         }
         parts.extend(part.kind().subs());
     }

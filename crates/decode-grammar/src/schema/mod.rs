@@ -31,8 +31,8 @@ use crate::{Error, Result};
 
 pub(crate) const KIND: &str = "JSON Schema";
 
-/// The most work that a schema may take, in steps of about a microsecond. Unions multiply, so a short schema can
-/// stand for more cases than memory holds. The largest schemas that fit the other limits take about half of this.
+/// The most work that a schema may take. Unions multiply, so a short schema can stand for more cases than memory
+/// holds. A step is about the work of merging two small cases. An `enum` of 25,000 words still fits.
 const MAX_STEPS: usize = 1_000_000;
 
 /// How many bytes of a text count as one step.

@@ -23,6 +23,8 @@ pub(super) struct Pattern {
     ast: RegexAst,
     /// The steps that it takes to hand `ast` to derivre.
     steps: usize,
+    /// What every match begins with. It tells most `patternProperties` apart at no cost.
+    start: Vec<u8>,
     matcher: RefCell<Option<Regex>>,
 }
 
@@ -82,9 +84,16 @@ impl<'a> Schema<'a> {
 
 impl Pattern {
     fn new(source: &str, edges: Edge) -> Result<Rc<Self>, String> {
-        let mut bytes = 0;
-        let ast = translate(&parse(source)?, edges, edges, &mut bytes)?;
-        Ok(Rc::new(Self { ast, steps: 1 + bytes / BYTES_PER_STEP, matcher: RefCell::new(None) }))
+        let (hir, mut bytes) = (parse(source)?, 0);
+        let start = match hir.kind() {
+            HirKind::Concat(pieces) => match (pieces[0].kind(), pieces[1].kind()) {
+                (HirKind::Look(Look::Start), HirKind::Literal(literal)) => literal.0.to_vec(),
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        };
+        let ast = translate(&hir, edges, edges, &mut bytes)?;
+        Ok(Rc::new(Self { ast, steps: 1 + bytes / BYTES_PER_STEP, start, matcher: RefCell::new(None) }))
     }
 
     pub(super) fn matches(&self, text: &str, schema: &Schema<'_>) -> Result<bool> {
@@ -108,8 +117,10 @@ impl Pattern {
 
     /// Whether one text could match all of `patterns`. True where that is too hard to tell.
     pub(super) fn may_have_text(patterns: &[Rc<Self>], schema: &Schema<'_>) -> Result<bool> {
-        if patterns.len() < 2 {
-            return Ok(true);
+        let [.., one, other] = patterns else { return Ok(true) };
+        schema.spend(1)?;
+        if one.start.iter().zip(&other.start).any(|(one, other)| one != other) {
+            return Ok(false);
         }
         schema.spend(patterns.iter().map(|pattern| pattern.steps).sum())?;
         let all = patterns.iter().map(|pattern| pattern.ast.clone()).collect();

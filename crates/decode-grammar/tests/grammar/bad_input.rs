@@ -83,11 +83,9 @@ fn a_short_source_that_stands_for_a_huge_grammar_is_refused() {
         (compiler.json_schema(&format!(r#"{{"allOf": [{unions}]}}"#)), "too complex"),
         (compiler.json_schema(&counted), "65000 symbols"),
         (compiler.json_schema(&format!(r#"{{"const": {:?}}}"#, vec![0; 80_000])), "60000 subschemas"),
-        (compiler.json_schema(r#"{"minItems": 1000000000}"#), "under 100000"),
-        (compiler.json_schema(r#"{"pattern": "b|((a{1000}){1000}){1000}"}"#), "under 100000"),
-        (compiler.regex("b|a{1000000000}"), "under 100000"),
+        (compiler.json_schema(r#"{"pattern": "b|((a{1000}){1000}){1000}"}"#), "in 262144 bytes"),
+        (compiler.regex("b|a{1000000000}"), "in 262144 bytes"),
         (compiler.regex(&r"\w".repeat(100_000)), "100000 Unicode classes"),
-        (compiler.lark("start: \"a\"{1000000000}"), "under 100000"),
     ] {
         let message = outcome.expect_err(cause).to_string();
         assert!(message.contains(cause), "{cause}: {message}");

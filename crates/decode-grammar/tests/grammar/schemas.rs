@@ -60,6 +60,7 @@ fn multiples_are_exact() {
     check(json!({"allOf": [{"multipleOf": 0.4}, {"multipleOf": 0.6}]}), &["1.2", "-6"], &["0.4", "0.6", "1"]);
     check(json!({"type": "integer", "multipleOf": 1e12}), &["0", "3000000000000"], &["300000000000"]);
     check(json!({"multipleOf": 1 << 30, "minimum": 1, "maximum": 1e12}), &["2147483648"], &["0", "2147483647"]);
+    check(json!({"multipleOf": 1 << 15, "minimum": 1}), &["98304"], &["0", "98305"]);
     check(json!({"multipleOf": 3e-12, "minimum": 0, "maximum": 1e-11}), &["0.000000000009"], &["0.00000000001"]);
     check(json!({"enum": [0.3, 0.35, 7], "multipleOf": 0.1, "maximum": 5}), &["0.3"], &["0.35", "7"]);
 }
@@ -78,7 +79,7 @@ fn a_tuple_is_kept_in_each_spelling() {
 
 #[test]
 fn counts_of_items_are_exact() {
-    for (min, max) in [(0, 0), (0, 1), (1, 2), (0, 7), (3, 8), (6, 6), (5, 17)] {
+    for (min, max) in [(0, 0), (0, 1), (1, 2), (0, 7), (3, 8), (6, 6), (5, 17), (2, i32::MAX as usize)] {
         let schema = json!({"items": {"const": 1}, "minItems": min, "maxItems": max});
         let grammar = compiler().json_schema(&schema.to_string()).unwrap();
         for count in 0..20 {

@@ -6,7 +6,10 @@ use super::decimal::Decimal;
 use super::range::Range;
 
 /// The lexer keeps a state for each remainder at each digit, and may have to visit them all for one token.
-pub(super) const MAX_MODULUS: u128 = 10_000;
+pub(super) const MAX_MODULUS: u128 = 20_000;
+
+/// Where a number may grow without end, all its digits share their states.
+const MAX_OPEN_ENDED_MODULUS: u128 = 1 << 16;
 
 /// derivre works out a remainder in 32 bits, which leaves room for this many decimals.
 const MAX_DECIMALS: i32 = 8;
@@ -70,9 +73,13 @@ impl Step {
 
     /// How to write the multiples in `range`, if there is a way.
     pub(super) fn multiples(self, range: &Range) -> Option<Multiples> {
+        let zero = Decimal::integer(0);
+        let is_open_ended = range.greatest.as_ref().is_none_or(|greatest| *greatest <= zero)
+            && range.least.as_ref().is_none_or(|least| *least >= zero);
+        let max_modulus = if is_open_ended { MAX_OPEN_ENDED_MODULUS } else { MAX_MODULUS };
         let by_remainder = |step: Self| {
             let (modulus, exponent) = (step.modulus(), step.exponent());
-            let is_possible = modulus == 1 || (modulus <= MAX_MODULUS && exponent >= -MAX_DECIMALS);
+            let is_possible = modulus == 1 || (modulus <= max_modulus && exponent >= -MAX_DECIMALS);
             is_possible.then_some(Multiples::ByRemainder { modulus: modulus as u32, exponent })
         };
         let coarser = self.and(Self { twos: -MAX_DECIMALS, fives: -MAX_DECIMALS, rest: 1 });
