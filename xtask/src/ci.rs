@@ -26,7 +26,8 @@ pub fn run(skips: &mut Skips) -> Result<()> {
     let elsewhere = "--skip ndarray:: --skip flex:: --skip wgpu::";
     shell::run(&mut cargo(&format!("test {everything} --no-fail-fast -- --include-ignored {elsewhere}")))?;
     run_examples()?;
-    crate::matrix::run(everything, skips.require_all())
+    crate::matrix::run(everything, skips.require_all())?;
+    crate::matrix::test_command_on_wgpu(everything)
 }
 
 /// Building the tests has built them.
