@@ -66,7 +66,8 @@ impl Prompts {
     }
 
     fn encode_chat(&self, chat: &Chat, key: &str) -> Result<Vec<TokenId>> {
-        let text = self.tokenizer.render_chat(chat).blame(key)?;
+        // Searching the text for the names of special tokens can wait until it is known to fit.
+        let text = self.tokenizer.render_chat(&chat.clone().split_special_tokens(false)).blame(key)?;
         self.check_length(if key == "messages" { key } else { "prompt" }, &text)?;
         self.tokenizer.chat_tokens(chat).blame(key)
     }

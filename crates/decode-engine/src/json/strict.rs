@@ -8,6 +8,9 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess,
 use super::hint::MAX_KEY_CHARS;
 use crate::{Error, Result};
 
+/// A list or an object counts as this many values, since even a short one takes the memory of that many.
+const CONTAINER_VALUES: usize = 4;
+
 /// Refuses invalid JSON, a repeated key, since one of its values would be ignored, and over `max_values` keys and values.
 pub fn check(text: &str, max_values: usize) -> Result<()> {
     let mut scan = Scan { values: 0, max_values, depth: 0, outer_key: String::new() };
@@ -59,6 +62,7 @@ impl<'de> Visitor<'de> for &mut Scan {
         let shortened = |key: &str| key.chars().take(MAX_KEY_CHARS).collect::<String>();
         let mut seen = HashSet::new();
         self.depth += 1;
+        self.values += CONTAINER_VALUES - 1;
         while let Some(key) = entries.next_key::<String>()? {
             if self.depth == 1 {
                 self.outer_key = shortened(&key);
@@ -74,6 +78,7 @@ impl<'de> Visitor<'de> for &mut Scan {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        self.values += CONTAINER_VALUES - 1;
         while items.next_element_seed(&mut *self)?.is_some() {}
         Ok(())
     }
