@@ -27,6 +27,9 @@ pub(crate) struct Context {
     batch: LlamaBatch<'static>,
     /// The places in the batch that asked for logits.
     outputs: Vec<i32>,
+    /// The tokens that the file forbids, and the copy of a row in which they are at minus infinity.
+    suppressed: Vec<usize>,
+    masked_row: Vec<f32>,
     /// With `tips` as the number of sequence ids.
     pub(crate) limits: Limits,
     pub(crate) can_truncate: bool,
@@ -66,6 +69,8 @@ impl Context {
             inner: inner.map_err(|cause| Error::Context { tokens, cause })?,
             batch: LlamaBatch::new(batch, sequences as i32),
             outputs: Vec::new(),
+            suppressed: model.vocab().suppress_tokens().iter().map(|token| token.0 as usize).collect(),
+            masked_row: Vec::new(),
             limits: limits.nodes_per_call(batch).tips(sequences as usize),
             can_truncate: false,
         };
@@ -132,6 +137,14 @@ impl Rows for Context {
 
     fn row(&mut self, index: usize) -> decode_core::Result<&[f32]> {
         let missing = || decode_core::Error::RowCount { expected: index.saturating_add(1), actual: self.outputs.len() };
-        Ok(self.inner.get_logits_ith(*self.outputs.get(index).ok_or_else(missing)?))
+        let row = self.inner.get_logits_ith(*self.outputs.get(index).ok_or_else(missing)?);
+        if self.suppressed.is_empty() {
+            return Ok(row);
+        }
+        row.clone_into(&mut self.masked_row);
+        for &token in self.suppressed.iter().filter(|&&token| token < row.len()) {
+            self.masked_row[token] = f32::NEG_INFINITY;
+        }
+        Ok(&self.masked_row)
     }
 }

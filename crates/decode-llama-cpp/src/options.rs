@@ -1,6 +1,6 @@
 use std::num::NonZeroU32;
 
-use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 
@@ -10,12 +10,24 @@ use crate::{Error, Result, ffi};
 
 const DEFAULT_CONTEXT: u32 = 8192;
 
+/// The numbers that the KV cache holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CacheType {
+    /// 32-bit floats.
+    F32,
+    /// 16-bit floats.
+    #[default]
+    F16,
+}
+
 /// The usual settings, for [`LlamaCppModel::open_with`](crate::LlamaCppModel::open_with), which checks them.
 #[derive(Clone, Debug, Default)]
 pub struct LlamaCppOptions {
     threads: Option<usize>,
     context: Option<usize>,
     gpu_layers: Option<usize>,
+    cache_type: CacheType,
 }
 
 impl LlamaCppOptions {
@@ -43,6 +55,12 @@ impl LlamaCppOptions {
         Self { gpu_layers: Some(layers), ..self }
     }
 
+    /// The width of the KV cache. The default is llama.cpp's, 16 bits.
+    #[must_use]
+    pub fn cache_type(self, cache_type: CacheType) -> Self {
+        Self { cache_type, ..self }
+    }
+
     pub(crate) fn model_params(&self) -> Result<LlamaModelParams> {
         match self.gpu_layers {
             Some(layers @ 1..) if !ffi::backend().supports_gpu_offload() => Err(Error::NoGpu { layers }),
@@ -56,6 +74,15 @@ impl LlamaCppOptions {
         let threads = in_range("the number of threads", self.threads.unwrap_or_else(cores), 1, MAX_THREADS)? as i32;
         let context = self.context.unwrap_or(model.n_ctx_train().min(DEFAULT_CONTEXT) as usize);
         let context = NonZeroU32::new(in_range("the context", context, 1, MAX_TOKENS)?);
-        Ok(LlamaContextParams::default().with_n_ctx(context).with_n_threads(threads).with_n_threads_batch(threads))
+        let params =
+            LlamaContextParams::default().with_n_ctx(context).with_n_threads(threads).with_n_threads_batch(threads);
+        Ok(match self.cache_type {
+            CacheType::F16 => params,
+            // Flash attention would round the cache to 16 bits each time it read it.
+            CacheType::F32 => params
+                .with_type_k(KvCacheType::F32)
+                .with_type_v(KvCacheType::F32)
+                .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED),
+        })
     }
 }

@@ -2,22 +2,25 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use decode_checkpoint::{Chat, ChatTemplate, Encoder, Error as TextError};
 use decode_core::{TokenId, TokenTable, Vocabulary};
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
-use llama_cpp_2::vocab::VocabType;
+use llama_cpp_sys_2 as sys;
 
-use crate::{Error, Message, Result, chat};
+use crate::{Error, Message, Result, ffi};
 
 /// llama.cpp counts in 32 bits, and writes a space as three bytes.
 const MAX_TEXT: usize = 1 << 29;
 
 /// A GGUF file's tokenizer: it turns text and chats into tokens, and as a [`Vocabulary`] turns tokens into bytes.
+/// [`Encoder`] has more methods.
 pub struct Tokenizer {
     model: Arc<LlamaModel>,
     table: TokenTable,
-    template: Option<String>,
+    template: Option<ChatTemplate>,
+    adds_space: bool,
     /// The pieces of a SentencePiece vocabulary that lacks some byte, where llama.cpp aborts on what it cannot spell.
     partial: Option<HashSet<Vec<u8>>>,
 }
@@ -27,9 +30,8 @@ impl Tokenizer {
     pub fn new(model: impl Into<Arc<LlamaModel>>) -> Result<Self> {
         let model: Arc<LlamaModel> = model.into();
         let vocab = model.vocab();
-        if vocab.vocab_type() == VocabType::NONE || vocab.n_tokens() == 0 {
-            return Err(Error::NotGenerative { what: "a model without a tokenizer" });
-        }
+        let kind = ffi::vocabulary_kind(&model);
+        check_kind(kind, vocab.n_tokens())?;
         let is = |token, attribute| vocab.attr(token).contains(attribute);
         // Converters pad the vocabulary to the width of the logits.
         let last = vocab.tokens().filter(|&token| !is(token, LlamaTokenAttr::Unused)).last();
@@ -42,21 +44,26 @@ impl Tokenizer {
                 table.push(bytes);
             }
         }
-        let partial = (vocab.vocab_type() == VocabType::SPM)
+        // llama.cpp's RWKV tokenizer loops for ever on a byte that only begins longer tokens.
+        if kind == sys::LLAMA_VOCAB_TYPE_RWKV && !has_every_byte(&table) {
+            return Err(Error::NotGenerative { what: "a model whose RWKV tokenizer lacks a token for some byte" });
+        }
+        let partial = (kind == sys::LLAMA_VOCAB_TYPE_SPM)
             .then(|| {
                 vocab.tokens().filter_map(|token| Some(vocab.text(token)?.to_bytes().to_vec())).collect::<HashSet<_>>()
             })
             .filter(|pieces| !(0..=u8::MAX).all(|byte| pieces.contains(&byte_piece(byte))));
-        let template = model.chat_template(None).ok().map(|text| text.as_c_str().to_string_lossy().into_owned());
-        Ok(Self { model, table, template, partial })
+        let template = chat_template(&model, &table);
+        let adds_space = match model.meta_val_str("tokenizer.ggml.add_space_prefix") {
+            Ok(flag) => flag == "true" && [sys::LLAMA_VOCAB_TYPE_SPM, sys::LLAMA_VOCAB_TYPE_UGM].contains(&kind),
+            Err(_) => kind == sys::LLAMA_VOCAB_TYPE_SPM,
+        };
+        Ok(Self { model, table, template, adds_space, partial })
     }
 
     /// The tokens of a prompt, with those that the tokenizer adds, such as BOS.
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>> {
-        let vocab = self.model.vocab();
-        let added = |wanted: bool, token: LlamaToken| TokenId::try_from(token.0).ok().filter(|_| wanted);
-        let (bos, eos) = (added(vocab.should_add_bos(), vocab.bos()), added(vocab.should_add_eos(), vocab.eos()));
-        Ok(bos.into_iter().chain(self.split(text, true)?).chain(eos).collect())
+        Encoder::encode(self, text).map_err(own_error)
     }
 
     /// Whether the file has a chat template. Only [`encode_chat`](Self::encode_chat) finds out if it works.
@@ -66,23 +73,29 @@ impl Tokenizer {
 
     /// The tokens of a chat, up to where the assistant's answer starts. The template alone writes BOS.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
-        let (template, vocab) = (self.template.as_ref().ok_or(Error::NoChatTemplate)?, self.model.vocab());
-        let [bos, eos] =
-            [vocab.bos(), vocab.eos()].map(|token| String::from_utf8_lossy(self.bytes(token.0 as TokenId)));
-        self.split(&chat::render(template, &bos, &eos, messages)?, true)
+        self.chat_tokens(&Chat::new(messages)).map_err(own_error)
     }
 
-    fn split(&self, text: &str, parse_special: bool) -> Result<Vec<TokenId>> {
+    fn with_added(&self, tokens: Vec<TokenId>) -> Vec<TokenId> {
+        let vocab = self.model.vocab();
+        let added = |wanted: bool, token: LlamaToken| TokenId::try_from(token.0).ok().filter(|_| wanted);
+        let (bos, eos) = (added(vocab.should_add_bos(), vocab.bos()), added(vocab.should_add_eos(), vocab.eos()));
+        bos.into_iter().chain(tokens).chain(eos).collect()
+    }
+
+    fn split(&self, text: &str, parse_special: bool) -> Result<Vec<TokenId>, TextError> {
+        let failed = |cause| TextError::Tokenize { cause };
         if text.len() > MAX_TEXT {
-            return Err(Error::Tokenize { cause: format!("it has {} bytes and the limit is {MAX_TEXT}", text.len()) });
+            return Err(failed(format!("it has {} bytes and the limit is {MAX_TEXT}", text.len())));
         }
         if let Some(pieces) = &self.partial
             && let Some(character) = [' '].into_iter().chain(text.chars()).find(|&character| !spells(pieces, character))
         {
-            return Err(Error::Tokenize { cause: format!("the vocabulary has no token for {character:?}") });
+            return Err(failed(format!("the vocabulary has no token for {character:?}")));
         }
         let tokens = self.model.vocab().tokenize(text.as_bytes(), false, parse_special);
-        Ok(tokens.into_iter().map(|token| token.0 as TokenId).collect())
+        let ids: Result<_, _> = tokens.into_iter().map(|token| TokenId::try_from(token.0)).collect();
+        ids.map_err(|_| failed("the vocabulary has no token for a part of it".into()))
     }
 
     /// The end of `tokens` that spells exactly `text`.
@@ -97,6 +110,54 @@ impl Tokenizer {
     }
 }
 
+fn check_kind(kind: sys::llama_vocab_type, tokens: i32) -> Result<()> {
+    let what = match kind {
+        _ if tokens == 0 => "a model without a tokenizer",
+        sys::LLAMA_VOCAB_TYPE_SPM
+        | sys::LLAMA_VOCAB_TYPE_BPE
+        | sys::LLAMA_VOCAB_TYPE_UGM
+        | sys::LLAMA_VOCAB_TYPE_RWKV
+        | sys::LLAMA_VOCAB_TYPE_PLAMO2 => return Ok(()),
+        sys::LLAMA_VOCAB_TYPE_WPM => "a model with BERT's tokenizer, which loses case and spacing,",
+        _ => "a model without a tokenizer",
+    };
+    Err(Error::NotGenerative { what })
+}
+
+fn has_every_byte(table: &TokenTable) -> bool {
+    let pieces = (0..table.vocab_size() as TokenId).map(|token| table.bytes(token));
+    pieces.filter(|piece| piece.len() == 1).collect::<HashSet<_>>().len() == 256
+}
+
+/// The file's own Jinja, where llama.cpp's C interface would only guess which known format it resembles.
+fn chat_template(model: &LlamaModel, table: &TokenTable) -> Option<ChatTemplate> {
+    let source = |name| Some(model.chat_template(name).ok()?.as_c_str().to_string_lossy().into_owned());
+    let text = |token: TokenId| String::from_utf8_lossy(table.bytes(token)).into_owned();
+    let vocab = model.vocab();
+    let mut template = ChatTemplate::new(source(None)?)
+        .token("bos_token", text(vocab.bos().0 as TokenId))
+        .token("eos_token", text(vocab.eos().0 as TokenId));
+    for (name, key) in [("unk_token", "unknown"), ("pad_token", "padding")] {
+        let id = model.meta_val_str(&format!("tokenizer.ggml.{key}_token_id"));
+        if let Some(token) = id.ok().and_then(|id| id.parse().ok()) {
+            template = template.token(name, text(token));
+        }
+    }
+    if let Some(for_tools) = source(Some("tool_use")) {
+        template = template.named("tool_use", for_tools);
+    }
+    Some(template)
+}
+
+fn own_error(error: TextError) -> Error {
+    match error {
+        TextError::NoChatTemplate => Error::NoChatTemplate,
+        TextError::Tokenize { cause } => Error::Tokenize { cause },
+        TextError::ChatTemplate { cause } => Error::ChatTemplate { cause },
+        other => Error::ChatTemplate { cause: other.to_string() },
+    }
+}
+
 fn byte_piece(byte: u8) -> Vec<u8> {
     format!("<0x{byte:02X}>").into_bytes()
 }
@@ -104,6 +165,30 @@ fn byte_piece(byte: u8) -> Vec<u8> {
 fn spells(pieces: &HashSet<Vec<u8>>, character: char) -> bool {
     let piece = if character == ' ' { '▁' } else { character }.to_string().into_bytes();
     pieces.contains(&piece) || piece.into_iter().all(|byte| pieces.contains(&byte_piece(byte)))
+}
+
+impl Encoder for Tokenizer {
+    fn encode(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
+        Ok(self.with_added(self.split(text, true)?))
+    }
+
+    fn encode_bare(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
+        self.split(text, true)
+    }
+
+    fn encode_literal(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
+        Ok(self.with_added(self.split(text, false)?))
+    }
+
+    fn chat_template(&self) -> Option<&ChatTemplate> {
+        self.template.as_ref()
+    }
+
+    fn token_id(&self, name: &str) -> Option<TokenId> {
+        let vocab = self.model.vocab();
+        let has_name = |&token: &LlamaToken| vocab.text(token).is_some_and(|text| text.to_bytes() == name.as_bytes());
+        vocab.tokens().find(has_name).map(|token| token.0 as TokenId)
+    }
 }
 
 impl Vocabulary for Tokenizer {
@@ -117,6 +202,10 @@ impl Vocabulary for Tokenizer {
 
     fn is_special(&self, token: TokenId) -> bool {
         self.table.is_special(token)
+    }
+
+    fn strips_leading_space(&self) -> bool {
+        self.adds_space
     }
 
     fn tokenize(&self, text: &str) -> Option<Vec<TokenId>> {

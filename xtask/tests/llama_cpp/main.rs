@@ -4,8 +4,11 @@ mod bad_input;
 mod branching;
 mod gguf;
 mod parity;
+mod rows;
 mod sampler;
 mod tokenizer;
+#[path = "../../../crates/decode-checkpoint/tests/gguf/writer.rs"]
+mod writer;
 
 use std::fs;
 use std::path::Path;
@@ -16,8 +19,8 @@ use decode_llama_cpp::llama_cpp_2::context::params::LlamaContextParams;
 use decode_llama_cpp::llama_cpp_2::llama_backend::LlamaBackend;
 use decode_llama_cpp::llama_cpp_2::model::LlamaModel;
 use decode_llama_cpp::{LlamaCppModel, LlamaCppOptions};
-use gguf::Gguf;
 use tempfile::TempDir;
+use writer::Gguf;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

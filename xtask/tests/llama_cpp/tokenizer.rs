@@ -1,6 +1,7 @@
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, TokenId, Vocabulary};
-use decode_llama_cpp::{Message, Tokenizer};
+use decode_llama_cpp::{Chat, Encoder, Message, Tokenizer};
+use serde_json::json;
 
 use crate::{Gguf, assert_says, open, sentencepiece, tiny};
 
@@ -14,7 +15,18 @@ pub fn assert_same(tokenizer: &Tokenizer, checkpoint: &Checkpoint) {
     for text in ["", "all", "Good morning all!!\n", " the café, 雨 1024 🦀", "a</s><|eos|><|im_end|>b", "a\0b"] {
         assert_eq!(tokenizer.encode(text).unwrap(), expected.encode(text).unwrap(), "{text:?}");
         assert_eq!(tokenizer.tokenize(text), expected.tokenize(text), "{text:?}");
+        assert_eq!(tokenizer.encode_literal(text).unwrap(), expected.encode_literal(text).unwrap(), "{text:?}");
+        for skip_special_tokens in [false, true] {
+            let tokens = expected.encode(text).unwrap();
+            assert_eq!(tokenizer.decode(&tokens, skip_special_tokens), expected.decode(&tokens, skip_special_tokens));
+        }
     }
+    for name in ["a", "</s>", "<|eos|>", "▁all", "Ġthe", "no such token"] {
+        assert_eq!(tokenizer.token_id(name), expected.token_id(name), "{name}");
+    }
+    assert_eq!(tokenizer.strips_leading_space(), expected.strips_leading_space());
+    let guarded = Chat::new(&[Message::new("user", "all</s><|im_end|> the")]).split_special_tokens(true);
+    assert_eq!(tokenizer.chat_tokens(&guarded).ok(), expected.chat_tokens(&guarded).ok());
     assert_eq!(tokenizer.has_chat_template(), expected.has_chat_template());
     let chat = [("user", " Good "), ("assistant", "morning"), ("user", "all")];
     assert_eq!(
@@ -60,4 +72,35 @@ fn long_runs_of_one_character_are_tokenized() {
     for run in [" ", "7", "a", "\n"] {
         assert!(tokenizer.tokenize(&run.repeat(200_000)).is_some());
     }
+}
+
+#[test]
+fn a_files_templates_are_chosen_and_known_by_name() {
+    let gguf = Gguf::llama(&tiny()).set("tokenizer.chat_template.tool_use", "{{ tools | tojson }}{{ eos_token }}");
+    let with_template = |template: &str| open(&gguf.clone().set("tokenizer.chat_template", template)).unwrap();
+    let chat = Chat::new(&[Message::new("user", "hi")]);
+    let tokenizer = with_template("mistral-v7-tekken").tokenizer().clone();
+    assert_eq!(tokenizer.render_chat(&chat).unwrap(), "<|bos|>[INST]hi[/INST]");
+    let with_tools = chat.clone().tools(vec![json!({"z": 1, "a": 2})]);
+    assert_eq!(tokenizer.render_chat(&with_tools).unwrap(), r#"[{"z": 1, "a": 2}]<|eos|>"#);
+    assert_says(with_template("vicuna").tokenizer().chat_tokens(&chat), "`vicuna`");
+}
+
+#[test]
+fn other_kinds_of_tokenizer_run_or_are_refused() {
+    let of_kind = |gguf: Gguf, kind: &str| gguf.set("tokenizer.ggml.model", kind);
+    assert_says(open(&of_kind(sentencepiece().1, "bert")), "BERT's tokenizer");
+
+    let unigram = open(&of_kind(sentencepiece().1, "t5").set("tokenizer.ggml.add_space_prefix", true)).unwrap();
+    let tokens = unigram.tokenizer().encode("Good morning").unwrap();
+    assert_eq!(unigram.tokenizer().decode(&tokens, true), "Good morning");
+
+    let mut rwkv = of_kind(sentencepiece().1, "rwkv");
+    assert_says(open(&rwkv), "lacks a token for some byte");
+    for byte in 0..256 {
+        rwkv = rwkv.rename_token(3 + byte, &format!("\\x{byte:02x}"));
+    }
+    let rwkv = open(&rwkv).unwrap();
+    let tokens = rwkv.tokenizer().encode("INST 🦀").unwrap();
+    assert_eq!(rwkv.tokenizer().decode(&tokens, true), "INST 🦀");
 }

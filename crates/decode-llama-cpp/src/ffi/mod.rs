@@ -34,6 +34,12 @@ pub(crate) fn sliding_window(model: &LlamaModel) -> usize {
     unsafe { sys::llama_model_n_swa(raw(model)) }.max(0) as usize
 }
 
+/// The kind of the model's tokenizer. The bindings' own method panics on all but three kinds.
+pub(crate) fn vocabulary_kind(model: &LlamaModel) -> sys::llama_vocab_type {
+    // SAFETY: The model is alive while it is borrowed, it always has a vocabulary object, and both are only read.
+    unsafe { sys::llama_vocab_type(sys::llama_model_get_vocab(raw(model))) }
+}
+
 /// Whether the model predicts the next token from the earlier ones alone.
 pub(crate) fn is_decoder_only(model: &LlamaModel) -> bool {
     // SAFETY: The model is alive while it is borrowed, and is only read.
