@@ -4,6 +4,7 @@ use std::sync::Arc;
 use decode_core::{Limits, Linear, Model, Node, NodeId, Rows, TokenId};
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::model::LlamaModel;
+use serde_json::{Map, Value};
 
 use crate::context::Context;
 use crate::forest::Forest;
@@ -15,6 +16,7 @@ pub struct LlamaCppModel {
     cache: Box<dyn Model + Send>,
     tokenizer: Arc<Tokenizer>,
     end_tokens: Vec<TokenId>,
+    generation_config: Map<String, Value>,
 }
 
 impl LlamaCppModel {
@@ -47,7 +49,8 @@ impl LlamaCppModel {
         };
         let vocab = model.vocab();
         let end_tokens = vocab.tokens().filter(|&token| vocab.is_eog(token)).map(|token| token.0 as TokenId).collect();
-        Ok(Self { cache, tokenizer, end_tokens })
+        let generation_config = decode_checkpoint::gguf_generation_config(sampling_keys(&model));
+        Ok(Self { cache, tokenizer, end_tokens, generation_config })
     }
 
     /// The file's own tokenizer, with its chat template.
@@ -59,6 +62,21 @@ impl LlamaCppModel {
     pub fn end_tokens(&self) -> &[TokenId] {
         &self.end_tokens
     }
+
+    /// The file's defaults for generation: its `general.sampling` keys under transformers' names, unchecked.
+    pub fn generation_config(&self) -> &Map<String, Value> {
+        &self.generation_config
+    }
+}
+
+/// llama.cpp hands out every value as text, and a float with six decimals.
+fn sampling_keys(model: &LlamaModel) -> Map<String, Value> {
+    let entry = |index| {
+        let key = model.meta_key_by_index(index).ok().filter(|key| key.starts_with("general.sampling."))?;
+        let text = model.meta_val_str_by_index(index).ok()?;
+        Some((key, serde_json::from_str(&text).unwrap_or(Value::String(text))))
+    };
+    (0..model.meta_count()).filter_map(entry).collect()
 }
 
 impl Model for LlamaCppModel {

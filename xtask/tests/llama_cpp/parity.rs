@@ -87,3 +87,14 @@ fn smollm2_gives_the_tokens_of_decode_cpu() {
         &prompts.map(|prompt| checkpoint.tokenizer().encode_chat(&[Message::new("user", prompt)]).unwrap()),
     );
 }
+
+#[test]
+fn the_generation_config_equals_that_of_our_own_reader() {
+    let plain = Gguf::llama(&tiny());
+    assert!(open(&plain).unwrap().generation_config().is_empty());
+    let gguf =
+        plain.set_all("general.sampling", serde_json::json!({"temp": 0.6, "top_k": 20, "sequence": "top_k;temp"}));
+    let (file, model) = (gguf.write(), open(&gguf).unwrap());
+    assert_eq!(model.generation_config()["temperature"], 0.6);
+    assert_eq!(model.generation_config(), Checkpoint::open(&file).unwrap().generation_config());
+}
