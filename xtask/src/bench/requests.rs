@@ -8,8 +8,8 @@ use super::{MODEL, Outcome, Row, Target, binary, figure};
 use crate::shell::{self, command};
 
 const SAMPLES: usize = 4;
-const COUNTRIES: &str = "Argentina Brazil Canada Denmark Egypt France Ghana Hungary India Japan Kenya Laos Mexico Norway \
-    Oman Portugal Qatar Romania Spain Thailand";
+const COUNTRIES: &str = "Argentina Brazil Canada Denmark Egypt France Ghana Hungary India Japan Kenya Laos Mexico \
+    Norway Oman Portugal Qatar Romania Spain Thailand";
 
 pub(super) fn run() -> Result<Outcome> {
     let story = |count: usize| {

@@ -89,7 +89,11 @@ impl Gguf {
         let model = checkpoint.architecture();
         let epsilon =
             if family == "gpt2" { "attention.layer_norm_epsilon" } else { "attention.layer_norm_rms_epsilon" };
-        let sizes = json!({"context_length": model.context, "embedding_length": model.hidden, epsilon: model.final_norm.epsilon});
+        let sizes = json!({
+            "context_length": model.context,
+            "embedding_length": model.hidden,
+            epsilon: model.final_norm.epsilon,
+        });
         Self::default().set("general.architecture", family).set_all(family, sizes).with_tokenizer(checkpoint)
     }
 
