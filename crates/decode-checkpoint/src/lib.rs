@@ -16,6 +16,6 @@ pub use decode_core::Message;
 pub use error::{Error, Result};
 pub use gguf::{gguf_generation_config, is_gguf};
 pub use metadata::Metadata;
-pub use source::*;
-pub use tokenizer::*;
+pub use source::{Loader, Progress};
+pub use tokenizer::{Chat, ChatTemplate, Encoder, Tokenizer};
 pub use weights::{BlockType, Dtype, Matrix};
