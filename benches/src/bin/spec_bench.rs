@@ -20,9 +20,11 @@ const NEW_TOKENS: usize = 96;
 /// The bound that the command gives a cache with no file.
 const CACHE_BYTES: usize = 2 << 20;
 
+type MakeDrafter = fn(&DraftCache) -> Box<dyn Drafter>;
+
 struct Mode {
     name: String,
-    drafter: Option<fn(&DraftCache) -> Box<dyn Drafter>>,
+    drafter: Option<MakeDrafter>,
     temperature: Option<f32>,
     sizer: DraftSizer,
     cache: DraftCache,
@@ -38,7 +40,7 @@ impl Mode {
             Some((kind, size)) => (kind, DraftSizer::fixed(size.parse()?)?),
             None => (rest, DraftSizer::adaptive()),
         };
-        let drafter: Option<fn(&DraftCache) -> Box<dyn Drafter>> = match kind {
+        let drafter: Option<MakeDrafter> = match kind {
             "none" => None,
             "ngram" => Some(|cache| Box::new(cache.drafter())),
             "recycle" => Some(|cache| Box::new(cache.recycler())),
