@@ -28,7 +28,7 @@ pub(crate) fn parse(source: &str) -> Result<Hir, String> {
         return Err("it ends in a lone backslash".into());
     }
     check_classes(source)?;
-    let hir = guarded(|| regex_syntax::parse(source))?;
+    let hir = guarded(|| regex_syntax::parse(source).map_err(Box::new))?;
     let mut parts = vec![&hir];
     while let Some(part) = parts.pop() {
         // Repetitions multiply, and the lexer needs a state for each byte.

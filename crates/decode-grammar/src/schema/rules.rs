@@ -91,7 +91,7 @@ impl Rules {
         if count == 0 {
             return Ok(Vec::new());
         }
-        if count % 2 == 0 {
+        if count.is_multiple_of(2) {
             let some = [vec![once], self.at_most(once, count - 1)?].concat();
             return Ok(vec![self.choice(vec![Vec::new(), some])?]);
         }

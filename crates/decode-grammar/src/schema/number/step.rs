@@ -37,10 +37,10 @@ impl Step {
             return None;
         }
         let mut step = Self { twos: exponent, fives: exponent, rest };
-        while step.rest % 2 == 0 {
+        while step.rest.is_multiple_of(2) {
             (step.rest, step.twos) = (step.rest / 2, step.twos + 1);
         }
-        while step.rest % 5 == 0 {
+        while step.rest.is_multiple_of(5) {
             (step.rest, step.fives) = (step.rest / 5, step.fives + 1);
         }
         Some(step)
@@ -57,8 +57,9 @@ impl Step {
     }
 
     pub(super) fn divides(self, number: &Decimal) -> bool {
-        Self::new(number)
-            .is_none_or(|size| self.twos <= size.twos && self.fives <= size.fives && size.rest % self.rest == 0)
+        Self::new(number).is_none_or(|size| {
+            self.twos <= size.twos && self.fives <= size.fives && size.rest.is_multiple_of(self.rest)
+        })
     }
 
     /// The step is `modulus() * 10^exponent()`.
