@@ -10,9 +10,9 @@ use serde_json::{Map, Value};
 use spec_sampler::DraftModel;
 
 use crate::build::{AnyModel, Builder, Job, Receipt};
-use crate::load::{self, Loaded};
 use crate::plan::Plan;
-use crate::{Answer, Error, Event, LoadOptions, Request, Result, Stream};
+use crate::request::keys::DraftKind;
+use crate::{Answer, Error, Event, LoadOptions, Request, Result, Stream, load};
 
 /// On a CPU, more rows than this in a call soon cost as much each as they would alone.
 const DEFAULT_BATCH_SIZE: usize = 8;
@@ -39,9 +39,14 @@ impl Engine {
 
     /// Loads a model onto the backend that `options` name.
     pub fn open_with(model: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        let Loaded { model, tokenizer, end_tokens, generation_config, runner } = load::target(model.as_ref(), options)?;
-        let engine =
-            Self { runner, ..Self::from_boxed(model, tokenizer, &end_tokens) }.generation_config(generation_config);
+        let loaded = load::target(model.as_ref(), options)?;
+        let mut engine = Self::from_boxed(loaded.model, loaded.tokenizer, &loaded.end_tokens);
+        engine.generation_config = loaded.generation_config;
+        engine.runner = loaded.runner;
+        if loaded.has_rows_on_device {
+            // Recycling reads the row of every guess, where n-grams read only the accepted ones.
+            engine.builder.drafts.default_kind = DraftKind::Ngram;
+        }
         let Some(draft) = load::draft(options) else { return Ok(engine) };
         let with_draft = draft.and_then(|draft| engine.draft_model(draft.model, &*draft.tokenizer));
         with_draft.map_err(|error| Error::DraftModel(Box::new(error)))

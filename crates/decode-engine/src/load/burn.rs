@@ -17,5 +17,8 @@ pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Resu
     if let Some(tokens) = options.context {
         model = model.context(tokens);
     }
-    Ok(Loaded::from_checkpoint(Box::new(model), &checkpoint, adapter.to_string()))
+    Ok(Loaded {
+        has_rows_on_device: true,
+        ..Loaded::from_checkpoint(Box::new(model), &checkpoint, adapter.to_string())
+    })
 }

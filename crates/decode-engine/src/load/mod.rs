@@ -25,6 +25,8 @@ pub(crate) struct Loaded {
     pub(crate) end_tokens: Vec<TokenId>,
     pub(crate) generation_config: Map<String, Value>,
     pub(crate) runner: String,
+    /// Whether a row of logits has to be fetched from a device to be read.
+    pub(crate) has_rows_on_device: bool,
 }
 
 impl Loaded {
@@ -36,6 +38,7 @@ impl Loaded {
             end_tokens: checkpoint.end_tokens().to_vec(),
             generation_config: checkpoint.generation_config().clone(),
             runner,
+            has_rows_on_device: false,
         }
     }
 }
