@@ -10,6 +10,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 
 use crate::ffi::{self, Header, log};
+use crate::tokenizer::WITH_WORDPIECE;
 use crate::{Error, Result};
 
 const MAX_LAYERS: u32 = 512;
@@ -32,6 +33,10 @@ pub(crate) fn load(path: &Path, params: &LlamaModelParams) -> Result<LlamaModel>
     match header.file_length() {
         expected if actual < expected => return Err(Error::Truncated { path: path.to_owned(), expected, actual }),
         _ => check_metadata(&header).map_err(malformed)?,
+    }
+    // It would be refused later, but llama.cpp can abort while it loads one.
+    if header.text("tokenizer.ggml.model") == Some(c"bert") {
+        return Err(Error::NotGenerative { what: WITH_WORDPIECE });
     }
     log::explained(|| LlamaModel::load_from_file(ffi::backend(), path, params)).map_err(cannot_load)
 }

@@ -13,6 +13,7 @@ use crate::{Error, Message, Result, ffi};
 
 /// llama.cpp counts in 32 bits, and writes a space as three bytes.
 const MAX_TEXT: usize = 1 << 29;
+pub(crate) const WITH_WORDPIECE: &str = "a model with BERT's tokenizer, which loses case and spacing,";
 
 /// A GGUF file's tokenizer: it turns text and chats into tokens, and as a [`Vocabulary`] turns tokens into bytes.
 /// [`Encoder`] has more methods.
@@ -118,7 +119,7 @@ fn check_kind(kind: sys::llama_vocab_type, tokens: i32) -> Result<()> {
         | sys::LLAMA_VOCAB_TYPE_UGM
         | sys::LLAMA_VOCAB_TYPE_RWKV
         | sys::LLAMA_VOCAB_TYPE_PLAMO2 => return Ok(()),
-        sys::LLAMA_VOCAB_TYPE_WPM => "a model with BERT's tokenizer, which loses case and spacing,",
+        sys::LLAMA_VOCAB_TYPE_WPM => WITH_WORDPIECE,
         _ => "a model without a tokenizer",
     };
     Err(Error::NotGenerative { what })
@@ -131,10 +132,10 @@ fn has_every_byte(table: &TokenTable) -> bool {
 
 /// The file's own Jinja, where llama.cpp's C interface would only guess which known format it resembles.
 fn chat_template(model: &LlamaModel, table: &TokenTable) -> Option<ChatTemplate> {
-    let source = |name| Some(model.chat_template(name).ok()?.as_c_str().to_string_lossy().into_owned());
+    let source = model.chat_template(None).ok()?;
     let text = |token: TokenId| String::from_utf8_lossy(table.bytes(token)).into_owned();
     let vocab = model.vocab();
-    let mut template = ChatTemplate::new(source(None)?)
+    let mut template = ChatTemplate::new(source.as_c_str().to_string_lossy())
         .token("bos_token", text(vocab.bos().0 as TokenId))
         .token("eos_token", text(vocab.eos().0 as TokenId));
     for (name, key) in [("unk_token", "unknown"), ("pad_token", "padding")] {
@@ -143,7 +144,8 @@ fn chat_template(model: &LlamaModel, table: &TokenTable) -> Option<ChatTemplate>
             template = template.token(name, text(token));
         }
     }
-    if let Some(for_tools) = source(Some("tool_use")) {
+    // Not `chat_template(Some(name))`, which frees the name before llama.cpp reads it.
+    if let Ok(for_tools) = model.meta_val_str("tokenizer.chat_template.tool_use") {
         template = template.named("tool_use", for_tools);
     }
     Some(template)
