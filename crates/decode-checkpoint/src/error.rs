@@ -28,15 +28,6 @@ pub enum Error {
     UnknownArchitecture { name: String },
     #[error("the model uses {feature}, which is not supported; use a model without it")]
     Unsupported { feature: String },
-    #[error(
-        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
-         decode-llama-cpp"
-    )]
-    NeedsLlamaCpp { feature: String },
-    #[error("the model is split into {count} files, and {path} is missing; put all of them in one folder")]
-    MissingPart { path: PathBuf, count: usize },
-    #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
-    UnknownFeature { feature: Feature },
     #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
     MissingTensor { name: String },
     #[error("the weights have a tensor `{name}` that config.json has no place for; check that they belong together")]
@@ -45,8 +36,6 @@ pub enum Error {
     WrongShape { name: String, expected: Vec<usize>, actual: Vec<usize> },
     #[error("rows {range:?} are not within a matrix of {rows} rows")]
     RowsOutOfRange { range: Range<usize>, rows: usize },
-    #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
-    NotQuantised,
     #[error("the text cannot be tokenized: {cause}")]
     Tokenize { cause: String },
     #[error("the model has no chat template; give it a plain prompt, or use an instruction-tuned model")]
@@ -82,6 +71,17 @@ pub enum Error {
     AmbiguousQuantisation { model: String, wanted: String, files: Vec<String> },
     #[error("{model} holds GGUF files; name one as {model}:QUANT, where QUANT is one of {}", listed(available))]
     QuantisationNeeded { model: String, available: Vec<String> },
+    #[error(
+        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
+         decode-llama-cpp"
+    )]
+    NeedsLlamaCpp { feature: String },
+    #[error("the model is split into {count} files, and {path} is missing; put all of them in one folder")]
+    MissingPart { path: PathBuf, count: usize },
+    #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
+    UnknownFeature { feature: Feature },
+    #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
+    NotQuantised,
 }
 
 fn listed(names: &[String]) -> String {
