@@ -20,8 +20,6 @@ pub enum Error {
     TooManyStages { what: &'static str, count: usize, limit: usize },
     #[error("stage `{stage}` is not a penalty, bias or ban, so it cannot be a processor; use it in a chain")]
     NotAProcessor { stage: &'static str },
-    #[error("stage `{stage}` tosses a coin or follows one sequence, so beams cannot share it; use it in a chain")]
-    NotAWarper { stage: &'static str },
     #[error("stage `{stage}`: token id {token} is outside the vocabulary; ids must be below {vocab_size}")]
     UnknownToken { stage: &'static str, token: TokenId, vocab_size: usize },
     #[error("there is no preset `{name}`; use `llama.cpp` or `transformers`")]
@@ -30,6 +28,8 @@ pub enum Error {
     ForeignCandidates { size: usize, lent: usize },
     #[error("stage `{stage}` failed: {cause}")]
     Custom { stage: &'static str, cause: Arc<dyn std::error::Error + Send + Sync> },
+    #[error("stage `{stage}` tosses a coin or follows one sequence, so beams cannot share it; use it in a chain")]
+    NotAWarper { stage: &'static str },
 }
 
 impl From<Error> for decode_core::Error {
