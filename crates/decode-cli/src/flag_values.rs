@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use decode_engine::TokenId;
 use serde::de::DeserializeOwned;
 
 /// The flags that stand alone or take `true` or `false`.
@@ -28,6 +29,11 @@ pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     decode_engine::json::check(text, decode_engine::json::MAX_VALUES)
         .map_err(|error| format!("{EXPECTED}: {error}"))?;
     serde_json::from_str(text).map_err(|error| format!("{EXPECTED}: {error}"))
+}
+
+/// Token ids, with or without the brackets around them.
+pub(crate) fn ids(text: &str) -> Result<Vec<TokenId>, String> {
+    json(&if text.trim_start().starts_with('[') { text.to_owned() } else { format!("[{text}]") })
 }
 
 /// Turns `--do-sample false` into `--do-sample=false`. These flags also stand alone, and only the word after one tells

@@ -2,15 +2,12 @@
 
 use std::path::Path;
 
-use decode_engine::TokenId;
 use serde_json::Value;
 
 use crate::{flag_values, input};
 
-/// Token ids, with or without the brackets around them.
 pub(super) fn ids(text: &str) -> Result<Value, String> {
-    let list = if text.trim_start().starts_with('[') { text.to_owned() } else { format!("[{text}]") };
-    Ok(flag_values::json::<Vec<TokenId>>(&list)?.into())
+    Ok(flag_values::ids(text)?.into())
 }
 
 pub(super) fn list(text: &str) -> Result<Value, String> {

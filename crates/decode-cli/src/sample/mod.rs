@@ -47,7 +47,7 @@ struct Options {
     chain: Option<Chain>,
     /// The token ids that came before, oldest first, as in 5,9,5
     // The full path keeps clap from expecting one id per flag.
-    #[arg(long, value_name = "IDS", value_parser = ids)]
+    #[arg(long, value_name = "IDS", value_parser = flag_values::ids)]
     history: Option<std::vec::Vec<TokenId>>,
     /// Fix the random draws [default: random]
     #[arg(long, value_name = "N")]
@@ -55,10 +55,6 @@ struct Options {
     /// How many times to draw: at most 10 million, and at most 10^12 over the row's length [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=MAX_DRAWS))]
     draws: Option<u64>,
-}
-
-fn ids(text: &str) -> Result<Vec<TokenId>, String> {
-    flag_values::json(&if text.trim_start().starts_with('[') { text.to_owned() } else { format!("[{text}]") })
 }
 
 pub(crate) fn run(mut args: Args, output: &mut Output) -> Result<()> {
