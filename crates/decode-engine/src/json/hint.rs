@@ -3,7 +3,7 @@
 use crate::Error;
 
 /// An error quotes no more of a key than this.
-pub(super) const MAX_KEY_CHARS: usize = 80;
+const MAX_KEY_CHARS: usize = 80;
 
 /// Our keys, and their names in OpenAI's API, vLLM, SGLang, llama.cpp, Ollama and transformers.
 const OTHER_NAMES: [(&str, &[&str]); 17] = [
@@ -26,8 +26,12 @@ const OTHER_NAMES: [(&str, &[&str]); 17] = [
     ("chat_template_kwargs", &["enable_thinking"]),
 ];
 
+pub(super) fn shortened(key: &str) -> String {
+    key.chars().take(MAX_KEY_CHARS).collect()
+}
+
 pub(crate) fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let key: String = key.chars().take(MAX_KEY_CHARS).collect();
+    let key = shortened(key);
     let (spelled, known) = (key.to_lowercase().replace('-', "_"), known.collect::<Vec<_>>());
     let hint = other_name(&spelled, &known).or_else(|| near_name(&spelled, &known));
     Error::UnknownKey { key, hint: hint.map(String::from) }

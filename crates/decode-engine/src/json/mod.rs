@@ -62,10 +62,8 @@ pub fn number(value: f32) -> Value {
 
 /// Gives keys their types, or names the one that has another.
 pub(crate) fn typed<'de, T: DeserializeOwned>(keys: impl Deserializer<'de>) -> Result<T> {
-    serde_path_to_error::deserialize(keys).map_err(|error| {
-        let path: String = error.path().to_string().chars().take(hint::MAX_KEY_CHARS).collect();
-        Error::bad_value(path, error.inner())
-    })
+    serde_path_to_error::deserialize(keys)
+        .map_err(|error| Error::bad_value(hint::shortened(&error.path().to_string()), error.inner()))
 }
 
 /// Turns 8.0 into 8: data frames write every number of a column with gaps that way.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
-use super::hint::MAX_KEY_CHARS;
+use super::hint::shortened;
 use crate::{Error, Result};
 
 /// A list or an object counts as this many values, since even a short one takes the memory of that many.
@@ -59,7 +59,6 @@ impl<'de> Visitor<'de> for &mut Scan {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let shortened = |key: &str| key.chars().take(MAX_KEY_CHARS).collect::<String>();
         let mut seen = HashSet::new();
         self.depth += 1;
         self.values += CONTAINER_VALUES - 1;
