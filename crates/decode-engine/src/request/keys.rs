@@ -1,4 +1,4 @@
-//! The keys of a request and their types. `docs/command.md` says what each means.
+//! The keys of a request and their types. `docs/requests.md` says what each means.
 
 use std::sync::LazyLock;
 
