@@ -1,6 +1,7 @@
 //! What drafts hold.
 
 mod common;
+mod shape;
 
 use common::{bounded, chain, draft, text};
 use decode_core::{Draft, DraftLimits, Drafter, History, Rng, SimdLevel, TokenId};
@@ -31,14 +32,7 @@ fn drafts_keep_to_their_limits_and_come_best_first() {
             .branching(pick([0, 1, 2, 100, usize::MAX]))
             .min_score(pick([0, 0, 2, 10, 50]) as f32 / 100.0);
         let draft = ask(&mut drafter, &tokens[..end], 100, limits);
-        let (tree, scores) = (draft.tree(), draft.scores());
-        assert!(draft.guesses() <= limits.nodes);
-        assert!(scores.is_sorted_by(|a, b| a >= b) && scores.iter().all(|&score| score >= limits.min_score));
-        for node in 0..tree.len() {
-            assert!(tree.depth(node) <= limits.depth && tree.children(node).count() <= limits.branching);
-            assert!(tree.children(node).map(|child| scores[child]).sum::<f32>() <= scores[node] * 1.0001);
-            assert!(tree.children(node).all(|child| tree.child(node, tree.tokens()[child]) == Some(child)));
-        }
+        shape::check(&draft, limits);
         full += usize::from(limits.nodes > 1 && draft.guesses() == limits.nodes);
     }
     assert!(full > 10, "only {full} drafts used their whole budget");

@@ -2,6 +2,7 @@
 
 #[allow(dead_code, reason = "other tests use the rest")]
 mod common;
+mod shape;
 
 use allocation_counter::measure;
 use common::text;
@@ -131,14 +132,7 @@ fn drafts_keep_to_their_limits_and_come_best_first() {
             .branching(pick([0, 1, 2, usize::MAX]))
             .min_score(pick([0, 0, 2, 30]) as f32 / 100.0);
         drafter.draft(History::new(&tokens[..end], 20), limits, &mut draft).unwrap();
-        let (tree, scores) = (draft.tree(), draft.scores());
-        assert!(draft.guesses() <= limits.nodes);
-        assert!(scores.is_sorted_by(|a, b| a >= b) && scores.iter().all(|&score| score >= limits.min_score));
-        for node in 0..tree.len() {
-            assert!(tree.depth(node) <= limits.depth && tree.children(node).count() <= limits.branching);
-            assert!(tree.children(node).map(|child| scores[child]).sum::<f32>() <= scores[node] * 1.0001);
-            assert!(tree.children(node).all(|child| tree.child(node, tree.tokens()[child]) == Some(child)));
-        }
+        shape::check(&draft, limits);
     }
 }
 
