@@ -1,0 +1,31 @@
+"""Sampling, beam search and speculative decoding for language models, on numpy arrays."""
+
+from decode_llm._native import (
+    BeamResult,
+    BeamSearch,
+    Chain,
+    Draft,
+    DraftCache,
+    Drafter,
+    DraftSizer,
+    Simulator,
+    Verdict,
+    __version__,
+    verify,
+    verify_picks,
+)
+
+__all__ = [
+    "BeamResult",
+    "BeamSearch",
+    "Chain",
+    "Draft",
+    "DraftCache",
+    "DraftSizer",
+    "Drafter",
+    "Simulator",
+    "Verdict",
+    "__version__",
+    "verify",
+    "verify_picks",
+]

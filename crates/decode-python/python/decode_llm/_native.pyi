@@ -1,0 +1,233 @@
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, TypeAlias, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_Ids: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
+_Stages: TypeAlias = Sequence[Mapping[str, Any]]
+_Path: TypeAlias = str | os.PathLike[str]
+
+__version__: str
+
+@final
+class Chain:
+    """Sampler stages in order, such as `[{"type": "top_k", "k": 40}]`, and then a draw or, if `greedy`, the best."""
+
+    def __new__(cls, stages: _Stages = (), *, seed: int | None = None, greedy: bool = False) -> Chain: ...
+    def start(self, prompt: _Ids) -> None:
+        """Begins a sequence after `prompt`. The random draws carry on."""
+    def reset(self) -> None:
+        """Forgets the sequence, and goes back to the seed's first draw."""
+    def sample(self, logits: ArrayLike, mask: ArrayLike | None = None) -> int:
+        """Picks a token among those that the boolean `mask` allows. The history changes only on `commit`."""
+    def commit(self, token: int) -> None:
+        """Adds a token to the sequence."""
+    def distribution(
+        self, logits: ArrayLike, mask: ArrayLike | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The tokens that `sample` can draw and their probabilities, likeliest first."""
+    def __copy__(self) -> Chain: ...
+
+@final
+class BeamSearch:
+    """Plain, diverse, constrained or sampled beam search for one request, with the rules of transformers.
+
+    Each entry of `require` lists the alternatives of one phrase, as token ids. `allowed` lists the only sequences that
+    may be generated. A `seed` turns on beam sampling. `stop` is given a candidate's generated tokens, and ends it by
+    returning true.
+    """
+
+    def __new__(
+        cls,
+        width: int,
+        *,
+        vocab_size: int,
+        max_new_tokens: int,
+        prompt: _Ids = (),
+        end_tokens: _Ids = (),
+        results: int = 1,
+        length_penalty: float = 1.0,
+        early_stopping: bool | Literal["never"] = False,
+        groups: int = 1,
+        diversity_penalty: float = 0.0,
+        temperature: float = 1.0,
+        seed: int | None = None,
+        require: Sequence[Sequence[_Ids]] = (),
+        allowed: Sequence[_Ids] | None = None,
+        processors: _Stages = (),
+        warpers: _Stages = (),
+        stop: Callable[[list[int]], bool] | None = None,
+    ) -> BeamSearch: ...
+    def step(self, rows: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Takes a row of logits for each live beam, one at first, and returns each next beam's parent row and token.
+
+        The number of beams can change from step to step, and is 0 once the search has finished.
+        """
+    def step_top(
+        self, ids: ArrayLike, logits: ArrayLike, log_sum_exp: ArrayLike | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Like `step`, from each row's `top_count` best tokens and its `required_tokens`, in any order.
+
+        `ids` and `logits` are `[beams, k]`. An id that a row lists twice counts once. Without `log_sum_exp`, which is
+        `[beams]`, the values are taken as they are: log-probabilities, which processors may have edited.
+        """
+    def cancel(self) -> None:
+        """Ends the search. The live beams compete as they stand."""
+    def results(self) -> list[BeamResult]:
+        """The best finished sequences, best first."""
+    @property
+    def top_count(self) -> int: ...
+    @property
+    def required_tokens(self) -> NDArray[np.int64]:
+        """The tokens of the required phrases and the end tokens, or none if no phrase is required."""
+    @property
+    def max_beams(self) -> int: ...
+    @property
+    def is_finished(self) -> bool: ...
+
+@final
+class BeamResult:
+    """A finished sequence. `tokens` are the generated ones, with the end token if there was one."""
+
+    @property
+    def tokens(self) -> list[int]: ...
+    @property
+    def logprobs(self) -> list[float]: ...
+    @property
+    def score(self) -> float: ...
+    @property
+    def finish_reason(self) -> str: ...
+    @property
+    def constraint_unmet(self) -> bool: ...
+
+@final
+class Draft:
+    """A tree of guesses. Node 0 is the context's last token, with parent -1, and a parent precedes its children.
+
+    Without `parents` the tokens are a chain.
+    """
+
+    def __new__(cls, tokens: _Ids, parents: _Ids | None = None) -> Draft: ...
+    def __len__(self) -> int: ...
+    @property
+    def tokens(self) -> NDArray[np.int64]: ...
+    @property
+    def parents(self) -> NDArray[np.int64]: ...
+    @property
+    def depths(self) -> NDArray[np.int64]: ...
+    @property
+    def scores(self) -> NDArray[np.float32]:
+        """For each node, the chance that its whole path is accepted."""
+    def mask(self) -> NDArray[np.bool_]:
+        """`mask[i, j]` is true when node `j` is node `i` or one of its ancestors."""
+
+@final
+class Verdict:
+    """What one step of speculation made."""
+
+    @property
+    def tokens(self) -> list[int]:
+        """The accepted guesses, then one token that has not been evaluated."""
+    @property
+    def accepted(self) -> list[int]:
+        """The accepted nodes from the top down, without the root. Keep the root and these in the cache."""
+
+def verify(draft: Draft, rows: ArrayLike, chain: Chain | None = None) -> Verdict:
+    """Follows the path that `chain`, or else greedy decoding, picks from `rows`, the logits after each node."""
+
+def verify_picks(draft: Draft, picks: _Ids | Callable[[int], int]) -> Verdict:
+    """Like `verify`, given the token after each node, or a function that is asked for it along the accepted path."""
+
+@final
+class DraftCache:
+    """A bounded store of finished requests and of the model's predictions, which threads may share.
+
+    With a `vocab_size`, the cache and its drafters refuse ids from it on.
+    """
+
+    def __new__(
+        cls, *, vocab_size: int | None = None, max_bytes: int | None = None, prediction_bytes: int | None = None
+    ) -> DraftCache: ...
+    @staticmethod
+    def load(
+        path: _Path,
+        fingerprint: int,
+        *,
+        vocab_size: int | None = None,
+        max_bytes: int | None = None,
+        prediction_bytes: int | None = None,
+    ) -> DraftCache:
+        """Opens a file that was saved with the same `fingerprint`, a number that stands for the tokenizer."""
+    def save(self, path: _Path, fingerprint: int) -> None: ...
+    def update(self, path: _Path, fingerprint: int) -> None:
+        """Adds what is new to a file, and keeps what other processes added."""
+    def scope(self, name: str) -> DraftCache:
+        """A handle to a part of the cache that sees no other part's text or predictions."""
+    def insert(self, tokens: _Ids, prompt_len: int = 0) -> None: ...
+    def draft(
+        self,
+        context: _Ids,
+        nodes: int,
+        *,
+        depth: int | None = None,
+        branching: int | None = None,
+        min_score: float = 0.0,
+    ) -> Draft:
+        """Up to `nodes` guesses at what follows `context`, from the stored text alone."""
+    def drafter(self, prompt: _Ids) -> Drafter:
+        """A drafter for one request, from the request's own text and the stored text."""
+    def recycler(self, prompt: _Ids) -> Drafter:
+        """A drafter that also draws on the model's predictions, which it must be shown with `learn` or `observe`."""
+    @property
+    def sequences(self) -> int: ...
+    @property
+    def tokens(self) -> int: ...
+    @property
+    def bytes(self) -> int: ...
+
+@final
+class Drafter:
+    """Drafts for one request. A step is `draft`, the model, `verify`, `learn` and then `extend`."""
+
+    TOKENS_PER_ROW: ClassVar[int]
+    def draft(
+        self, nodes: int, *, depth: int | None = None, branching: int | None = None, min_score: float = 0.0
+    ) -> Draft:
+        """Up to `nodes` guesses, best first. A `branching` of 1 gives a chain."""
+    def learn(self, draft: Draft, accepted: _Ids, ids: ArrayLike, logits: ArrayLike) -> None:
+        """Learns from the best `TOKENS_PER_ROW` tokens after each node, as `[nodes, k]`. Only a recycler can."""
+    def observe(self, draft: Draft, accepted: _Ids, rows: ArrayLike) -> None:
+        """Like `learn`, from whole rows."""
+    def extend(self, tokens: _Ids) -> None:
+        """Adds generated tokens to the request."""
+    def finish(self) -> None:
+        """Ends the request and stores its text in the cache."""
+
+@final
+class DraftSizer:
+    """Learns what a node costs and how far the drafter can be trusted, and picks the size of each draft.
+
+    Sizes follow the clock, so ranks that must agree on their drafts need a fixed size instead.
+    """
+
+    def __new__(cls, *, max_size: int | None = None) -> DraftSizer: ...
+    def draft(self, drafter: Drafter, *, depth: int | None = None, branching: int | None = None) -> Draft:
+        """The part of the drafter's next draft that is worth evaluating."""
+    def observe(self, seconds: float, tokens: _Ids) -> None:
+        """Learns that the last draft took `seconds` to evaluate, and made `tokens`. Leave out a step with a prompt."""
+
+@final
+class Simulator:
+    """Draws the tokens per step of speculation from each position's chance of acceptance, as Dynamo's mocker does."""
+
+    def __new__(cls, nextn: int, rates: Sequence[float] | str | None = None, *, seed: int = 0) -> Simulator: ...
+    def step(self, remaining: int | None = None) -> int: ...
+    def speedups(self, draft_cost: float, verify_cost: float) -> list[float]:
+        """The speed-up at each draft length from 1, given a token's costs as fractions of a plain step."""
+    def best_nextn(self, draft_cost: float, verify_cost: float) -> int: ...
+    @property
+    def rates(self) -> list[float]: ...
+    @property
+    def expected_tokens_per_step(self) -> float: ...
