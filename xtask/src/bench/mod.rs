@@ -6,22 +6,20 @@ mod engine;
 mod page;
 mod quantised;
 mod requests;
+mod results;
 mod server;
 mod spec_bench;
 mod steps;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::results::{Measured, Row, Target};
 use crate::shell::{self, cargo, root};
 
-/// The figures behind the page, so that one suite can be run again without the others.
-const RESULTS: &str = "benches/results.json";
 const MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const RATE: &str = "tokens/s";
 
@@ -41,10 +39,12 @@ pub struct Args {
     /// Time the programs that are in the target folder already
     #[arg(long)]
     no_build: bool,
+    /// Time nothing, and rewrite the page from the figures in benches/results
+    #[arg(long, exclusive = true)]
+    page_only: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Suite {
     Engine,
     Calls,
@@ -52,16 +52,12 @@ enum Suite {
     Beams,
     Requests,
     #[value(name = "q8_0")]
-    #[serde(rename = "q8_0")]
     Q8_0,
     #[value(name = "q4_k_m")]
-    #[serde(rename = "q4_k_m")]
     Q4KM,
     #[value(name = "q4_0")]
-    #[serde(rename = "q4_0")]
     Q4_0,
     #[value(name = "large-q4_k_m")]
-    #[serde(rename = "large-q4_k_m")]
     LargeQ4KM,
     Divergence,
     Gguf,
@@ -70,54 +66,17 @@ enum Suite {
     SpecBench,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-struct Measured {
-    machine: String,
-    rows: Vec<Row>,
-}
-
-/// One comparison, whose ratio is `ours / other`.
-#[derive(Debug, Serialize, Deserialize)]
-struct Row {
-    name: String,
-    unit: String,
-    ours: f64,
-    other: f64,
-    against: String,
-    target: Target,
-    /// Its label in the chart, if it is drawn there.
-    headline: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-enum Target {
-    /// More is better, and the ratio should reach this.
-    AtLeast(f64),
-    /// Less is better, and the ratio should stay within this.
-    AtMost(f64),
-    /// Less is better, and the inverse of the ratio should reach this.
-    Faster(f64),
-    /// Less is better, and our own figure should stay within this.
-    Within(f64),
-    /// Less is better, with no bound.
-    Lower,
-}
-
-impl Row {
-    fn new(name: impl Into<String>, unit: &str, ours: f64, (against, other): (&str, f64), target: Target) -> Self {
-        Self { name: name.into(), unit: unit.into(), ours, other, against: against.into(), target, headline: None }
-    }
-
-    fn headline(self, label: impl Into<String>) -> Self {
-        Self { headline: Some(label.into()), ..self }
-    }
-
-    fn ratio(&self) -> f64 {
-        if matches!(self.target, Target::Faster(_)) { self.other / self.ours } else { self.ours / self.other }
+impl Suite {
+    /// Its name on the command line, which also names its file of results and its table.
+    fn name(self) -> String {
+        self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
     }
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if args.page_only {
+        return page::write();
+    }
     let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
     if !args.no_build {
         let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
@@ -125,12 +84,9 @@ pub fn run(args: &Args) -> Result<()> {
         shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
     }
 
-    let mut results: BTreeMap<Suite, Measured> = match std::fs::read(root().join(RESULTS)) {
-        Ok(saved) => serde_json::from_slice(&saved).context(RESULTS)?,
-        Err(_) => BTreeMap::new(),
-    };
     for &suite in suites {
-        eprintln!("measuring {suite:?}");
+        let name = suite.name();
+        eprintln!("measuring {name}");
         let rows = match suite {
             Suite::Engine => engine::generation()?,
             Suite::Calls => engine::calls()?,
@@ -150,11 +106,10 @@ pub fn run(args: &Args) -> Result<()> {
         match rows {
             Ok(rows) => {
                 println!("{}", page::with_targets(&rows));
-                results.insert(suite, Measured { machine: machine(), rows });
-                std::fs::write(root().join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
-                page::write(&results)?;
+                Measured { machine: machine(), rows }.save(&name)?;
+                page::write()?;
             }
-            Err(why) => println!("skipped {suite:?}, and kept its last figures: {why}"),
+            Err(why) => println!("skipped {name}, and kept its last figures: {why}"),
         }
     }
     Ok(())

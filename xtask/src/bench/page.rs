@@ -4,24 +4,41 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{Measured, Row, Suite, Target, chart};
+use super::{Measured, Row, Target, chart, results};
 use crate::shell::root;
 
 const PAGE: &str = "docs/benchmarks.md";
+const CHART: &str = "docs/benchmarks.svg";
 const END: &str = "<!-- end -->";
 
-pub(super) fn write(results: &BTreeMap<Suite, Measured>) -> Result<()> {
-    let mut page = std::fs::read_to_string(root().join(PAGE))?;
+pub(super) fn write() -> Result<()> {
+    let results = results::load()?;
+    let page = with_tables(std::fs::read_to_string(root().join(PAGE))?, &results)?;
+    std::fs::write(root().join(CHART), chart::svg(&headlines(&page, &results))?)?;
+    Ok(std::fs::write(root().join(PAGE), page)?)
+}
+
+/// A suite's table stands between this and the next [`END`].
+fn marker(suite: &str) -> String {
+    format!("<!-- {suite} -->")
+}
+
+fn with_tables(mut page: String, results: &BTreeMap<String, Measured>) -> Result<String> {
     for (suite, Measured { machine, rows }) in results {
-        let marker = format!("<!-- {} -->", serde_json::to_string(suite)?.trim_matches('"'));
+        let marker = marker(suite);
         let start = page.find(&marker).with_context(|| format!("{PAGE} lacks {marker}"))? + marker.len();
         let len = page[start..].find(END).with_context(|| format!("{PAGE} lacks {END} after {marker}"))?;
         page.replace_range(start..start + len, &format!("\n{}\nMeasured on {machine}.\n", table(rows)));
     }
-    std::fs::write(root().join(PAGE), page)?;
-    let rows = results.values().flat_map(|measured| &measured.rows);
-    let bars: Vec<_> = rows.filter_map(|row| Some((row.headline.as_deref()?, row.ratio()))).collect();
-    Ok(std::fs::write(root().join("docs/benchmarks.svg"), chart::svg(&bars)?)?)
+    Ok(page)
+}
+
+/// The chart's labels and ratios, in the order of the page's tables.
+fn headlines<'a>(page: &str, results: &'a BTreeMap<String, Measured>) -> Vec<(&'a str, f64)> {
+    let mut suites: Vec<_> = results.iter().collect();
+    suites.sort_by_key(|(suite, _)| page.find(&marker(suite)));
+    let rows = suites.into_iter().flat_map(|(_, measured)| &measured.rows);
+    rows.filter_map(|row| Some((row.headline.as_deref()?, row.ratio()))).collect()
 }
 
 fn table(rows: &[Row]) -> String {
@@ -62,4 +79,11 @@ fn a_missed_target_is_marked_whichever_way_is_better() {
     let missed = |target| with_targets(&[Row::new("", "", 1.0, ("", 4.0), target)]).contains("MISSED");
     assert_eq!([AtLeast(0.2), AtMost(0.3), Faster(3.0), Within(1.0)].map(missed), [false; 4]);
     assert_eq!([AtLeast(0.3), AtMost(0.2), Faster(5.0), Within(0.9)].map(missed), [true; 4]);
+}
+
+#[test]
+fn the_page_shows_the_recorded_figures() {
+    let page = std::fs::read_to_string(root().join(PAGE)).unwrap();
+    let rewritten = with_tables(page.clone(), &results::load().unwrap()).unwrap();
+    assert!(page == rewritten, "run `cargo xtask bench --page-only`");
 }
