@@ -10,7 +10,7 @@ mod simulate;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Everything between a language model's logits and its text
 #[derive(Debug, Parser)]
@@ -38,7 +38,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(flag_values::join_switch_values(std::env::args_os()));
+    let cli = Cli::parse_from(flag_values::join_switch_values(&Cli::command(), std::env::args_os()));
     let mut output = output::Output::new(cli.json);
     let outcome = match cli.command {
         Command::Generate(args) => generate::run(&args, &mut output),

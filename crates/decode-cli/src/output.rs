@@ -5,10 +5,13 @@ use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::input::Label;
+
+/// The status that clap also ends with when it refuses the arguments.
+const USAGE_STATUS: u8 = 2;
 
 /// An error in how the command was called, which ends it with status 2.
 #[derive(Debug)]
@@ -27,6 +30,7 @@ impl std::error::Error for Usage {}
 pub(crate) struct Output {
     json: bool,
     failed: bool,
+    /// Whether the reader of standard output has gone away, as `head` does. That is no failure.
     closed: bool,
 }
 
@@ -72,11 +76,18 @@ impl Output {
     /// Reports a request that failed. The command goes on, and ends with status 1.
     pub(crate) fn failure(&mut self, label: &Label, error: &anyhow::Error) -> Result<()> {
         self.failed = true;
-        let message = label.line.map_or_else(|| format!("{error:#}"), |line| format!("line {line}: {error:#}"));
-        match label.line {
-            Some(line) if self.json => return self.answer(label, json!({"error": message, "line": line})),
-            None if self.json => self.answer(label, json!({"error": message}))?,
-            _ => {}
+        let Some(line) = label.line else {
+            // With no file of requests, a script may be reading only the exit status and standard error.
+            let message = format!("{error:#}");
+            if self.json {
+                self.answer(label, json!({"error": message}))?;
+            }
+            note(format_args!("error: {message}"));
+            return Ok(());
+        };
+        let message = format!("line {line}: {error:#}");
+        if self.json {
+            return self.answer(label, json!({"error": message, "line": line}));
         }
         note(format_args!("error: {message}"));
         Ok(())
@@ -86,9 +97,10 @@ impl Output {
         match outcome {
             Err(error) if !self.closed => {
                 note(format_args!("error: {error:#}"));
-                ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+                if error.is::<Usage>() { ExitCode::from(USAGE_STATUS) } else { ExitCode::FAILURE }
             }
-            _ => ExitCode::from(u8::from(self.failed)),
+            _ if self.failed => ExitCode::FAILURE,
+            _ => ExitCode::SUCCESS,
         }
     }
 
@@ -99,10 +111,11 @@ impl Output {
 
     fn write(&mut self, text: &str) -> Result<()> {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
+        let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        if let Err(error) = &written {
             self.closed = error.kind() == io::ErrorKind::BrokenPipe;
-            anyhow::Error::new(error).context("cannot write to standard output")
-        })
+        }
+        written.context("cannot write to standard output")
     }
 }
 

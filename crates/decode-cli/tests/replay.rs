@@ -4,7 +4,7 @@ mod common;
 
 use std::io::Write;
 
-use common::decode;
+use common::{decode, simulated_tokens_per_step};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ fn traffic() -> String {
 }
 
 #[test]
-fn steps_follow_the_protocol() {
+fn a_step_gains_its_accepted_guesses_and_one_more_token() {
     // The first answer is new: 20 steps. In the second, each step gains four guesses and one more token.
     let answer = replay(&["--budget", "4", "--chain"], &record([1, 2], 10..30).repeat(2));
     assert_eq!((&answer["file"], &answer["steps"], &answer["stored_tokens"]), (&json!("-"), &json!(24), &json!(44)));
@@ -49,11 +49,19 @@ fn the_drafter_sees_no_later_token() {
 }
 
 #[test]
-fn the_rates_give_simulate_the_same_tokens_per_step() {
+fn advance_rates_give_simulate_the_same_tokens_per_step() {
     let answer = replay(&["--budget", "8"], &traffic());
-    let simulated = decode(&["simulate", "--json", "--accept-rates", &answer["accept_rates"].to_string()], "").lines();
-    assert!(number(&answer["tokens_per_step"]) > 2.0);
-    assert!((number(&simulated[0]["expected_tokens_per_step"]) - number(&answer["tokens_per_step"])).abs() < 1e-9);
+    let measured = number(&answer["tokens_per_step"]);
+    assert!(measured > 2.0);
+    assert!((simulated_tokens_per_step(&answer["advance_rates"]) - measured).abs() < 1e-9);
+    assert_eq!(answer["accept_rates"], answer["advance_rates"]);
+}
+
+#[test]
+fn a_run_without_guesses_is_simulated_as_one_token_a_step() {
+    let answer = replay(&["--budget", "0"], &traffic());
+    assert_eq!((&answer["advance_rates"], &answer["tokens_per_step"]), (&json!([]), &json!(1.0)));
+    assert_eq!(simulated_tokens_per_step(&answer["advance_rates"]), 1.0);
 }
 
 #[test]
@@ -78,7 +86,7 @@ fn memory_is_that_of_a_cache_with_the_same_text() {
 }
 
 #[test]
-fn the_limits_shape_the_drafts() {
+fn the_budget_and_the_least_score_bound_a_drafts_size() {
     let nodes = |flags: &[&str]| number(&replay(flags, &traffic())["nodes_per_step"]);
     assert_eq!(nodes(&["--budget", "0"]), 0.0);
     assert!(nodes(&["--min-score", "0.5"]) < nodes(&[]) && nodes(&[]) < nodes(&["--budget", "1024"]));
@@ -139,7 +147,7 @@ fn wrong_usage_names_the_limit() {
 }
 
 #[test]
-fn text_gives_the_same_figures() {
+fn the_text_answer_has_the_figures_of_the_json_answer() {
     let text = decode(&["replay", "-"], traffic()).stdout;
     let expected = format!("tokens per step  {:.3}\n", number(&replay(&[], &traffic())["tokens_per_step"]));
     assert!(text.contains(&expected) && text.contains("0.7 to 0.8"), "{text}");

@@ -20,7 +20,7 @@ fn from_flags(flags: &[&str]) -> Value {
 }
 
 #[test]
-fn the_reference_cases_come_out_right() {
+fn each_chain_keeps_the_tokens_that_the_reference_libraries_keep() {
     let cases: Vec<Value> =
         serde_json::from_slice(&std::fs::read(format!("{VECTORS}/samplers.json")).unwrap()).unwrap();
     // A request cannot replay mirostat's earlier rounds.
@@ -48,7 +48,7 @@ fn the_reference_cases_come_out_right() {
 }
 
 #[test]
-fn draws_are_the_librarys_for_the_seed_and_are_not_committed() {
+fn a_seed_gives_the_same_draws_as_in_the_library_and_none_is_committed() {
     let (logits, stages) = ([1.0, 0.5, 0.0, -3.0], [Stage::no_repeat_ngram(1), Stage::top_p(0.9)]);
     let mut chain = Chain::new(stages.clone()).unwrap().seed(7);
     chain.commit(1);

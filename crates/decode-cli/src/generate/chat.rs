@@ -1,7 +1,7 @@
 //! `decode chat`.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use anyhow::{Context, Result, bail};
 use decode_engine::{Answer, Request};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::session::{IDLE_POLL, Session, SharedArgs};
 use super::signals::Signals;
-use crate::input::Label;
+use crate::input::{self, Label};
 use crate::output::{Output, Usage, note};
 
 #[derive(Debug, clap::Args)]
@@ -30,18 +30,11 @@ struct Conversation {
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = &args.shared.flags;
-    let unusable = [
-        ("--prompt-ids", flags.prompt_ids.is_some()),
-        ("--no-chat", args.shared.no_chat || flags.chat == Some(false)),
-        ("--continue-final-message", flags.continue_final_message == Some(true)),
-    ];
-    if let Some((flag, _)) = unusable.iter().find(|&&(_, is_set)| is_set) {
-        return Err(Usage(format!("{flag} does not apply to a chat; use `decode generate`")).into());
-    }
+    refuse_flags_without_meaning(&args.shared)?;
     let settings = flags.request()?.key("prompt", Value::Null);
-    let messages =
-        flags.messages.clone().and_then(|messages| serde_json::from_value(messages).ok()).unwrap_or_default();
+    let messages = flags.messages.as_ref().and_then(Value::as_array).cloned().unwrap_or_default();
     let first_turn = args.shared.prompt()?;
+    // Bad settings are refused before the model is loaded, which takes a request with some prompt.
     settings.clone().messages(&[turn("user", "Hello")]).check()?;
 
     let session = Session::open(&args.shared, 1)?;
@@ -51,9 +44,24 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let mut conversation = Conversation { session, signals: Signals::catch()?, settings, messages };
     let outcome = conversation.hold(first_turn, output);
     conversation.session.close(output);
+    // Ctrl-C never ends a chat, so only SIGTERM is left to obey.
     conversation.signals.take_interrupt();
     conversation.signals.obey()?;
     outcome
+}
+
+fn refuse_flags_without_meaning(args: &SharedArgs) -> Result<()> {
+    let unusable = [
+        ("--prompt-ids", args.flags.prompt_ids.is_some()),
+        ("--no-chat", args.no_chat || args.flags.chat == Some(false)),
+        ("--continue-final-message", args.flags.continue_final_message == Some(true)),
+    ];
+    for (flag, is_set) in unusable {
+        if is_set {
+            bail!(Usage(format!("{flag} does not apply to a chat; use `decode generate`")));
+        }
+    }
+    Ok(())
 }
 
 impl Conversation {
@@ -61,7 +69,7 @@ impl Conversation {
         if let Some(text) = first_turn {
             self.answer(&text, output)?;
         }
-        let lines = read_lines();
+        let lines = input::read_ahead(|| io::stdin().lines(), 0);
         while let Some(line) = self.next_line(&lines, output)? {
             let text = line.trim_start_matches('\u{FEFF}');
             if !text.trim().is_empty() {
@@ -81,7 +89,7 @@ impl Conversation {
             }
             match lines.recv_timeout(IDLE_POLL) {
                 Ok(line) => return line.context("cannot read standard input").map(Some),
-                Err(RecvTimeoutError::Timeout) => _ = self.session.step(output)?,
+                Err(RecvTimeoutError::Timeout) => self.session.save_if_due(output),
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
@@ -92,9 +100,10 @@ impl Conversation {
     fn answer(&mut self, text: &str, output: &mut Output) -> Result<()> {
         self.messages.push(turn("user", text));
         self.session.submit(Label::default(), Ok(self.settings.clone().messages(&self.messages)));
-        match self.run_to_end(output)? {
-            Some(answer) => self.messages.push(turn("assistant", answer.text())),
-            None => _ = self.messages.pop(),
+        if let Some(answer) = self.run_to_end(output)? {
+            self.messages.push(turn("assistant", answer.text()));
+        } else {
+            self.messages.pop();
         }
         Ok(())
     }
@@ -114,13 +123,6 @@ impl Conversation {
 
 fn turn(role: &str, content: &str) -> Value {
     json!({"role": role, "content": content})
-}
-
-/// Reads on another thread, so that signals are seen while the user is silent.
-fn read_lines() -> Receiver<io::Result<String>> {
-    let (sender, lines) = mpsc::sync_channel(0);
-    std::thread::spawn(move || io::stdin().lines().all(|line| sender.send(line).is_ok()));
-    lines
 }
 
 fn show_prompt_mark() {

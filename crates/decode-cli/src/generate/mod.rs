@@ -9,10 +9,10 @@ mod session;
 mod signals;
 mod values;
 
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use decode_engine::Request;
 
 use self::session::{IDLE_POLL, Session, SharedArgs};
@@ -36,17 +36,19 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = args.shared.request()?;
-    let records = match &args.input {
-        Some(path) => Some(read_ahead(path, args.batch.into())?),
-        None if !args.shared.has_prompt() => {
-            return Err(Usage("there is no prompt; give one in quotes, or requests with --input FILE".into()).into());
+    let mut records = None;
+    if let Some(path) = &args.input {
+        let file = input::records(path)?;
+        records = Some(input::read_ahead(|| file, args.batch.into()));
+    } else {
+        if !args.shared.has_prompt() {
+            bail!(Usage("there is no prompt; give one in quotes, or requests with --input FILE".into()));
         }
         // No model is loaded for a lone request that is bad.
-        None => match flags.check() {
-            Ok(()) => None,
-            Err(error) => return output.failure(&Label::default(), &error.into()),
-        },
-    };
+        if let Err(error) = flags.check() {
+            return output.failure(&Label::default(), &error.into());
+        }
+    }
     let mut session = Session::open(&args.shared, args.batch.into())?;
     // With nothing to save, a signal may as well end the process at once.
     let signals = if session.saves_ngrams() { Signals::catch()? } else { Signals::default() };
@@ -59,14 +61,6 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     outcome
 }
 
-/// Reads on another thread, so that running requests never wait for a pipe.
-fn read_ahead(path: &Path, records: usize) -> Result<Receiver<Record>> {
-    let (sender, receiver) = mpsc::sync_channel(records);
-    let mut records = input::records(path)?;
-    std::thread::spawn(move || records.all(|record| sender.send(record).is_ok()));
-    Ok(receiver)
-}
-
 fn answer_all(
     session: &mut Session,
     mut records: Option<Receiver<Record>>,
@@ -77,9 +71,12 @@ fn answer_all(
     while records.is_some() || !session.is_idle() {
         if signals.has_any() {
             session.cancel_all();
-            return session.step(output).map(drop);
+            session.step(output)?;
+            break;
         }
-        while let Some(receiver) = records.as_ref().filter(|_| session.has_room()) {
+        while let Some(receiver) = &records
+            && session.has_room()
+        {
             match receive(receiver, session.is_idle()) {
                 Ok(Record { label, text }) => {
                     let request = text.and_then(|text| Ok(Request::from_json(&text)?.with_defaults(flags)));

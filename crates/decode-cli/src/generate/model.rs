@@ -137,7 +137,10 @@ fn download_bar() -> Result<impl Fn(Progress) + Send + Sync> {
         let message = format!("Fetching {}", printable(&progress.file));
         if bar.message() != message {
             if bar.is_hidden() {
-                note(progress.total.map_or(message.clone(), |total| format!("{message} ({})", HumanBytes(total))));
+                match progress.total {
+                    Some(total) => note(format_args!("{message} ({})", HumanBytes(total))),
+                    None => note(&message),
+                }
             }
             bar.reset();
             bar.set_message(message);

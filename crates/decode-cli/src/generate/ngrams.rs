@@ -33,10 +33,12 @@ impl NgramFile {
         Ok(Self { cache, path: path.to_owned(), fingerprint, last_saved: Instant::now(), last_busy: None })
     }
 
-    pub(super) fn save_if_due(&mut self, is_busy: bool, output: &mut Output) {
-        if is_busy {
-            self.last_busy = Some(Instant::now());
-        }
+    /// Notes that the engine has just worked, so that there may be new text to save.
+    pub(super) fn note_work(&mut self) {
+        self.last_busy = Some(Instant::now());
+    }
+
+    pub(super) fn save_if_due(&mut self, output: &mut Output) {
         let Some(last_busy) = self.last_busy else { return };
         if last_busy.elapsed() < IDLE_BEFORE_SAVE && self.last_saved.elapsed() < SAVE_EVERY {
             return;

@@ -25,7 +25,7 @@ struct Entry {
 
 enum State {
     Running { id: RequestId, text: String },
-    Ended(Result<Box<Answer>>),
+    Ended(Box<Result<Answer>>),
 }
 
 impl Printer {
@@ -45,19 +45,20 @@ impl Printer {
     pub(super) fn add(&mut self, label: Label, submitted: Result<RequestId>) {
         let state = match submitted {
             Ok(id) => State::Running { id, text: String::new() },
-            Err(error) => State::Ended(Err(error)),
+            Err(error) => State::Ended(Box::new(Err(error))),
         };
         self.entries.push_back(Entry { label, state });
     }
 
-    pub(super) fn take(&mut self, event: Event) {
+    /// Adds an event to the entry of its request.
+    pub(super) fn record(&mut self, event: Event) {
         for entry in &mut self.entries {
             if let State::Running { id, text } = &mut entry.state
                 && *id == event.id()
             {
                 text.push_str(event.text());
                 if let Some(outcome) = event.into_outcome() {
-                    entry.state = State::Ended(outcome.map(Box::new).map_err(Into::into));
+                    entry.state = State::Ended(Box::new(outcome.map_err(Into::into)));
                 }
                 return;
             }
@@ -69,7 +70,10 @@ impl Printer {
         let mut last = None;
         while let Some(Entry { label, state }) = self.entries.pop_front() {
             match state {
-                State::Ended(outcome) => last = self.print_ended(&label, outcome, output)?,
+                State::Ended(outcome) => {
+                    self.print_ended(&label, &outcome, output)?;
+                    last = outcome.ok();
+                }
                 State::Running { .. } => {
                     self.entries.push_front(Entry { label, state });
                     break;
@@ -82,27 +86,21 @@ impl Printer {
         Ok(last)
     }
 
-    fn print_ended(
-        &mut self,
-        label: &Label,
-        outcome: Result<Box<Answer>>,
-        output: &mut Output,
-    ) -> Result<Option<Answer>> {
+    fn print_ended(&mut self, label: &Label, outcome: &Result<Answer>, output: &mut Output) -> Result<()> {
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
         }
         let shown = std::mem::take(&mut self.shown);
-        match &outcome {
-            Ok(answer) if output.is_json() => output.answer(label, answer.to_json())?,
-            Ok(answer) => print_text(answer, shown, output)?,
+        match outcome {
+            Ok(answer) if output.is_json() => output.answer(label, answer.to_json()),
+            Ok(answer) => print_text(answer, shown, output),
             Err(error) => {
                 if shown > 0 {
                     output.text("\n")?;
                 }
-                output.failure(label, error)?;
+                output.failure(label, error)
             }
         }
-        Ok(outcome.ok().map(|answer| *answer))
     }
 
     /// Streams the first request's text, or shows how its search is going.
@@ -123,15 +121,18 @@ impl Printer {
 }
 
 /// Writes the sequences, but for the `shown` bytes of the first, and then the statistics.
-fn print_text(answer: &Answer, mut shown: usize, output: &mut Output) -> Result<()> {
+fn print_text(answer: &Answer, shown: usize, output: &mut Output) -> Result<()> {
     for (rank, sequence) in (1..).zip(&answer.sequences) {
         if answer.is_ranked {
             output.text(&format!("{rank}. [{:.4}] {}\n", sequence.score, sequence.text))?;
         } else {
-            output.text(&format!("{}\n", &sequence.text[std::mem::take(&mut shown)..]))?;
+            let unshown = if rank == 1 { &sequence.text[shown..] } else { &sequence.text };
+            output.text(&format!("{unshown}\n"))?;
         }
     }
-    if let Some(keywords) = answer.ignored_keywords.as_ref().filter(|keywords| !keywords.is_empty()) {
+    if let Some(keywords) = &answer.ignored_keywords
+        && !keywords.is_empty()
+    {
         note(format_args!("These keywords of the schema were not enforced: {}", keywords.join(", ")));
     }
     let has_top_logprobs = answer.sequences.iter().any(|sequence| !sequence.top_logprobs.is_empty());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use decode_engine::{Answer, Engine, Request};
+use decode_engine::{Answer, Engine, Request, RequestId};
 
 use super::flags::RequestFlags;
 use super::model::ModelFlags;
@@ -46,8 +46,11 @@ pub(super) struct SharedArgs {
 impl SharedArgs {
     pub(super) fn has_prompt(&self) -> bool {
         let flags = &self.flags;
-        let texts = [self.text.is_some(), self.prompt_file.is_some(), flags.prompt.is_some()];
-        texts.contains(&true) || flags.prompt_ids.is_some() || flags.messages.is_some()
+        self.text.is_some()
+            || self.prompt_file.is_some()
+            || flags.prompt.is_some()
+            || flags.prompt_ids.is_some()
+            || flags.messages.is_some()
     }
 
     /// The text prompt, in whichever way it was given.
@@ -99,33 +102,42 @@ impl Session {
 
     /// Starts a request. If it is bad, its error is printed in its turn.
     pub(super) fn submit(&mut self, label: Label, request: Result<Request>) {
-        let submitted = request.and_then(|request| {
-            if self.shows_prompts {
-                note(self.engine.render_prompt(&request)?);
-            }
-            Ok(self.engine.submit(request)?)
-        });
+        let submitted = request.and_then(|request| self.start(request));
         self.printer.add(label, submitted);
+    }
+
+    fn start(&mut self, request: Request) -> Result<RequestId> {
+        if self.shows_prompts {
+            note(self.engine.render_prompt(&request)?);
+        }
+        Ok(self.engine.submit(request)?)
     }
 
     /// Runs one step, prints what is ready, and saves the drafts if that is due. Returns the last answer that it printed.
     pub(super) fn step(&mut self, output: &mut Output) -> Result<Option<Answer>> {
-        let is_busy = !self.engine.is_idle();
+        let had_work = !self.engine.is_idle();
         for event in self.engine.step() {
-            self.printer.take(event);
+            self.printer.record(event);
         }
         let answer = self.printer.print(&self.engine, output)?;
-        if let Some(file) = &mut self.ngram_file {
-            file.save_if_due(is_busy, output);
+        if had_work && let Some(file) = &mut self.ngram_file {
+            file.note_work();
         }
+        self.save_if_due(output);
         Ok(answer)
+    }
+
+    pub(super) fn save_if_due(&mut self, output: &mut Output) {
+        if let Some(file) = &mut self.ngram_file {
+            file.save_if_due(output);
+        }
     }
 
     /// Ends every request where it is. The next step prints their answers so far.
     pub(super) fn cancel_all(&mut self) {
         for id in self.printer.running() {
             if let Some(event) = self.engine.cancel(id) {
-                self.printer.take(event);
+                self.printer.record(event);
             }
         }
     }

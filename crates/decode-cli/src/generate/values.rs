@@ -20,7 +20,7 @@ pub(super) fn object(text: &str) -> Result<Value, String> {
 
 /// A word of JSON, such as `true` or `4`, or else a string.
 pub(super) fn word(text: &str) -> Result<Value, String> {
-    flag_values::json(text).or_else(|_| Ok(text.into()))
+    Ok(flag_values::json(text).unwrap_or_else(|_| text.into()))
 }
 
 /// A JSON list, or one text that stands for a list of one.
@@ -30,7 +30,7 @@ pub(super) fn text_or_list(text: &str) -> Result<Value, String> {
 
 pub(super) fn json_or_file(text: &str) -> Result<Value, String> {
     let inline = text.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&text);
-    flag_values::json(&if inline { text.into() } else { read(text)? })
+    if inline { flag_values::json(text) } else { flag_values::json(&read(text)?) }
 }
 
 pub(super) fn generation_config(text: &str) -> Result<Value, String> {
@@ -46,6 +46,7 @@ pub(super) fn lark_or_file(text: &str) -> Result<String, String> {
     }
 }
 
+/// Reads a file, whose name may have an `@` before it, as curl writes it.
 fn read(path: &str) -> Result<String, String> {
     input::text(Path::new(path.strip_prefix('@').unwrap_or(path))).map_err(|error| format!("{error:#}"))
 }

@@ -33,9 +33,9 @@ impl ItemScanner {
     pub(super) fn place(&mut self, byte: u8) -> Place {
         if self.in_string {
             // No string spans lines, so a missing quote costs only its own.
-            let ends = byte == b'"' && !self.is_escaped || byte == b'\n' || byte == b'\r';
+            let is_closing_quote = byte == b'"' && !self.is_escaped;
+            self.in_string = !(is_closing_quote || byte == b'\n' || byte == b'\r');
             self.is_escaped = byte == b'\\' && !self.is_escaped;
-            self.in_string = !ends;
             return Place::Inside;
         }
         if byte.is_ascii_whitespace() {
@@ -47,6 +47,7 @@ impl ItemScanner {
             b',' if self.open.is_empty() => return Place::Outside,
             // An object where a key should be is the next item: this one has lost its closing brace.
             b'{' if self.open == b"{" && !expected_value => return Place::Outside,
+            // With no bracket open in the item, this one closes the array.
             b']' if self.open.len() == self.objects => return Place::Outside,
             b'{' | b'[' if self.open.len() < Self::MAX_DEPTH => {
                 self.open.push(byte);

@@ -7,12 +7,15 @@ mod records;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 pub(crate) use label::Label;
 pub(crate) use records::{MAX_RECORD_BYTES, Record, Records, keys};
+
+const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
 /// The records of a file, or of standard input for `-`.
 pub(crate) fn records(path: &Path) -> Result<Records<Box<dyn Read + Send>>> {
@@ -26,7 +29,25 @@ pub(crate) fn text(path: &Path) -> Result<String> {
     if bytes.len() > MAX_RECORD_BYTES {
         bail!("{} is over the limit of {} MiB", path.display(), MAX_RECORD_BYTES >> 20);
     }
-    Ok(records::utf8(&bytes).with_context(|| cannot_read(path))?.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = records::utf8(&bytes).with_context(|| cannot_read(path))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Reads up to `capacity` items ahead on another thread, so that the command can work, and see signals, while its input
+/// is silent.
+pub(crate) fn read_ahead<I>(open: impl FnOnce() -> I + Send + 'static, capacity: usize) -> Receiver<I::Item>
+where
+    I: Iterator<Item: Send + 'static>,
+{
+    let (sender, receiver) = mpsc::sync_channel(capacity);
+    std::thread::spawn(move || {
+        for item in open() {
+            if sender.send(item).is_err() {
+                break;
+            }
+        }
+    });
+    receiver
 }
 
 /// Opens a file, gzipped or not, and gives UTF-8 where a byte-order mark says that it holds UTF-16.
@@ -36,7 +57,7 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
         _ => Box::new(File::open(path).with_context(|| cannot_read(path))?),
     };
     let mut file = BufReader::new(file);
-    let gzipped = file.fill_buf().with_context(|| cannot_read(path))?.starts_with(&[0x1F, 0x8B]);
+    let gzipped = file.fill_buf().with_context(|| cannot_read(path))?.starts_with(&GZIP_MAGIC);
     let bytes: Box<dyn Read + Send> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }

@@ -31,6 +31,7 @@ pub(crate) struct Records<R> {
     reader: BufReader<R>,
     state: State,
     line: usize,
+    /// Whether the last byte was a carriage return, after which a line feed starts no second line.
     after_return: bool,
     /// The record being read, cut off just past the limit.
     text: Vec<u8>,
@@ -40,6 +41,7 @@ pub(crate) struct Records<R> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
+    /// Before the first record, where a `[` opens an array of them.
     Start,
     Lines,
     Array,
@@ -53,7 +55,8 @@ impl<R: Read> Iterator for Records<R> {
 
     fn next(&mut self) -> Option<Record> {
         let (line, text) = match self.read() {
-            Ok(line) => (line?, self.take_text()),
+            Ok(Some(line)) => (line, self.take_text()),
+            Ok(None) => return None,
             Err(error) => {
                 self.state = State::Ended;
                 (self.line, Err(anyhow!("cannot read on: {error}")))
@@ -87,7 +90,7 @@ impl<R: Read> Records<R> {
                 self.state = State::Lines;
             }
             let in_array = self.state == State::Array;
-            let first = self.skip(|byte| byte.is_ascii_whitespace() || in_array && byte == b',')?;
+            let first = self.skip(|byte| byte.is_ascii_whitespace() || (in_array && byte == b','))?;
             let line = self.line;
             self.text.clear();
             match (self.state, first) {
@@ -164,6 +167,7 @@ impl<R: Read> Records<R> {
         self.read_line()?;
         let mut open = self.text.trim_ascii() == b"{";
         while open && self.state == State::Lines {
+            // A line that starts in any other way is the next record, and this one was cut short.
             let Some(first @ (b' ' | b'\t' | b'"' | b'}')) = self.skip(is_line_end)? else { break };
             open = first != b'}';
             self.text.push(b'\n');
@@ -211,7 +215,9 @@ impl<R: Read> Records<R> {
     }
 
     fn consume(&mut self, byte: u8) {
-        self.line += usize::from(byte == b'\r' || byte == b'\n' && !self.after_return);
+        if byte == b'\r' || (byte == b'\n' && !self.after_return) {
+            self.line += 1;
+        }
         self.after_return = byte == b'\r';
         self.reader.consume(1);
     }

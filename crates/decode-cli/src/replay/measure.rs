@@ -36,6 +36,7 @@ pub(super) struct Replay {
     drafter: NgramDrafter,
     limits: DraftLimits,
     draft: Draft,
+    /// The nodes of `draft` that the answer follows, from the root down.
     accepted: Vec<usize>,
     measured: Measured,
 }
@@ -46,14 +47,21 @@ impl Replay {
         Self { drafter: cache.drafter(), cache, limits, draft: Draft::default(), accepted: Vec::new(), measured }
     }
 
-    pub(super) fn record(&mut self, prompt: &[TokenId], answer: &[TokenId]) -> Result<()> {
+    /// Drafts each step of the answer from the tokens before it, and leaves the whole text in the cache.
+    pub(super) fn play(&mut self, prompt: &[TokenId], answer: &[TokenId]) -> Result<()> {
         let tokens = [prompt, answer].concat();
         let history = |end| History::new(&tokens[..end], prompt.len());
         self.measured.inserting += timed(|| self.drafter.start(prompt))?;
         let mut end = prompt.len();
         while end < tokens.len() {
             self.measured.queries.push(timed(|| self.drafter.draft(history(end), self.limits, &mut self.draft))?);
-            end += self.verify(&tokens[end..]);
+            let rest = &tokens[end..];
+            self.follow(rest);
+            self.calibrate(rest.len());
+            // The model would have made the answer's last token by itself, so a guess at it gains nothing.
+            self.accepted.truncate(rest.len() - 1);
+            self.measured.drafts.record(self.draft.tree(), &self.accepted);
+            end += self.accepted.len() + 1;
             self.measured.inserting += timed(|| self.drafter.catch_up(history(end)))?;
         }
         self.measured.inserting += timed(|| self.drafter.finish(history(end)))?;
@@ -64,35 +72,45 @@ impl Replay {
     }
 
     /// Nothing was measured unless there was a step.
-    pub(super) fn finish(mut self) -> Option<Measured> {
-        self.measured.queries.sort_unstable();
-        let (stored_tokens, resident_bytes) = (self.cache.stats().tokens, self.cache.bytes());
-        (self.measured.drafts.steps() > 0).then_some(Measured { stored_tokens, resident_bytes, ..self.measured })
+    pub(super) fn finish(self) -> Option<Measured> {
+        let mut measured = self.measured;
+        if measured.drafts.steps() == 0 {
+            return None;
+        }
+        measured.queries.sort_unstable();
+        measured.stored_tokens = self.cache.stats().tokens;
+        measured.resident_bytes = self.cache.bytes();
+        Some(measured)
     }
 
-    /// Judges the draft by the `rest` of the answer, and returns the tokens that the step gains.
-    fn verify(&mut self, rest: &[TokenId]) -> usize {
-        let (tree, scores) = (self.draft.tree(), self.draft.scores());
+    /// Walks down the draft for as long as it has the `rest` of the answer.
+    fn follow(&mut self, rest: &[TokenId]) {
         self.accepted.clear();
-        self.accepted.extend(rest.iter().scan(0, |node, &token| {
-            *node = tree.child(*node, token)?;
-            Some(*node)
-        }));
-        // What lies past the answer's end is neither right nor wrong.
-        for node in (1..tree.len()).filter(|&node| tree.depth(node) <= rest.len()) {
-            let bin = &mut self.measured.calibration[((scores[node] * BINS as f32) as usize).min(BINS - 1)];
+        let mut node = 0;
+        for &token in rest {
+            let Some(child) = self.draft.tree().child(node, token) else { break };
+            self.accepted.push(child);
+            node = child;
+        }
+    }
+
+    /// Counts each guess in the bin of its score. One that lies past the answer's end is neither right nor wrong.
+    fn calibrate(&mut self, tokens_left: usize) {
+        let (tree, scores) = (self.draft.tree(), self.draft.scores());
+        for node in (1..tree.len()).filter(|&node| tree.depth(node) <= tokens_left) {
+            let index = (scores[node] * BINS as f32) as usize;
+            let bin = &mut self.measured.calibration[index.min(BINS - 1)];
             bin.nodes += 1;
             bin.score_sum += f64::from(scores[node]);
-            bin.accepted += usize::from(self.accepted.get(tree.depth(node) - 1) == Some(&node));
+            if self.accepted.get(tree.depth(node) - 1) == Some(&node) {
+                bin.accepted += 1;
+            }
         }
-        // The model would have made the answer's last token by itself, so a guess at it gains nothing.
-        self.accepted.truncate(rest.len() - 1);
-        self.measured.drafts.record(tree, &self.accepted);
-        self.accepted.len() + 1
     }
 }
 
 fn timed<E>(work: impl FnOnce() -> Result<(), E>) -> Result<Duration, E> {
     let started = Instant::now();
-    work().map(|()| started.elapsed())
+    work()?;
+    Ok(started.elapsed())
 }

@@ -10,7 +10,6 @@ use decode_core::{DraftLimits, TokenId};
 use measure::Replay;
 use ngram_cache::{CacheOptions, DraftCache};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use crate::input::{self, Label};
 use crate::output::{Output, Usage};
@@ -41,14 +40,18 @@ fn probability(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|chance| (0.0..=1.0).contains(chance)).ok_or("expected a number from 0 to 1")
 }
 
+/// One recorded request and its answer.
 #[derive(Default, Deserialize, Serialize)]
-struct Record {
+struct Exchange {
     prompt_ids: Option<Vec<TokenId>>,
     output_ids: Option<Vec<TokenId>>,
 }
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
-    let options = args.max_bytes.into_iter().fold(CacheOptions::default(), CacheOptions::max_bytes);
+    let mut options = CacheOptions::default();
+    if let Some(bytes) = args.max_bytes {
+        options = options.max_bytes(bytes);
+    }
     let branching = if args.chain { 1 } else { usize::MAX };
     let limits = DraftLimits::new(args.budget.into()).branching(branching).min_score(args.min_score);
     for path in &args.files {
@@ -65,7 +68,7 @@ fn replay_file(path: &Path, mut replay: Replay, output: &mut Output) -> Result<(
     };
     let file = path.display().to_string();
     for record in records {
-        if let Err(error) = input::keys(record.text).and_then(|keys| replay_record(keys, &mut replay)) {
+        if let Err(error) = replay_record(record.text, &mut replay) {
             output.failure(&record.label, &error.context(file.clone()))?;
         }
     }
@@ -76,8 +79,11 @@ fn replay_file(path: &Path, mut replay: Replay, output: &mut Output) -> Result<(
     }
 }
 
-fn replay_record(keys: Map<String, Value>, replay: &mut Replay) -> Result<()> {
-    let Record { prompt_ids, output_ids } = decode_engine::json::merge(&Record::default(), keys)?;
+fn replay_record(text: Result<String>, replay: &mut Replay) -> Result<()> {
+    let keys = input::keys(text)?;
+    let Exchange { prompt_ids, output_ids } = decode_engine::json::merge(&Exchange::default(), keys)?;
     let missing = |key| format!("{key} is missing; give a list of token ids");
-    replay.record(&prompt_ids.context(missing("prompt_ids"))?, &output_ids.context(missing("output_ids"))?)
+    let prompt = prompt_ids.context(missing("prompt_ids"))?;
+    let answer = output_ids.context(missing("output_ids"))?;
+    replay.play(&prompt, &answer)
 }

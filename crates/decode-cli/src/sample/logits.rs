@@ -32,19 +32,28 @@ pub(super) fn read(logits: &Value) -> Result<Vec<f32>> {
 
 /// Parses the flag: JSON as in a request, numbers between commas, or a file's name.
 pub(super) fn flag(text: &str) -> Result<Value, String> {
-    // JSON has no infinity or NaN, so those stay text.
-    let item = |item: &str| item.trim().parse().map(|x: f64| if x.is_finite() { json!(x) } else { json!(item.trim()) });
-    match text.trim().trim_start_matches('[').trim_end_matches(']').split(',').map(item).collect() {
-        Ok(items) => Ok(Value::Array(items)),
-        Err(_) if text.trim_start().starts_with(['[', '{']) => flag_values::json(text),
-        Err(_) => Ok(json!({"file": text})),
+    let unbracketed = text.trim().trim_start_matches('[').trim_end_matches(']');
+    if let Some(numbers) = unbracketed.split(',').map(number_as_json).collect() {
+        return Ok(Value::Array(numbers));
     }
+    if text.trim_start().starts_with(['[', '{']) { flag_values::json(text) } else { Ok(json!({"file": text})) }
+}
+
+/// JSON has no infinity or NaN, so those stay text.
+fn number_as_json(text: &str) -> Option<Value> {
+    let text = text.trim();
+    let number: f64 = text.parse().ok()?;
+    Some(if number.is_finite() { json!(number) } else { json!(text) })
 }
 
 fn logit(index: usize, item: &Value) -> Result<f32> {
-    let special = || item.as_str()?.parse().ok().filter(|logit: &f32| !logit.is_finite());
-    let logit = item.as_f64().map(|logit| logit as f32).or_else(special);
-    logit.with_context(|| format!(r#"entry {index} is {:.40}; use a number, "-inf", "inf" or "nan""#, item.to_string()))
+    if let Some(number) = item.as_f64() {
+        return Ok(number as f32);
+    }
+    match item.as_str().map(str::parse::<f32>) {
+        Some(Ok(special)) if !special.is_finite() => Ok(special),
+        _ => bail!(r#"entry {index} is {:.40}; use a number, "-inf", "inf" or "nan""#, item.to_string()),
+    }
 }
 
 fn read_file(path: &Path, row: Option<usize>) -> Result<Vec<f32>> {

@@ -16,14 +16,12 @@ pub(crate) fn read_row(file: &[u8], row: Option<usize>) -> Result<Vec<f32>> {
     let needed = (rows as u128 * width as u128).saturating_mul(size as u128);
     ensure!(needed == data.len() as u128, "shape {shape:?} needs {needed} bytes of data and there are {}", data.len());
     ensure!(needed > 0, "the array is empty: its shape is {shape:?}");
-    let row = row.or((rows == 1).then_some(0)).with_context(|| format!("the array has {rows} rows; give a `row`"))?;
+    ensure!(row.is_some() || rows == 1, "the array has {rows} rows; give a `row`");
+    let row = row.unwrap_or(0);
     ensure!(row < rows, "there is no row {row}; the array's rows are 0 to {}", rows - 1);
 
     let (first, stride) = if fortran_order { (row, rows) } else { (row * width, 1) };
-    let values = data.chunks_exact(size).skip(first).step_by(stride).take(width).map(|bytes| {
-        let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) }
-    });
+    let values = data.chunks_exact(size).skip(first).step_by(stride).take(width).map(|bytes| bits(bytes, big_endian));
     Ok(match size {
         2 => {
             let mut logits = vec![0.0; width];
@@ -33,6 +31,18 @@ pub(crate) fn read_row(file: &[u8], row: Option<usize>) -> Result<Vec<f32>> {
         4 => values.map(|bits| f32::from_bits(bits as u32)).collect(),
         _ => values.map(|bits| f64::from_bits(bits) as f32).collect(),
     })
+}
+
+/// The number that up to eight bytes spell.
+fn bits(bytes: &[u8], big_endian: bool) -> u64 {
+    let mut word = [0; 8];
+    if big_endian {
+        word[8 - bytes.len()..].copy_from_slice(bytes);
+        u64::from_be_bytes(word)
+    } else {
+        word[..bytes.len()].copy_from_slice(bytes);
+        u64::from_le_bytes(word)
+    }
 }
 
 /// The header's text, and the data.
@@ -167,7 +177,9 @@ mod tests {
             row in proptest::option::of(0usize..3),
         ) {
             let mut bytes = file("<f4", fortran_order, "(2, 3)", &six("<f4"));
-            edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            for (at, byte) in edits {
+                *at.get_mut(&mut bytes) = byte;
+            }
             bytes.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
             if let Ok(logits) = read_row(&bytes, row) {
                 prop_assert!((1..=12).contains(&logits.len()));

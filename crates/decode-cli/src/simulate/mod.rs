@@ -6,11 +6,14 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use spec_sampler::{AcceptRates, Costs, Simulator};
 
 use crate::flag_values::finite;
 use crate::output::{Output, Usage};
+
+/// How many rates the library assumes where none are given.
+const DEFAULT_NEXTN: usize = 5;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -39,49 +42,96 @@ pub(crate) struct Args {
     plot: Option<PathBuf>,
 }
 
+/// What the simulation found.
+struct Prediction {
+    rates: AcceptRates,
+    steps: u64,
+    simulated_tokens_per_step: f64,
+    /// Known only where costs were given.
+    gains: Option<Gains>,
+}
+
+struct Gains {
+    /// The speed-up over plain decoding for each draft length, from 1.
+    speedups: Vec<f64>,
+    /// The length that gains most, or 0 if none gains.
+    best_nextn: usize,
+}
+
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let usage = |error: spec_sampler::Error| Usage(error.to_string());
-    // A JSON list, as `replay` and `generate` print it, will do too.
-    let text = args.accept_rates.as_deref().map(str::trim);
-    let text = text.map(|text| text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text));
-    let listed = text.filter(|text| !text.trim().is_empty()).map_or(5, |text| text.split(',').count());
-    let rates = AcceptRates::parse(text, args.nextn.unwrap_or(listed.min(AcceptRates::MAX_NEXTN))).map_err(usage)?;
-    let costs = args
-        .draft_cost
-        .or(args.verify_cost)
-        .map(|_| Costs::new(args.draft_cost.unwrap_or(0.0), args.verify_cost.unwrap_or(0.0)).map_err(usage));
-    let gains = costs.transpose()?.map(|costs| (rates.speedups(costs), rates.best_nextn(costs)));
-    if let (Some(path), Some((speedups, best))) = (&args.plot, &gains) {
-        std::fs::write(path, plot::svg(speedups, *best)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let rates = args.rates().map_err(usage)?;
+    let costs = args.costs().map_err(usage)?;
+    let gains = costs.map(|costs| Gains { speedups: rates.speedups(costs), best_nextn: rates.best_nextn(costs) });
+    if let (Some(path), Some(gains)) = (&args.plot, &gains) {
+        std::fs::write(path, plot::svg(gains)?).with_context(|| format!("cannot write {}", path.display()))?;
     }
 
     let mut simulator = Simulator::new(rates.clone(), args.seed);
-    let simulated = (0..args.steps).map(|_| simulator.step(usize::MAX) as u64).sum::<u64>() as f64 / args.steps as f64;
-    let expected = rates.expected_tokens_per_step();
-    if output.is_json() {
-        let mut answer = json!({
-            "nextn": rates.as_slice().len(),
-            "accept_rates": rates.as_slice(),
-            "expected_tokens_per_step": expected,
-            "tokens_per_step": simulated,
-            "steps": args.steps,
-        });
-        if let Some((speedups, best)) = gains {
-            (answer["speedup"], answer["best_nextn"]) = (speedups.into(), best.into());
-        }
-        return output.json(&answer);
+    let mut tokens = 0;
+    for _ in 0..args.steps {
+        tokens += simulator.step(usize::MAX) as u64;
     }
-    let mut text = format!("accept rates     {rates}\n");
-    writeln!(text, "tokens per step  {expected:.4} expected, {simulated:.4} over {} steps", args.steps)?;
-    if let Some((speedups, best)) = gains {
-        writeln!(text, "\nnextn  speed-up")?;
-        for (nextn, speedup) in (1..).zip(speedups) {
-            writeln!(text, "{nextn:>5}  {speedup:>7.3}x{}", if nextn == best { "  best" } else { "" })?;
+    let simulated_tokens_per_step = tokens as f64 / args.steps as f64;
+    let prediction = Prediction { rates, steps: args.steps, simulated_tokens_per_step, gains };
+    if output.is_json() { output.json(&prediction.json()) } else { output.text(&prediction.text()?) }
+}
+
+impl Args {
+    fn rates(&self) -> Result<AcceptRates, spec_sampler::Error> {
+        let text = self.accept_rates.as_deref().unwrap_or_default().trim();
+        if text.is_empty() {
+            return AcceptRates::parse(None, self.nextn.unwrap_or(DEFAULT_NEXTN));
         }
-        if best == 0 {
+        // `replay` and `generate` print a JSON list. It is empty for a run that never had a guess.
+        let list = match text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')) {
+            Some(inner) if inner.trim().is_empty() => "0",
+            Some(inner) => inner,
+            None => text,
+        };
+        let listed = list.split(',').count().min(AcceptRates::MAX_NEXTN);
+        AcceptRates::parse(Some(list), self.nextn.unwrap_or(listed))
+    }
+
+    fn costs(&self) -> Result<Option<Costs>, spec_sampler::Error> {
+        if self.draft_cost.is_none() && self.verify_cost.is_none() {
+            return Ok(None);
+        }
+        Costs::new(self.draft_cost.unwrap_or(0.0), self.verify_cost.unwrap_or(0.0)).map(Some)
+    }
+}
+
+impl Prediction {
+    fn json(&self) -> Value {
+        let mut answer = json!({
+            "nextn": self.rates.as_slice().len(),
+            "accept_rates": self.rates.as_slice(),
+            "expected_tokens_per_step": self.rates.expected_tokens_per_step(),
+            "tokens_per_step": self.simulated_tokens_per_step,
+            "steps": self.steps,
+        });
+        if let Some(gains) = &self.gains {
+            answer["speedup"] = json!(gains.speedups);
+            answer["best_nextn"] = json!(gains.best_nextn);
+        }
+        answer
+    }
+
+    fn text(&self) -> Result<String> {
+        let Self { rates, steps, simulated_tokens_per_step: simulated, gains } = self;
+        let expected = rates.expected_tokens_per_step();
+        let mut text = format!("accept rates     {rates}\n");
+        writeln!(text, "tokens per step  {expected:.4} expected, {simulated:.4} over {steps} steps")?;
+        let Some(gains) = gains else { return Ok(text) };
+
+        writeln!(text, "\nnextn  speed-up")?;
+        for (nextn, speedup) in (1..).zip(&gains.speedups) {
+            let mark = if nextn == gains.best_nextn { "  best" } else { "" };
+            writeln!(text, "{nextn:>5}  {speedup:>7.3}x{mark}")?;
+        }
+        if gains.best_nextn == 0 {
             writeln!(text, "No draft length beats plain decoding.")?;
         }
+        Ok(text)
     }
-    output.text(&text)
 }

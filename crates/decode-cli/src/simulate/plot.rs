@@ -1,12 +1,19 @@
+//! The chart of `--plot`.
+
 use anyhow::Result;
 use plotters::prelude::*;
 
-const LINE: RGBColor = RGBColor(31, 111, 180);
+use super::Gains;
 
-/// The speed-up by draft length, with the `best` length marked. Length 0 is plain decoding.
-pub(super) fn svg(speedups: &[f64], best: usize) -> Result<String> {
+const LINE: RGBColor = RGBColor(31, 111, 180);
+/// The axis reaches this far past the highest point, so that its mark is not cut off.
+const HEADROOM: f64 = 1.15;
+
+/// The speed-up by draft length, with the best length marked. Length 0 is plain decoding.
+pub(super) fn svg(gains: &Gains) -> Result<String> {
+    let (speedups, best) = (&gains.speedups, gains.best_nextn);
     let points: Vec<(usize, f64)> = [1.0].iter().chain(speedups).copied().enumerate().collect();
-    let top = points[best].1 * 1.15;
+    let top = points[best].1 * HEADROOM;
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, (720, 420)).into_drawing_area();

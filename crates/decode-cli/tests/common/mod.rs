@@ -40,6 +40,12 @@ pub(crate) fn decode(args: &[&str], stdin: impl AsRef<[u8]>) -> Run {
     Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
+/// What `decode simulate` expects of a list of rates from another subcommand's answer.
+pub(crate) fn simulated_tokens_per_step(rates: &Value) -> f64 {
+    let run = decode(&["simulate", "--json", "--steps", "1", "--accept-rates", &rates.to_string()], "");
+    run.lines()[0]["expected_tokens_per_step"].as_f64().unwrap()
+}
+
 /// Sends a running command the signal called `name`, such as `INT`.
 pub(crate) fn signal(child: &std::process::Child, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());

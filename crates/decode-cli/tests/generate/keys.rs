@@ -72,7 +72,7 @@ fn neutral_values_are_never_a_conflict() {
 }
 
 #[test]
-fn flags_equal_keys_and_the_key_wins() {
+fn each_flag_does_what_its_key_does_and_the_key_wins() {
     let pairs = [
         (
             "--temp 0.7 --top-k 9 --seed 1 --stop zz --stop ab",
@@ -126,7 +126,7 @@ fn generation_ends_at_the_context_and_at_the_time_limit() {
 }
 
 #[test]
-fn exit_statuses() {
+fn a_failure_ends_with_status_1_and_wrong_usage_with_2() {
     for (args, status) in [
         (&["rain", "-n", "2"][..], 0),
         (&[""], 1),
@@ -143,14 +143,17 @@ fn exit_statuses() {
 }
 
 #[test]
-fn text_is_the_jsons_with_controls_spelled_out() {
+fn control_characters_are_spelled_out_in_text_and_kept_in_json() {
     let args = ["rain", "--regex", "a\\x1b\\[2J\\x{9b}b"];
     assert_eq!(generate(&args, "").stdout, "a\\u{1b}[2J\\u{9b}b\n");
     let json = generate(&[&args[..], &["--json"]].concat(), "");
     assert!(!json.stdout.contains(['\x1b', '\u{9b}']));
     assert_eq!(json.lines()[0]["sequences"][0]["text"], "a\x1b[2J\u{9b}b");
     assert!(!generate(&["--input", "-"], "{\"stop\": 1, \"draft\": \"\\u001b[2J\"}").stderr.contains('\x1b'));
+}
 
+#[test]
+fn beams_are_printed_with_their_rank_and_score() {
     let ranked =
         generate(&["rain", "--num-beams", "3", "--num-return-sequences", "2", "--regex", "[a-z]{5}"], "").stdout;
     assert_eq!(ranked.lines().map(|line| &line[..5]).collect::<Vec<_>>(), ["1. [-", "2. [-"]);

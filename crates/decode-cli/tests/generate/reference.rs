@@ -50,7 +50,7 @@ fn check(model: &str, cases: &[Value]) {
 }
 
 #[test]
-fn the_tiny_checkpoints() {
+fn the_tiny_checkpoints_give_the_answers_of_transformers() {
     for name in ["llama", "llama3", "qwen2", "qwen3", "gpt2"] {
         check(&tiny(name), &cases("tiny/expected.json", name));
     }
@@ -58,7 +58,7 @@ fn the_tiny_checkpoints() {
 
 #[test]
 #[ignore = "downloads two models; `cargo xtask ci` runs it"]
-fn the_real_models() {
+fn real_models_give_the_answers_of_transformers() {
     for model in ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"] {
         check(model, &cases("generate.json", model));
     }

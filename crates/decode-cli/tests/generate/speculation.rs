@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::common::simulated_tokens_per_step;
 use crate::{answers, generate, sequences, tiny, with};
 
 fn requests() -> Vec<Value> {
@@ -36,7 +37,7 @@ fn every_way_of_running_gives_the_plain_answer() {
 }
 
 #[test]
-fn the_statistics_add_up() {
+fn a_model_that_drafts_for_itself_has_every_guess_accepted() {
     let request =
         json!({"prompt": "the river", "max_new_tokens": 21, "eos_token_id": [], "draft": "model", "draft_size": 4});
     let requests = [request.clone(), with(&request, json!({"verify": "rejection", "temperature": 1.0, "seed": 1}))];
@@ -45,6 +46,18 @@ fn the_statistics_add_up() {
         assert_eq!([&stats["model_calls"], &stats["drafted"], &stats["accepted"]], [5, 16, 16], "{answer}");
         assert_eq!([&stats["accept_rates"], &stats["draft_rates"]], [&json!([1.0, 1.0, 1.0, 1.0]); 2]);
     }
+}
+
+#[test]
+fn advance_rates_give_simulate_the_same_tokens_per_step() {
+    let request = json!({"prompt": "the river, the market, the river, the", "max_new_tokens": 60, "eos_token_id": [],
+        "draft": "ngram", "draft_size": 4});
+    let stats = &answers(&[], &[request])[0]["stats"];
+    let count = |key: &str| stats[key].as_f64().unwrap();
+    // The first call and the first token are the prompt's.
+    let measured = (count("generated_tokens") - 1.0) / (count("model_calls") - 1.0);
+    assert!((simulated_tokens_per_step(&stats["advance_rates"]) - measured).abs() < 1e-9, "{stats}");
+    assert!(simulated_tokens_per_step(&stats["accept_rates"]) > measured, "some steps had no guess: {stats}");
 }
 
 #[test]
