@@ -18,10 +18,8 @@ pub(crate) fn finite(text: &str) -> Result<f64, String> {
 
 /// Parses a flag that holds JSON.
 pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    const EXPECTED: &str = "expected JSON, as in a request";
-    decode_engine::json::check(text, decode_engine::json::MAX_VALUES)
-        .map_err(|error| format!("{EXPECTED}: {error}"))?;
-    serde_json::from_str(text).map_err(|error| format!("{EXPECTED}: {error}"))
+    decode_engine::json::check(text, decode_engine::json::MAX_VALUES).map_err(|error| error.to_string())?;
+    serde_json::from_str(text).map_err(|error| format!("expected JSON, as in a request: {error}"))
 }
 
 /// Token ids, with or without the brackets around them.

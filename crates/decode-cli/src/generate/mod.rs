@@ -38,7 +38,7 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = args.shared.request()?;
     let mut records = None;
     if let Some(path) = &args.input {
-        let file = input::records(path)?;
+        let file = input::requests(path)?;
         records = Some(input::read_ahead(|| file, args.batch.into()));
     } else {
         if !args.shared.has_prompt() {

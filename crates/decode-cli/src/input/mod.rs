@@ -15,11 +15,32 @@ use flate2::bufread::MultiGzDecoder;
 pub(crate) use label::Label;
 pub(crate) use records::{MAX_RECORD_BYTES, Record, Records, keys};
 
+use crate::output::note;
+
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
 /// The records of a file, or of standard input for `-`.
 pub(crate) fn records(path: &Path) -> Result<Records<Box<dyn Read + Send>>> {
     Ok(Records::new(open(path)?))
+}
+
+/// The records of a file of requests. One that has none is no failure, but is worth a word, as it is often a failed export.
+pub(crate) fn requests(path: &Path) -> Result<impl Iterator<Item = Record> + Send + use<>> {
+    let mut records = records(path)?;
+    let mut remark = Some(format!("There are no requests in {}", name(path)));
+    Ok(std::iter::from_fn(move || {
+        let record = records.next();
+        if let Some(remark) = remark.take()
+            && record.is_none()
+        {
+            note(remark);
+        }
+        record
+    }))
+}
+
+fn name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
 /// The whole of a text file, or of standard input for `-`, with CRLF and CR read as a newline.

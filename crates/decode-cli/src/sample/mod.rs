@@ -60,7 +60,7 @@ pub(crate) fn run(args: Args, output: &mut Output) -> Result<()> {
     let Some(path) = &args.input else {
         return respond(&Label::default(), Ok(Map::new()), &flags, output);
     };
-    for record in input::records(path)? {
+    for record in input::requests(path)? {
         respond(&record.label, input::keys(record.text), &flags, output)?;
     }
     Ok(())

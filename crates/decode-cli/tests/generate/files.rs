@@ -65,7 +65,7 @@ fn prompts_and_grammars_read_the_same_however_they_are_saved() {
 fn a_broken_line_costs_only_itself() {
     let long = format!("{{\"prompt\": \"{}\"}}", "a".repeat(17 << 20));
     let deep = format!("{{\"json_schema\": {}", "[".repeat(100_000));
-    let broken: [(&[u8], &str); 9] = [
+    let broken: [(&[u8], &str); 14] = [
         (b"[1, 2]", "expected a JSON object"),
         (b"{\"prompt\": \"cut", "invalid JSON"),
         (b"{", "invalid JSON"),
@@ -73,6 +73,11 @@ fn a_broken_line_costs_only_itself() {
         (b"{\"prompt\": \"caf\xE9\"}", "not UTF-8"),
         (b"{\"prompt\": \"a\", \"prompt\": \"b\"}", "given twice"),
         (b"{\"prompt\": \"a\"} {\"prompt\": \"b\"}", "trailing"),
+        ("{\"prompt\": \"é\", \"top_p\": NaN}".as_bytes(), "no NaN or Infinity"),
+        (b"{\"logit_bias\": {\"4\": -Infinity}}", "no NaN or Infinity"),
+        (b"{\"chat\": False}", "true, false and null"),
+        (b"{'prompt': 'a'}", "double quotes"),
+        (b"{\"prompt\": \"a\"} // a note", "no comments"),
         (long.as_bytes(), "16 MiB"),
         (deep.as_bytes(), "128 levels"),
     ];
@@ -83,6 +88,14 @@ fn a_broken_line_costs_only_itself() {
         assert!(pair[0]["line"] == line && pair[0]["error"].as_str().unwrap().contains(cause), "{}", pair[0]);
         assert!(pair[1]["sequences"].is_array());
     }
+}
+
+#[test]
+fn a_file_without_requests_is_remarked_on_and_is_no_failure() {
+    let run = generate(&["--input", "-"], "\n");
+    assert_eq!((run.status, run.stdout.as_str()), (Some(0), ""));
+    assert_eq!(run.stderr, "There are no requests in standard input\n");
+    assert_eq!(generate(&["--json", "-n", "1", "--input", "-"], "{\"prompt\": \"a\"}").stderr, "");
 }
 
 #[test]

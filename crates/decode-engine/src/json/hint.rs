@@ -1,4 +1,4 @@
-//! What an unknown key may have been meant as.
+//! What an unknown key, or text that is not JSON, may have been meant as.
 
 use crate::Error;
 
@@ -25,6 +25,22 @@ const OTHER_NAMES: [(&str, &[&str]); 17] = [
     ("choices", &["guided_choice"]),
     ("chat_template_kwargs", &["enable_thinking"]),
 ];
+
+/// What Python and JavaScript write where JSON has no such thing, and what to do about it.
+const NOT_JSON: [(&[&str], &str); 4] = [
+    (&["NaN", "Infinity"], r#"JSON has no NaN or Infinity; in logits, write "nan", "inf" or "-inf" in quotes"#),
+    (&["True", "False", "None"], "JSON spells these true, false and null"),
+    (&["'"], "JSON puts text in double quotes"),
+    (&["//", "/*", "#"], "JSON has no comments"),
+];
+
+/// Advice on what stands in `text` where the parser gave up.
+pub(super) fn not_json(text: &str, error: &serde_json::Error) -> Option<&'static str> {
+    let line = text.split('\n').nth(error.line().checked_sub(1)?)?;
+    let rest = line.get(error.column().checked_sub(1)?..)?;
+    let (_, advice) = NOT_JSON.iter().find(|(starts, _)| starts.iter().any(|start| rest.starts_with(start)))?;
+    error.is_syntax().then_some(advice)
+}
 
 pub(super) fn shortened(key: &str) -> String {
     key.chars().take(MAX_KEY_CHARS).collect()

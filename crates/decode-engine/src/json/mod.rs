@@ -27,7 +27,7 @@ pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
         return Err(Error::Json { problem: format!("expected a JSON object, found {start:?}") });
     }
     check(text, max_values)?;
-    serde_json::from_str(text).map_err(strict::invalid)
+    serde_json::from_str(text).map_err(|error| strict::invalid(text, &error))
 }
 
 /// The options of one record: its keys where they are set, and else the defaults.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
-use super::hint::shortened;
+use super::hint::{not_json, shortened};
 use crate::{Error, Result};
 
 /// A list or an object counts as this many values, since even a short one takes the memory of that many.
@@ -20,14 +20,18 @@ pub fn check(text: &str, max_values: usize) -> Result<()> {
         let problem = format!("the request is over the limit of {max_values} keys and values; shorten it");
         return Err(Error::bad_value(scan.outer_key, problem));
     }
-    scanned.map_err(invalid)
+    scanned.map_err(|error| invalid(text, &error))
 }
 
-pub(super) fn invalid(error: serde_json::Error) -> Error {
+pub(super) fn invalid(text: &str, error: &serde_json::Error) -> Error {
     // The position counts from the object's start, so in a file of requests its "line 1" would mislead.
     let cause = error.to_string().replace(" at line 1 column", " at column").replace(" at line", " at its line");
     let cause = cause.replace("recursion limit exceeded", "nested past the limit of 128 levels");
-    Error::Json { problem: format!("invalid JSON: {cause}") }
+    let problem = match not_json(text, error) {
+        Some(advice) => format!("invalid JSON: {cause}; {advice}"),
+        None => format!("invalid JSON: {cause}"),
+    };
+    Error::Json { problem }
 }
 
 struct Scan {
