@@ -1,5 +1,7 @@
 use crate::row::{self, LogSoftmax};
-use crate::{Error, Limits, Node, NodeId, Output, Result, Sequence, Start, Step, Strategy, TokenId, Vocabulary};
+use crate::{
+    Error, Limits, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy, TokenId, Vocabulary,
+};
 
 /// What transformers adds to the logit of the prompt's own last token, so that another replaces it only if clearly likelier.
 const HEAD_START: f32 = 1.0;
@@ -81,6 +83,12 @@ impl<S: Strategy> Strategy for Healing<S> {
         match &self.state {
             State::Choosing { root, .. } => std::slice::from_ref(root),
             _ => self.strategy.nodes(),
+        }
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        if matches!(self.state, State::Healed { .. }) {
+            self.strategy.queries(out);
         }
     }
 

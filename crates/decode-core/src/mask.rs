@@ -87,6 +87,12 @@ impl TokenMask {
         }
     }
 
+    /// Whether it allows every token that `other` does.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let own_words = self.words.iter().chain(std::iter::repeat(&0));
+        other.words.iter().zip(own_words).all(|(wanted, own)| wanted & !own == 0)
+    }
+
     fn trim(&mut self) {
         if let (Some(last), used @ 1..) = (self.words.last_mut(), self.vocab_size % 32) {
             *last &= (1 << used) - 1;

@@ -1,4 +1,4 @@
-use crate::{Error, History, Result, TokenId, TokenMask, row};
+use crate::{Error, History, Result, RowQuery, Rows, TokenId, TokenMask, row};
 
 /// Edits a row before a token is chosen from it: a penalty, a bias, a ban.
 ///
@@ -7,11 +7,21 @@ use crate::{Error, History, Result, TokenId, TokenMask, row};
 pub trait Processor: Send {
     /// Edits `row`, which holds the values for the token after `history`. A ban is minus infinity.
     fn process(&mut self, history: History<'_>, row: &mut [f32]) -> Result<()>;
+
+    /// Whether it raises no value of a row of log-probabilities, and edits each without a look at the others. Beam search
+    /// can then work from the best logits of rows [on a device](Rows::is_on_device). The default is false.
+    fn only_lowers(&self) -> bool {
+        false
+    }
 }
 
 impl<P: Processor + ?Sized> Processor for Box<P> {
     fn process(&mut self, history: History<'_>, row: &mut [f32]) -> Result<()> {
         (**self).process(history, row)
+    }
+
+    fn only_lowers(&self) -> bool {
+        (**self).only_lowers()
     }
 }
 
@@ -69,6 +79,28 @@ pub trait Sampler: Send {
     fn commit(&mut self, token: TokenId) {
         let _ = token;
     }
+
+    /// Picks the token that [`sample`](Self::sample) would from row `index`. The default reads that row. A sampler that
+    /// needs only its best logits overrides this, to ask rows [on a device](Rows::is_on_device) for just those.
+    fn sample_at(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<TokenId> {
+        self.sample(Logits::new(rows.row(index)?).masked(mask))
+    }
+
+    /// Is to [`distribution`](Self::distribution) what [`sample_at`](Self::sample_at) is to `sample`.
+    fn distribution_at(
+        &mut self,
+        rows: &mut dyn Rows,
+        index: usize,
+        mask: Option<&TokenMask>,
+        out: &mut Vec<(TokenId, f32)>,
+    ) -> Result<()> {
+        self.distribution(Logits::new(rows.row(index)?).masked(mask), out)
+    }
+
+    /// Appends what those two will ask of a device about row `index`, so that it can be [fetched](crate::Prefetched) ahead.
+    fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
+        let _ = (index, mask, out);
+    }
 }
 
 impl<S: Sampler + ?Sized> Sampler for Box<S> {
@@ -86,6 +118,24 @@ impl<S: Sampler + ?Sized> Sampler for Box<S> {
 
     fn commit(&mut self, token: TokenId) {
         (**self).commit(token);
+    }
+
+    fn sample_at(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<TokenId> {
+        (**self).sample_at(rows, index, mask)
+    }
+
+    fn distribution_at(
+        &mut self,
+        rows: &mut dyn Rows,
+        index: usize,
+        mask: Option<&TokenMask>,
+        out: &mut Vec<(TokenId, f32)>,
+    ) -> Result<()> {
+        (**self).distribution_at(rows, index, mask, out)
+    }
+
+    fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
+        (**self).queries(index, mask, out);
     }
 }
 
@@ -110,5 +160,29 @@ impl Sampler for Greedy {
         out.clear();
         out.push((self.sample(logits)?, 1.0));
         Ok(())
+    }
+
+    fn sample_at(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<TokenId> {
+        if !rows.is_on_device() {
+            return self.sample(Logits::new(rows.row(index)?).masked(mask));
+        }
+        let best = RowQuery::new(index, 1).masked(mask).ask(rows)?;
+        best.tokens().first().map(|&(token, _)| token).ok_or(Error::NothingToPick)
+    }
+
+    fn distribution_at(
+        &mut self,
+        rows: &mut dyn Rows,
+        index: usize,
+        mask: Option<&TokenMask>,
+        out: &mut Vec<(TokenId, f32)>,
+    ) -> Result<()> {
+        out.clear();
+        out.push((self.sample_at(rows, index, mask)?, 1.0));
+        Ok(())
+    }
+
+    fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
+        out.push(RowQuery::new(index, 1).masked(mask));
     }
 }

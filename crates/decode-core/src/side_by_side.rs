@@ -1,5 +1,6 @@
-use crate::decoder::{Share, row_count};
-use crate::{DraftStats, Error, Node, NodeId, Output, Result, Sequence, Start, Step, Strategy};
+use crate::decoder::{gather_queries, row_count};
+use crate::model::Share;
+use crate::{DraftStats, Error, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy};
 
 /// Several strategies that continue one prompt, which is evaluated once. Use it to draw several samples.
 ///
@@ -35,6 +36,16 @@ impl<S: Strategy> Strategy for SideBySide<S> {
 
     fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        let mut first_row = 0;
+        for strategy in &self.strategies {
+            gather_queries(strategy, first_row, out);
+            if !self.is_at_root {
+                first_row += row_count(strategy.nodes());
+            }
+        }
     }
 
     fn advance(&mut self, mut step: Step<'_>) -> Result<()> {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::{Limits, Node, NodeId, Output, Result, Rows, Sequence, TokenId};
+use crate::{Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, TokenId};
 
 /// A way of decoding one request, as a state machine: it names nodes to evaluate and takes their logits.
 ///
@@ -14,6 +14,12 @@ pub trait Strategy {
 
     /// The nodes to evaluate next, parents first. None means that the request has finished.
     fn nodes(&self) -> &[Node];
+
+    /// Appends what it will ask of their rows if those are [on a device](Rows::is_on_device), so that one transfer serves
+    /// every request of the call. The [usual number](RowQuery::USUAL_COUNT) of each row's best logits comes unasked.
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        let _ = out;
+    }
 
     /// Takes the logits of those nodes and moves on.
     fn advance(&mut self, step: Step<'_>) -> Result<()>;
@@ -43,6 +49,9 @@ macro_rules! forward_strategy {
             }
             fn nodes(&self) -> &[Node] {
                 (**self).nodes()
+            }
+            fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+                (**self).queries(out)
             }
             fn advance(&mut self, step: Step<'_>) -> Result<()> {
                 (**self).advance(step)

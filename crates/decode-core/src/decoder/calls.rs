@@ -1,8 +1,6 @@
 //! Fits nodes to the model's limits on a call.
 
-use std::ops::Range;
-
-use crate::{Error, Limits, Model, Node, Result, RowBuffer, Rows};
+use crate::{Error, Limits, Model, Node, Result, RowBuffer, RowQuery, Rows, Strategy};
 
 /// Evaluates `nodes` in as few calls as the limits allow. Returns their rows and the number of calls.
 pub(super) fn evaluate<'a>(
@@ -50,21 +48,14 @@ fn call<'a>(model: &'a mut dyn Model, nodes: &[Node]) -> Result<&'a mut dyn Rows
     }
 }
 
-/// One strategy's part of a call's rows.
-pub(crate) struct Share<'a> {
-    pub(crate) rows: &'a mut dyn Rows,
-    pub(crate) range: Range<usize>,
-}
-
-impl Rows for Share<'_> {
-    fn count(&self) -> usize {
-        self.range.len()
-    }
-
-    fn row(&mut self, index: usize) -> Result<&[f32]> {
-        match self.range.clone().nth(index) {
-            Some(index) => self.rows.row(index),
-            None => Err(Error::RowCount { expected: index.saturating_add(1), actual: self.count() }),
-        }
+/// Appends the queries of a strategy whose rows begin at `first_row`. One about a row that is not its own is left out,
+/// so that it fails that strategy alone when it is asked.
+pub(crate) fn gather_queries<'a>(strategy: &'a impl Strategy, first_row: usize, out: &mut Vec<RowQuery<'a>>) {
+    let mut queries = Vec::new();
+    strategy.queries(&mut queries);
+    let rows = row_count(strategy.nodes());
+    for mut query in queries.into_iter().filter(|query| query.row < rows) {
+        query.row += first_row;
+        out.push(query);
     }
 }

@@ -9,7 +9,7 @@ mod stream;
 mod update;
 
 pub use batch::Batch;
-pub(crate) use calls::{Share, row_count};
+pub(crate) use calls::{gather_queries, row_count};
 pub use prompt::Prompt;
 pub use queue::RequestId;
 use remembered::Remembered;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::calls::{self, Share};
+use super::calls;
 use super::request::Request;
 use super::{Decoder, Prompt, Update};
-use crate::{Error, Limits, Model, Node, NodeId, Result, Rows, Step, Stopwatch, Strategy};
+use crate::model::Share;
+use crate::{Error, Limits, Model, Node, NodeId, Prefetched, Result, Rows, Step, Stopwatch, Strategy};
 
 /// The most prompt tokens in one step, so that a long prompt neither stalls the others nor delays being dropped.
 const PROMPT_CHUNK: usize = 512;
@@ -194,10 +195,9 @@ impl<S: Strategy> Queue<S> {
 
             let clock = Stopwatch::start();
             let (rows, calls) = calls::evaluate(model, nodes, gathered)?;
-            // A device may still be at work when the call returns; reading a row waits for it.
-            if rows.count() > 0 {
-                rows.row(0)?;
-            }
+            let rows = &mut prefetch(rows, together, &self.nodes)?;
+            // A device may still be at work when the call returns.
+            rows.wait()?;
             let mut call = Step {
                 elapsed: Duration::ZERO,
                 model_time: clock.elapsed(),
@@ -234,6 +234,23 @@ impl<S: Strategy> Queue<S> {
         }
         updates
     }
+}
+
+/// Fetches all that `requests` will ask of the rows of their call, if those are on a device.
+fn prefetch<'a, S: Strategy>(
+    rows: &'a mut dyn Rows,
+    requests: &[&mut Request<S>],
+    nodes: &[Node],
+) -> Result<Prefetched<'a>> {
+    let mut queries = Vec::new();
+    if rows.is_on_device() {
+        let mut first_row = 0;
+        for request in requests {
+            request.queries(first_row, &mut queries);
+            first_row += calls::row_count(&nodes[request.turn.nodes.clone()]);
+        }
+    }
+    Prefetched::new(rows, &queries)
 }
 
 /// How many of the first `requests` have turns that fit in one call: at least one, whose turn may then be split.

@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::calls::{self, Share};
+use super::calls;
 use super::update::Sent;
 use super::{Prompt, RequestId, Update};
-use crate::row::LogSoftmax;
+use crate::model::Share;
 use crate::{
-    Error, FinishReason, Limits, Node, NodeId, NodeTable, Output, Result, Start, Stats, Step, Stopwatch, Strategy,
+    Error, FinishReason, Limits, Node, NodeId, NodeTable, Output, Result, RowQuery, Start, Stats, Step, Stopwatch,
+    Strategy, TokenId,
 };
 
 /// The most prompt tokens to score in one step. Their rows take 64 MiB on the largest vocabularies.
@@ -97,7 +98,7 @@ impl<S: Strategy> Request<S> {
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        let is_scoring = self.prompt.wants_logprobs && self.prompt_logprobs.len() + 1 < self.prompt.tokens.len();
+        let is_scoring = self.prompt.wants_logprobs && !self.unscored_tokens().is_empty();
         self.failure.is_some() || self.strategy.nodes().is_empty() && !is_scoring
     }
 
@@ -203,6 +204,21 @@ impl<S: Strategy> Request<S> {
         (len > known).then(|| (node, len - known))
     }
 
+    /// Appends what it will ask of the rows of its turn, which begin at `first_row`.
+    pub(super) fn queries<'a>(&'a self, first_row: usize, out: &mut Vec<RowQuery<'a>>) {
+        for (row, &token) in (first_row..).zip(self.unscored_tokens()).take(self.turn.scored) {
+            out.push(RowQuery::of_tokens(row, &[token]));
+        }
+        if self.turn.nodes.len() > self.turn.prompt_nodes {
+            calls::gather_queries(&self.strategy, first_row + self.turn.scored, out);
+        }
+    }
+
+    /// The prompt's tokens that have no log-probability yet. The first token never gets one.
+    fn unscored_tokens(&self) -> &[TokenId] {
+        &self.prompt.tokens[self.prompt_logprobs.len() + 1..]
+    }
+
     /// Takes the rows of its turn, which took `calls` calls to the model.
     pub(super) fn take_turn(&mut self, step: Step<'_>, calls: usize) -> Result<()> {
         let Turn { nodes, prompt_nodes, scored, passed } = std::mem::take(&mut self.turn);
@@ -218,9 +234,12 @@ impl<S: Strategy> Request<S> {
         }
 
         for index in 0..scored {
-            let (row, next) = (step.rows.row(index)?, self.prompt.tokens[self.prompt_logprobs.len() + 1]);
-            let &logit = row.get(next as usize).ok_or(Error::UnknownToken { token: next, vocab_size: row.len() })?;
-            self.prompt_logprobs.push(LogSoftmax::new(row).of(logit));
+            let token = self.unscored_tokens()[0];
+            let best = RowQuery::of_tokens(index, &[token]).ask(step.rows)?;
+            if token as usize >= best.vocab_size() {
+                return Err(Error::UnknownToken { token, vocab_size: best.vocab_size() });
+            }
+            self.prompt_logprobs.push(best.softmax().of(best.logit(token).unwrap_or(f32::NEG_INFINITY)));
         }
         if nodes.len() == prompt_nodes {
             return Ok(());

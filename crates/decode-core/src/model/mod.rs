@@ -2,14 +2,20 @@ mod closure;
 mod limits;
 mod linear;
 mod node;
+mod prefetched;
+mod query;
 mod rows;
+mod share;
 mod table;
 
 pub use closure::FnModel;
 pub use limits::{Limits, Rollback, Span};
 pub use linear::{Linear, LinearModel};
 pub use node::{Node, NodeId, Scope};
+pub use prefetched::Prefetched;
+pub use query::{BestLogits, RowQuery};
 pub use rows::{FlatRows, RowBuffer, Rows};
+pub(crate) use share::Share;
 pub use table::NodeTable;
 
 use crate::Result;

@@ -1,14 +1,35 @@
-use crate::{Error, Result};
+use crate::{BestLogits, Error, Result, RowQuery};
 
 /// Rows of logits, fetched on demand, so that a model on a GPU need not ship rows that nobody reads.
 ///
 /// A slice, array or `Vec` of rows is one too; [`FlatRows`] views one flat slice as rows.
+///
+/// Rows on a device override the three provided methods, and a type that wraps other rows forwards them.
 pub trait Rows {
     /// How many rows there are.
     fn count(&self) -> usize;
 
     /// One row, indexed by token id. Past the last row it is an error.
     fn row(&mut self, index: usize) -> Result<&[f32]>;
+
+    /// Whether a row has to be transferred to be read. Samplers and strategies then ask for its [`best`](Self::best)
+    /// logits, and read it only where those cannot settle the outcome. The default is false.
+    fn is_on_device(&self) -> bool {
+        false
+    }
+
+    /// One answer for each of `queries`, in order. A device gives them all in one transfer, and the default reads the rows.
+    fn best(&mut self, queries: &[RowQuery<'_>]) -> Result<Vec<BestLogits>> {
+        queries.iter().map(|query| Ok(query.answer(self.row(query.row)?))).collect()
+    }
+
+    /// Returns once the rows have been computed, so that a call can be timed. The default reads the first row.
+    fn wait(&mut self) -> Result<()> {
+        if self.count() > 0 {
+            self.row(0)?;
+        }
+        Ok(())
+    }
 }
 
 macro_rules! list_of_rows {
@@ -28,7 +49,7 @@ list_of_rows!(&[R]);
 list_of_rows!(Vec<R>);
 list_of_rows!([R; N], N);
 
-fn missing(index: usize, count: usize) -> Error {
+pub(super) fn missing(index: usize, count: usize) -> Error {
     Error::RowCount { expected: index.saturating_add(1), actual: count }
 }
 

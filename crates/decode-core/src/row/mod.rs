@@ -15,6 +15,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 pub use half::{widen_bf16, widen_f16};
 pub use peaks::{Peaks, Scanned};
+pub use select::keep_best;
 pub use softmax::LogSoftmax;
 pub use weights::Spread;
 

@@ -35,8 +35,7 @@ impl Scanned<'_> {
         let Some(last) = k.checked_sub(1) else { return out.clear() };
         self.best(self.floor(k), last, out);
         if out.len() > SHORT {
-            keep_best(out, last);
-            out.sort_unstable_by(rank);
+            keep_best(out, k);
         }
         out.truncate(k);
     }
@@ -59,8 +58,15 @@ fn rank(a: &(TokenId, f32), b: &(TokenId, f32)) -> Ordering {
     (b.1 + 0.0).total_cmp(&(a.1 + 0.0)).then(a.0.cmp(&b.0))
 }
 
+/// Leaves the `count` best of `tokens`, best first, with ties by rising id. None of their values may be NaN.
+pub fn keep_best(tokens: &mut Vec<(TokenId, f32)>, count: usize) {
+    let Some(last) = count.checked_sub(1) else { return tokens.clear() };
+    drop_past(tokens, last);
+    tokens.sort_unstable_by(rank);
+}
+
 /// Drops the tokens past rank `last`, leaving the one of that rank at the end.
-fn keep_best(tokens: &mut Vec<(TokenId, f32)>, last: usize) {
+fn drop_past(tokens: &mut Vec<(TokenId, f32)>, last: usize) {
     if last < tokens.len() {
         tokens.select_nth_unstable_by(last, rank);
         tokens.truncate(last + 1);
@@ -70,7 +76,7 @@ fn keep_best(tokens: &mut Vec<(TokenId, f32)>, last: usize) {
 /// Drops the tokens past rank `last`, keeping the order by id, and returns the least logit left.
 #[cold]
 fn prune(tokens: &mut Vec<(TokenId, f32)>, last: usize) -> f32 {
-    keep_best(tokens, last);
+    drop_past(tokens, last);
     let least = tokens[last].1;
     tokens.sort_unstable_by_key(|&(token, _)| token);
     least

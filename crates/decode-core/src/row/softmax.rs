@@ -21,6 +21,12 @@ impl LogSoftmax {
         Self::with_max(row, super::max(row))
     }
 
+    /// From what a device has worked out: the row's largest logit, and the logarithm of the sum of `exp(logit - max)`.
+    /// If `max` is plus infinity, that sum is the number of such logits.
+    pub fn from_parts(max: f32, log_sum: f32) -> Self {
+        Self { max, log_sum }
+    }
+
     pub(super) fn with_max(row: &[f32], max: f32) -> Self {
         let sum = if max.is_finite() {
             dispatch!(level(), simd => sum_exp(simd, row, max))

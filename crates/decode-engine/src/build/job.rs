@@ -2,7 +2,7 @@
 
 use decode_beam::{BeamSearch, Choices};
 use decode_core::{
-    Drafter, Healing, Model, Node, NodeId, Output, Plain, Result, Sequence, SideBySide, Start, Step, Strategy,
+    Drafter, Healing, Model, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, SideBySide, Start, Step, Strategy,
 };
 use spec_sampler::{RejectionSampling, Speculative};
 
@@ -52,6 +52,10 @@ impl Strategy for NanWatch {
 
     fn nodes(&self) -> &[Node] {
         self.0.nodes()
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.0.queries(out);
     }
 
     fn advance(&mut self, mut step: Step<'_>) -> Result<()> {

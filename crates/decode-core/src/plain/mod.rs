@@ -1,9 +1,12 @@
+mod source;
+
 use std::fmt;
 use std::time::Duration;
 
-use crate::row::{self, LogSoftmax};
+use self::source::Source;
+use crate::row::keep_best;
 use crate::{
-    Constraint, ConstraintStatus, Error, FinishReason, History, Logits, Logprobs, Node, NodeId, Output, Result,
+    Constraint, ConstraintStatus, Error, FinishReason, History, Logprobs, Node, NodeId, Output, Result, RowQuery, Rows,
     Sampler, Sequence, Start, Step, Stopper, Strategy, TokenId, TokenMask,
 };
 
@@ -96,45 +99,45 @@ impl Plain {
 
     /// Picks the next token from `row` and commits it.
     pub fn step(&mut self, row: &[f32]) -> Result<TokenId> {
-        let (sampler, logits) = self.sampler_and_logits(row)?;
-        let token = match sampler.sample(logits) {
-            Err(Error::NothingToPick) => self.closing_token(row)?,
-            picked => picked?,
-        };
-        self.commit(token, row)?;
-        Ok(token)
+        self.step_from(&mut Source::Host(row))
     }
 
     /// Replaces `out` with the distribution that [`step`](Self::step) would draw from.
     pub fn distribution(&mut self, row: &[f32], out: &mut Vec<(TokenId, f32)>) -> Result<()> {
-        let (sampler, logits) = self.sampler_and_logits(row)?;
-        match sampler.distribution(logits, out) {
-            Err(Error::NothingToPick) => *out = vec![(self.closing_token(row)?, 1.0)],
-            listed => listed?,
-        }
-        if self.logprobs.processed {
-            self.drawn_from.clone_from(out);
-        }
-        Ok(())
+        self.list_from(&mut Source::Host(row), out)
     }
 
     /// Commits a token that you drew yourself from the [`distribution`](Self::distribution) of `row`.
     pub fn commit(&mut self, token: TokenId, row: &[f32]) -> Result<()> {
-        self.check(row)?;
-        if token as usize >= row.len() {
-            return Err(Error::UnknownToken { token, vocab_size: row.len() });
+        self.commit_from(token, &mut Source::Host(row))
+    }
+
+    /// Does a [`step`](Self::step) with row `index`. Rows [on a device](Rows::is_on_device) are asked for their best
+    /// logits more than once, so pass them [`Prefetched`](crate::Prefetched), as a decoder does.
+    pub fn step_at(&mut self, rows: &mut dyn Rows, index: usize) -> Result<TokenId> {
+        self.step_from(&mut Source::new(rows, index)?)
+    }
+
+    /// Is to [`distribution`](Self::distribution) what [`step_at`](Self::step_at) is to `step`.
+    pub fn distribution_at(&mut self, rows: &mut dyn Rows, index: usize, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        self.list_from(&mut Source::new(rows, index)?, out)
+    }
+
+    /// Is to [`commit`](Self::commit) what [`step_at`](Self::step_at) is to `step`.
+    pub fn commit_at(&mut self, token: TokenId, rows: &mut dyn Rows, index: usize) -> Result<()> {
+        self.commit_from(token, &mut Source::new(rows, index)?)
+    }
+
+    /// Appends what it may ask of a device about the `rows` rows of a tree of guesses, whose root is row 0.
+    pub fn tree_queries<'a>(&'a self, rows: usize, out: &mut Vec<RowQuery<'a>>) {
+        for row in 0..rows {
+            // Only the root's mask is known before a token has been picked.
+            let mask = (row == 0 && self.constraint.is_some()).then_some(&self.mask);
+            self.sampler.queries(row, mask, out);
+            if !self.logprobs.processed {
+                out.push(RowQuery::new(row, self.logprobs.top));
+            }
         }
-        self.record_logprobs(token, row)?;
-        self.sampler.commit(token);
-        self.history.push(token);
-        self.sequence.tokens.push(token);
-        self.stopper.push(token, &mut self.sequence.text);
-        if let Some(constraint) = &mut self.constraint
-            && !self.stopper.is_end_token(token)
-        {
-            constraint.advance(token)?;
-        }
-        self.settle()
     }
 
     /// Ends the sequence if `elapsed` has reached the stopper's time limit.
@@ -172,43 +175,79 @@ impl Plain {
         &self.stopper
     }
 
-    fn check(&self, row: &[f32]) -> Result<()> {
-        match self.vocab_size {
-            _ if self.is_finished() => Err(Error::Finished),
-            None => Err(Error::NotBegun),
-            Some(width) if width != row.len() => Err(Error::RowWidth { values: row.len(), width }),
-            _ => Ok(()),
+    fn check(&self, row: &Source<'_>) -> Result<()> {
+        if self.is_finished() {
+            return Err(Error::Finished);
         }
+        let width = self.vocab_size.ok_or(Error::NotBegun)?;
+        if row.width() != width {
+            return Err(Error::RowWidth { values: row.width(), width });
+        }
+        Ok(())
     }
 
-    fn sampler_and_logits<'a>(&'a mut self, row: &'a [f32]) -> Result<(&'a mut dyn Sampler, Logits<'a>)> {
+    fn step_from(&mut self, row: &mut Source<'_>) -> Result<TokenId> {
         self.check(row)?;
-        Ok((&mut *self.sampler, Logits::new(row).masked(self.constraint.is_some().then_some(&self.mask))))
+        let mask = self.constraint.is_some().then_some(&self.mask);
+        let token = match row.sample(&mut *self.sampler, mask) {
+            Err(Error::NothingToPick) => self.closing_token(row)?,
+            picked => picked?,
+        };
+        self.commit_from(token, row)?;
+        Ok(token)
+    }
+
+    fn list_from(&mut self, row: &mut Source<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        self.check(row)?;
+        let mask = self.constraint.is_some().then_some(&self.mask);
+        match row.distribution(&mut *self.sampler, mask, out) {
+            Err(Error::NothingToPick) => *out = vec![(self.closing_token(row)?, 1.0)],
+            listed => listed?,
+        }
+        if self.logprobs.processed {
+            self.drawn_from.clone_from(out);
+        }
+        Ok(())
+    }
+
+    fn commit_from(&mut self, token: TokenId, row: &mut Source<'_>) -> Result<()> {
+        self.check(row)?;
+        if token as usize >= row.width() {
+            return Err(Error::UnknownToken { token, vocab_size: row.width() });
+        }
+        self.record_logprobs(token, row)?;
+        self.sampler.commit(token);
+        self.history.push(token);
+        self.sequence.tokens.push(token);
+        self.stopper.push(token, &mut self.sequence.text);
+        if let Some(constraint) = &mut self.constraint
+            && !self.stopper.is_end_token(token)
+        {
+            constraint.advance(token)?;
+        }
+        self.settle()
     }
 
     /// The likeliest end token, for a sequence that has met its constraint and whose sampler bans all that is left, as
     /// a minimum length does.
-    fn closing_token(&self, row: &[f32]) -> Result<TokenId> {
+    fn closing_token(&self, row: &mut Source<'_>) -> Result<TokenId> {
         if self.constraint.is_none() || self.sequence.constraint_unmet {
             return Err(Error::NothingToPick);
         }
-        let ends = self.stopper.end_token_ids();
-        let logits: Vec<_> = ends.iter().map(|&token| row[token as usize]).collect();
-        row::argmax(&logits).map(|index| ends[index as usize]).ok_or(Error::NothingToPick)
+        row.best_of(self.stopper.end_token_ids())?.ok_or(Error::NothingToPick)
     }
 
-    fn record_logprobs(&mut self, token: TokenId, row: &[f32]) -> Result<()> {
+    fn record_logprobs(&mut self, token: TokenId, row: &mut Source<'_>) -> Result<()> {
         let (logprob, top) = if self.logprobs.processed {
             if self.drawn_from.is_empty() {
-                self.distribution(row, &mut Vec::new())?;
+                self.list_from(row, &mut Vec::new())?;
             }
             let listed = self.drawn_from.iter().find(|&&(listed, _)| listed == token);
             let logprob = listed.map_or(f32::NEG_INFINITY, |(_, probability)| probability.ln());
-            let top = self.logprobs.top_of_distribution(&mut self.drawn_from);
-            self.drawn_from.clear();
-            (logprob, top)
+            keep_best(&mut self.drawn_from, self.logprobs.top);
+            (logprob, self.drawn_from.drain(..).map(|(token, probability)| (token, probability.ln())).collect())
         } else {
-            (LogSoftmax::new(row).of(row[token as usize]), self.logprobs.top_of(row))
+            (row.logprob(token)?, row.top_logprobs(self.logprobs)?)
         };
         self.sequence.logprobs.push(logprob);
         self.sequence.score += logprob;
@@ -258,8 +297,12 @@ impl Strategy for Plain {
         self.next.as_slice()
     }
 
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.tree_queries(self.nodes().len(), out);
+    }
+
     fn advance(&mut self, step: Step<'_>) -> Result<()> {
-        let token = self.step(step.rows.row(0)?)?;
+        let token = self.step_at(step.rows, 0)?;
         self.check_time(step.elapsed);
         self.tip = self.next.map(|node| node.id());
         self.next = (!self.is_finished()).then(|| Node::new(token, self.tip));

@@ -1,0 +1,124 @@
+//! A question about a row that a device can answer in a few bytes, and its answer.
+
+use std::borrow::Cow;
+
+use crate::row::{self, LogSoftmax, Peaks};
+use crate::{Error, Result, Rows, TokenId, TokenMask};
+
+/// Asks for the best logits of one row, and for the row's log-softmax. See [`Rows::best`].
+///
+/// ```
+/// use decode_core::RowQuery;
+///
+/// let best = RowQuery::new(0, 2).ask(&mut [[1.0, 3.0, f32::NAN, 3.0]])?;
+/// assert_eq!(best.tokens(), [(1, 3.0), (3, 3.0)]);
+/// # Ok::<(), decode_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RowQuery<'a> {
+    /// The index of the row.
+    pub row: usize,
+    /// How many tokens to list.
+    pub count: usize,
+    mask: Option<Cow<'a, TokenMask>>,
+}
+
+impl<'a> RowQuery<'a> {
+    /// How many tokens of every row are [`Prefetched`](crate::Prefetched) unasked. That is half a kilobyte, and covers
+    /// the default top-k of llama.cpp and of transformers, drafters that learn, and up to 32 beams.
+    pub const USUAL_COUNT: usize = 64;
+
+    /// The most tokens that our own samplers and strategies ask for, which fit in 2 KB. Past it they read the row.
+    pub const LARGEST_COUNT: usize = 248;
+
+    /// Asks for the `count` best tokens of `row`.
+    pub fn new(row: usize, count: usize) -> Self {
+        Self { row, count, mask: None }
+    }
+
+    /// Asks for the logits of `tokens`, by a mask that allows only them.
+    pub fn of_tokens(row: usize, tokens: &[TokenId]) -> Self {
+        let mut mask = TokenMask::new(tokens.iter().max().map_or(0, |&last| last as usize + 1));
+        for &token in tokens {
+            mask.set(token, true);
+        }
+        Self { row, count: tokens.len(), mask: Some(Cow::Owned(mask)) }
+    }
+
+    /// Lists only tokens that `mask` allows. The log-softmax remains that of the whole row.
+    #[must_use]
+    pub fn masked(self, mask: impl Into<Option<&'a TokenMask>>) -> Self {
+        Self { mask: mask.into().map(Cow::Borrowed), ..self }
+    }
+
+    /// The tokens that may be listed, unless all may.
+    pub fn mask(&self) -> Option<&TokenMask> {
+        self.mask.as_deref()
+    }
+
+    /// Puts this one query to `rows`.
+    pub fn ask(&self, rows: &mut dyn Rows) -> Result<BestLogits> {
+        rows.best(std::slice::from_ref(self))?.pop().ok_or(Error::RowCount { expected: 1, actual: 0 })
+    }
+
+    /// Works out the answer on the host, from the row's `logits`.
+    pub fn answer(&self, logits: &[f32]) -> BestLogits {
+        let mut tokens = Vec::new();
+        let softmax = match self.mask() {
+            None => {
+                let mut peaks = Peaks::default();
+                let mut scanned = peaks.scan(logits);
+                scanned.top_k(self.count, &mut tokens);
+                scanned.log_softmax()
+            }
+            Some(mask) => {
+                let allowed = mask.iter().map_while(|token| Some((token, *logits.get(token as usize)?)));
+                tokens.extend(allowed.filter(|&(_, logit)| logit > f32::NEG_INFINITY));
+                row::keep_best(&mut tokens, self.count);
+                LogSoftmax::new(logits)
+            }
+        };
+        BestLogits::new(tokens, logits.len(), softmax)
+    }
+}
+
+/// The answer to a [`RowQuery`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct BestLogits {
+    tokens: Vec<(TokenId, f32)>,
+    vocab_size: usize,
+    softmax: LogSoftmax,
+}
+
+impl BestLogits {
+    /// The answer for a row of `vocab_size` logits. The `tokens` must be as [`tokens`](Self::tokens) describes them.
+    pub fn new(tokens: Vec<(TokenId, f32)>, vocab_size: usize, softmax: LogSoftmax) -> Self {
+        Self { tokens, vocab_size, softmax }
+    }
+
+    /// The best tokens with their logits, best first, and by rising id where they tie. NaN and minus infinity are never
+    /// listed, so there are fewer than were asked for only if no other token can be picked.
+    pub fn tokens(&self) -> &[(TokenId, f32)] {
+        &self.tokens
+    }
+
+    /// The logit of `token`, if it is listed.
+    pub fn logit(&self, token: TokenId) -> Option<f32> {
+        self.tokens.iter().find(|&&(listed, _)| listed == token).map(|&(_, logit)| logit)
+    }
+
+    /// The listed tokens with their log-probabilities.
+    pub fn logprobs(&self) -> impl Iterator<Item = (TokenId, f32)> + '_ {
+        self.tokens.iter().map(|&(token, logit)| (token, self.softmax.of(logit)))
+    }
+
+    /// The width of the row.
+    pub fn vocab_size(&self) -> usize {
+        self.vocab_size
+    }
+
+    /// The log-softmax of the whole row, whatever the query's mask.
+    pub fn softmax(&self) -> LogSoftmax {
+        self.softmax
+    }
+}
