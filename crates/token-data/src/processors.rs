@@ -59,4 +59,8 @@ impl Processor for Processors {
         }
         Ok(())
     }
+
+    fn only_lowers(&self) -> bool {
+        self.steps.iter().all(|step| matches!(step, Step::Rule(rule) if rule.only_lowers()))
+    }
 }

@@ -1,12 +1,29 @@
 use decode_core::Rng;
 use decode_core::row::{Peaks, argmax};
 
+use crate::best::Top;
 use crate::edit::Edits;
 use crate::fast::{Dense, Proposal};
 use crate::plain::{self, Context};
 use crate::row::RowCopy;
 use crate::stage::Kind;
 use crate::{Error, Result, Row, TokenDataArray, TokenId};
+
+/// What a token is picked from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Row(Row<'a>),
+    Top(&'a Top),
+}
+
+impl Source<'_> {
+    pub(crate) fn vocab_size(self) -> usize {
+        match self {
+            Self::Row(row) => row.len(),
+            Self::Top(top) => top.vocab_size,
+        }
+    }
+}
 
 /// The buffers that take a row through the stages. They carry nothing from one row to the next.
 #[derive(Debug, Default)]
@@ -29,11 +46,11 @@ impl Scratch {
     pub(crate) fn sample(
         &mut self,
         steps: &mut [Kind],
-        row: Row<'_>,
+        source: Source<'_>,
         context: Context<'_>,
         rng: &mut Rng,
     ) -> Result<TokenId> {
-        match self.run(steps, row, context, Some(rng))? {
+        match self.run(steps, source, context, Some(rng))? {
             Proposal::Kept(token) => return Ok(token),
             Proposal::Borderline(token) if self.candidates.iter().any(|c| c.id == token) => return Ok(token),
             _ => {}
@@ -42,14 +59,14 @@ impl Scratch {
         Ok(self.candidates[plain::pick(self.candidates.iter().map(|candidate| candidate.p), rng.uniform())?].id)
     }
 
-    /// What `steps` leave of `row`. Tokens whose probability is zero may be missing.
+    /// What `steps` leave of `source`. Tokens whose probability is zero may be missing.
     pub(crate) fn survivors(
         &mut self,
         steps: &mut [Kind],
-        row: Row<'_>,
+        source: Source<'_>,
         context: Context<'_>,
     ) -> Result<&mut TokenDataArray> {
-        self.run(steps, row, context, None)?;
+        self.run(steps, source, context, None)?;
         Ok(&mut self.candidates)
     }
 
@@ -57,10 +74,18 @@ impl Scratch {
     fn run(
         &mut self,
         steps: &mut [Kind],
-        row: Row<'_>,
+        source: Source<'_>,
         context: Context<'_>,
         rng: Option<&mut Rng>,
     ) -> Result<Proposal> {
+        let row = match source {
+            Source::Row(row) => row,
+            Source::Top(top) => {
+                top.load(&mut self.candidates);
+                plain::run(&mut steps[top.done..], &mut self.candidates, None, context, &mut self.edits)?;
+                return Ok(Proposal::None);
+            }
+        };
         let (row, done) = edited(row, steps, context, &mut self.edits, &mut self.copy)?;
         let steps = &mut steps[done..];
         if rng.is_some() && matches!(steps, [Kind::Temp { t: ..=0.0 }]) {

@@ -1,6 +1,6 @@
 use crate::fast::only_temperature;
 use crate::plain::Context;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, Source};
 use crate::stage::Kind;
 use crate::{Error, History, Processor, Result, Row, Stage};
 
@@ -65,7 +65,7 @@ impl Processor for Warpers {
             }
             None => {
                 let context = Context { history, vocab_size: row.len(), aim: 0.0, coins: 0 };
-                self.scratch.survivors(&mut self.steps, Row::f32(row), context)?.write_row(row);
+                self.scratch.survivors(&mut self.steps, Source::Row(Row::f32(row)), context)?.write_row(row);
             }
         }
         Ok(())

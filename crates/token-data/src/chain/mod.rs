@@ -2,13 +2,16 @@
 
 mod feedback;
 mod recent;
+mod sampler;
 
 use std::fmt;
 
-use decode_core::{Logits, Rng, Sampler};
+use decode_core::Rng;
+use decode_core::row::keep_best;
 
+use crate::best::Opening;
 use crate::plain::{self, Context};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, Source};
 use crate::stage::Kind;
 use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
 use feedback::{Feedback, Offer};
@@ -27,6 +30,8 @@ pub struct Chain {
     stages: Vec<Stage>,
     /// The stages that do something.
     steps: Vec<Kind>,
+    /// How they begin, if a row's best logits can stand for the row.
+    opening: Option<Opening>,
     seed: Option<u64>,
     rng: Rng,
     recent: RecentTokens,
@@ -51,7 +56,8 @@ impl Chain {
         let (rng, scratch) = (Rng::new(Rng::random_seed()), Scratch::default());
         let feedback = Feedback::new(&steps);
         let offered = Offer::new(feedback);
-        let mut chain = Self { stages, steps, seed: None, rng, recent, feedback, offered, scratch };
+        let opening = Opening::of(&steps);
+        let mut chain = Self { stages, steps, opening, seed: None, rng, recent, feedback, offered, scratch };
         chain.start(&[]);
         Ok(chain)
     }
@@ -105,7 +111,7 @@ impl Chain {
 
     /// Picks a token. That uses up a random draw, but the history changes only on [`commit`](Self::commit).
     pub fn sample<'a>(&mut self, row: impl Into<Row<'a>>) -> Result<TokenId> {
-        self.sample_row(row.into())
+        self.sample_from(Source::Row(row.into()))
     }
 
     /// Adds `token` to the sequence. Mirostat and adaptive-p learn from it if the row last sampled or listed could have
@@ -126,12 +132,7 @@ impl Chain {
     ///
     /// Listing a row before or after sampling it changes no token, then or later.
     pub fn distribution<'a>(&mut self, row: impl Into<Row<'a>>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
-        if self.feedback.is_none() {
-            return self.list_into(row.into(), out);
-        }
-        self.offer(row.into())?;
-        out.clone_from(&self.offered.chances);
-        Ok(())
+        self.distribution_from(Source::Row(row.into()), out)
     }
 
     /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, before any mask or stage.
@@ -150,13 +151,8 @@ impl Chain {
         n: usize,
         out: &mut Vec<(TokenId, f32)>,
     ) -> Result<()> {
-        self.list_into(row.into(), out)?;
-        let falling = |a: &(TokenId, f32), b: &(TokenId, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-        if n < out.len() {
-            out.select_nth_unstable_by(n, falling);
-            out.truncate(n);
-        }
-        out.sort_unstable_by(falling);
+        self.list_into(Source::Row(row.into()), out)?;
+        keep_best(out, n);
         out.iter_mut().for_each(|(_, p)| *p = p.ln());
         Ok(())
     }
@@ -191,48 +187,57 @@ impl Chain {
         (rng, coins)
     }
 
-    fn sample_row(&mut self, row: Row<'_>) -> Result<TokenId> {
+    fn sample_from(&mut self, source: Source<'_>) -> Result<TokenId> {
         let (mut rng, coins) = self.toss();
         if self.feedback.is_none() {
-            let context = Context { history: self.recent.history(), vocab_size: row.len(), aim: 0.0, coins };
-            return self.scratch.sample(&mut self.steps, row, context, &mut rng);
+            let context = Context { history: self.recent.history(), vocab_size: source.vocab_size(), aim: 0.0, coins };
+            return self.scratch.sample(&mut self.steps, source, context, &mut rng);
         }
-        self.offer(row)?;
+        self.offer(source)?;
         let chances = &self.offered.chances;
         Ok(chances[plain::pick(chances.iter().map(|&(_, chance)| chance), rng.uniform())?].0)
     }
 
-    /// Lists `row` as the one that the next token comes from.
-    fn offer(&mut self, row: Row<'_>) -> Result<()> {
+    fn distribution_from(&mut self, source: Source<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+        if self.feedback.is_none() {
+            return self.list_into(source, out);
+        }
+        self.offer(source)?;
+        out.clone_from(&self.offered.chances);
+        Ok(())
+    }
+
+    /// Lists `source` as the one that the next token comes from.
+    fn offer(&mut self, source: Source<'_>) -> Result<()> {
         let mut offer = std::mem::replace(&mut self.offered, Offer::new(self.feedback));
         offer.chances.clear();
-        offer.chances.reserve(row.len());
-        self.list(row, &mut offer)?;
+        offer.chances.reserve(source.vocab_size());
+        self.list(source, &mut offer)?;
         self.offered = offer;
         Ok(())
     }
 
-    /// Lists `row` straight into `out`, and leaves what was offered as it is.
-    fn list_into(&mut self, row: Row<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
+    /// Lists `source` straight into `out`, and leaves what was offered as it is.
+    fn list_into(&mut self, source: Source<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
         let mut offer = Offer::chances_only(std::mem::take(out));
-        let outcome = self.list(row, &mut offer);
+        let outcome = self.list(source, &mut offer);
         *out = offer.chances;
         outcome
     }
 
-    fn list(&mut self, row: Row<'_>, out: &mut Offer) -> Result<()> {
+    fn list(&mut self, source: Source<'_>, out: &mut Offer) -> Result<()> {
         out.clear();
         let outcomes = 1 << self.steps.iter().filter_map(Kind::chance).count();
         for coins in 0..outcomes {
             let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
             let share: f64 = chances.map(|(bit, p)| if coins >> bit & 1 == 1 { p } else { 1.0 - p }).product();
             let (history, aim) = (self.recent.history(), self.feedback.aim());
-            let context = Context { history, vocab_size: row.len(), aim, coins };
-            let survivors = self.scratch.survivors(&mut self.steps, row, context)?;
+            let context = Context { history, vocab_size: source.vocab_size(), aim, coins };
+            let survivors = self.scratch.survivors(&mut self.steps, source, context)?;
             if survivors.max_logit() == f32::NEG_INFINITY {
                 return Err(Error::NothingToPick);
             }
-            out.add(survivors, share as f32, row.len());
+            out.add(survivors, share as f32, source.vocab_size());
         }
         if outcomes > 1 {
             out.merge();
@@ -243,24 +248,6 @@ impl Chain {
 
 fn check_count(what: &'static str, count: usize, limit: usize) -> Result<()> {
     if count > limit { Err(Error::TooManyStages { what, count, limit }) } else { Ok(()) }
-}
-
-impl Sampler for Chain {
-    fn start(&mut self, prompt: &[TokenId]) {
-        self.start(prompt);
-    }
-
-    fn sample(&mut self, logits: Logits<'_>) -> decode_core::Result<TokenId> {
-        Ok(self.sample(logits)?)
-    }
-
-    fn distribution(&mut self, logits: Logits<'_>, out: &mut Vec<(TokenId, f32)>) -> decode_core::Result<()> {
-        Ok(self.distribution(logits, out)?)
-    }
-
-    fn commit(&mut self, token: TokenId) {
-        self.commit(token);
-    }
 }
 
 impl fmt::Debug for Chain {

@@ -9,7 +9,7 @@ pub use penalties::Penalties;
 use table::Table;
 
 use crate::stage::Rule;
-use crate::{History, TokenDataArray};
+use crate::{History, TokenDataArray, TokenId};
 
 /// The changes that one rule makes to a row. Its storage is reused from row to row.
 #[derive(Clone, Debug, Default)]
@@ -53,11 +53,13 @@ impl Edits {
             Rule::PresencePenalty { penalty } => over_generated.presence(*penalty).find(history, changes),
             Rule::Dry(dry) => dry.find(tokens, &mut self.runs, changes),
             Rule::NoRepeatNgram { n } => {
-                dry::repeats(tokens, &mut self.runs).filter(|&(_, run)| run >= n - 1).for_each(|(token, _)| {
+                for (token, _) in dry::repeats(tokens, &mut self.runs).filter(|&(_, run)| run >= n - 1) {
                     changes.ban(token);
-                });
+                }
                 // A run of one has nothing before it, so even the first token completes one.
-                tokens.first().filter(|_| *n == 1).inspect(|&&token| changes.ban(token));
+                if let (1, Some(&first)) = (*n, tokens.first()) {
+                    changes.ban(first);
+                }
             }
             Rule::BadWords { words, end_tokens } => {
                 for (&last, lead) in words.iter().filter_map(|word| word.split_last()) {
@@ -85,6 +87,22 @@ impl Edits {
                 *logit = change.apply(*logit);
             }
         }
+    }
+
+    pub(crate) fn apply_to_list(&self, tokens: &mut [(TokenId, f32)]) {
+        for (token, logit) in tokens {
+            if let Some(change) = self.changes.get(*token) {
+                *logit = change.apply(*logit);
+            }
+        }
+    }
+
+    /// The most that the logit of a token that `is_unlisted` can become, if it is at most `ceiling` now.
+    pub(crate) fn ceiling_after(&self, ceiling: f32, is_unlisted: impl Fn(TokenId) -> bool) -> f32 {
+        // A change keeps the order of logits, so the highest that a token may have gives the highest outcome.
+        let outcomes = self.changes.iter().map(|(token, change)| (token, change.apply(ceiling)));
+        let raised = outcomes.filter(|&(token, outcome)| outcome > ceiling && is_unlisted(token));
+        raised.map(|(_, outcome)| outcome).fold(ceiling, f32::max)
     }
 
     pub(crate) fn apply_to_candidates(&self, candidates: &mut TokenDataArray) {

@@ -158,6 +158,26 @@ impl Rule {
         }
     }
 
+    /// Whether it raises no value that is 0 or less.
+    pub(crate) fn only_lowers(&self) -> bool {
+        match self {
+            Self::LogitBias { bias } => bias.iter().all(|&(_, value)| value <= 0.0),
+            Self::SequenceBias { bias } => bias.iter().all(|&(_, value)| value <= 0.0),
+            Self::Penalties(penalties) => {
+                penalties.repeat >= 1.0 && penalties.frequency >= 0.0 && penalties.presence >= 0.0
+            }
+            Self::RepetitionPenalty { penalty } => *penalty >= 1.0,
+            Self::FrequencyPenalty { penalty } | Self::PresencePenalty { penalty } => *penalty >= 0.0,
+            Self::Dry(dry) => dry.multiplier >= 0.0,
+            Self::NoRepeatNgram { .. }
+            | Self::BadWords { .. }
+            | Self::MinLength { .. }
+            | Self::MinNewTokens { .. }
+            | Self::SuppressTokens { .. }
+            | Self::BeginSuppressTokens { .. } => true,
+        }
+    }
+
     pub(crate) fn is_neutral(&self) -> bool {
         match self {
             Self::LogitBias { bias } => bias.is_empty(),

@@ -4,6 +4,7 @@ mod allocations;
 mod candidates;
 mod chain;
 mod common;
+mod device;
 mod draws;
 mod history;
 mod paths;

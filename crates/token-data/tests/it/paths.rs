@@ -8,7 +8,7 @@ use token_data::{Chain, Dry, Error, Penalties, Stage, TokenDataArray};
 use crate::common::{BAN, Ripple, applied, assert_draws_follow, listed, proptest_config};
 
 /// Any stage that need not be last, made from a share in `[0, 1)`, a positive scale and a count.
-fn stage(index: u8, share: f32, scale: f32, count: usize) -> Stage {
+pub(crate) fn stage(index: u8, share: f32, scale: f32, count: usize) -> Stage {
     let min_keep = if count.is_multiple_of(3) { count } else { 0 };
     match index {
         0 => Stage::top_k(count),
@@ -44,7 +44,7 @@ fn chains(scale: impl Strategy<Value = f32>) -> impl Strategy<Value = Chain> {
 }
 
 /// Flat to peaked, with or without ties, and with few or most tokens banned.
-fn rows() -> impl Strategy<Value = Vec<f32>> {
+pub(crate) fn rows() -> impl Strategy<Value = Vec<f32>> {
     (1usize..700, any::<u64>(), 0.1f32..4.0, any::<bool>(), select(&[0.0, 0.1, 0.97][..])).prop_map(
         |(len, seed, spread, tied, banned)| {
             let mut rng = decode_core::Rng::new(seed);
@@ -61,9 +61,9 @@ fn rows() -> impl Strategy<Value = Vec<f32>> {
     )
 }
 
-const EXTREMES: &[f32] = &[1e-45, 1e-38, 1e-12, 1.0, 1e12, f32::MAX];
+pub(crate) const EXTREMES: &[f32] = &[1e-45, 1e-38, 1e-12, 1.0, 1e12, f32::MAX];
 
-fn wild_rows() -> impl Strategy<Value = Vec<f32>> {
+pub(crate) fn wild_rows() -> impl Strategy<Value = Vec<f32>> {
     let extreme = (select(EXTREMES), any::<bool>()).prop_map(|(size, negative)| if negative { -size } else { size });
     let special = select(&[f32::NAN, BAN, BAN, f32::INFINITY, 0.0, -0.0][..]);
     vec(prop_oneof![4 => extreme, 2 => any::<u32>().prop_map(f32::from_bits), 1 => special], 0..20)
