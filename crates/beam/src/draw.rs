@@ -9,8 +9,8 @@ use std::f64::consts::LN_2;
 use decode_core::TokenId;
 
 use crate::pool::{Candidate, Pool};
-use crate::scorer::Values;
 use crate::stepper::Live;
+use crate::values::Values;
 
 /// SplitMix64's increment.
 const GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;

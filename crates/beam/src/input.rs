@@ -47,12 +47,3 @@ pub(crate) enum Input<'a> {
     Rows(&'a mut dyn Rows),
     Top(&'a [TopLogits<'a>]),
 }
-
-impl Input<'_> {
-    pub(crate) fn count(&self) -> usize {
-        match self {
-            Self::Rows(rows) => rows.count(),
-            Self::Top(rows) => rows.len(),
-        }
-    }
-}

@@ -11,6 +11,7 @@ mod pool;
 mod ranking;
 mod scorer;
 mod search;
+mod shortlist;
 mod state;
 mod stepper;
 mod strategy;
@@ -18,6 +19,7 @@ mod text_hash;
 mod top_lists;
 mod trail;
 mod trie;
+mod values;
 
 pub use choices::Choices;
 pub use closed_set::ClosedSet;

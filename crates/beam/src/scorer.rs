@@ -1,15 +1,14 @@
 //! Turns a beam's logits into the values that are added to its total.
 
-use decode_core::row::{self, LogSoftmax, Peaks, Scanned};
-use decode_core::{Error, History, Logprobs, Processor, Result, TokenId};
+use decode_core::row::{self, LogSoftmax, Peaks};
+use decode_core::{Error, History, Logprobs, Processor, Result, RowQuery, TokenId};
 
 use crate::input::Input;
+use crate::shortlist::{Needs, Shortlist};
 use crate::state::State;
 use crate::trail::Trail;
-use crate::{BeamOptions, ProcessorInput, TopLogits};
-
-/// Up to this many tokens, finding a row's best costs less than listing all that reach a loose bound.
-const FEW: usize = 64;
+use crate::values::{Own, Values};
+use crate::{BeamOptions, ProcessorInput};
 
 #[derive(Default)]
 pub(crate) struct Scorer {
@@ -31,33 +30,93 @@ impl Scorer {
         (self.history, self.prompt_len, self.vocab_size) = (prompt.to_vec(), prompt.len(), vocab_size);
     }
 
-    /// Reads the row of `beam`, whose state is `state`.
+    /// Reads the row of a beam whose state is `state`; from a device, only a `shortlist` if that meets the `needs`.
     pub(crate) fn read<'a>(
         &'a mut self,
         options: &BeamOptions,
         input: &'a mut Input<'_>,
-        beam: usize,
+        shortlist: &'a mut Shortlist,
+        needs: Needs<'_>,
         state: &State,
         trail: &Trail,
     ) -> Result<Values<'a>> {
-        let needs_history = !self.processors.is_empty() || !self.warpers.is_empty();
-        let is_edited = needs_history || !self.taken.is_empty() || state.mask().is_some() || options.temperature != 1.0;
-        let own = match input {
-            Input::Top(rows) if is_edited => Own::Top(rows[beam]),
-            Input::Top(rows) => return Ok(Values { own: Own::Top(rows[beam]), edited: None, scanned: None }),
-            Input::Rows(rows) => match rows.row(beam)? {
-                row if row.len() != self.vocab_size => {
-                    return Err(Error::RowWidth { values: row.len(), width: self.vocab_size });
+        let is_edited = self.edits(options, state) || !self.taken.is_empty();
+        let rows = match input {
+            Input::Rows(rows) => rows,
+            Input::Top(tops) => {
+                shortlist.take(tops[needs.beam]);
+                if !is_edited {
+                    return Ok(Values::of_list(shortlist));
                 }
-                row if is_edited => Own::Row(row, LogSoftmax::new(row)),
-                row => {
-                    let scanned = self.peaks.scan(row);
-                    let own = Own::Row(row, scanned.log_softmax());
-                    return Ok(Values { own, edited: None, scanned: Some(scanned) });
-                }
-            },
+                self.edit(options, Own::List(shortlist), state, trail)?;
+                return Ok(self.edited_values(Own::List(shortlist)));
+            }
         };
-        if needs_history {
+
+        let mut queries = Vec::new();
+        if rows.is_on_device() {
+            self.queries(options, needs, state, &mut queries);
+        }
+        if !queries.is_empty() {
+            shortlist.fetch(*rows, &queries, self.vocab_size)?;
+            if !is_edited {
+                return Ok(Values::of_list(shortlist));
+            }
+            self.edit(options, Own::List(shortlist), state, trail)?;
+            if shortlist.holds_best(needs.count, &self.edited) {
+                return Ok(self.edited_values(Own::List(shortlist)));
+            }
+        }
+
+        let row = rows.row(needs.beam)?;
+        if row.len() != self.vocab_size {
+            return Err(Error::RowWidth { values: row.len(), width: self.vocab_size });
+        }
+        if !is_edited {
+            return Ok(Values::of_row(row, &mut self.peaks));
+        }
+        let own = Own::Row(row, LogSoftmax::new(row));
+        self.edit(options, own, state, trail)?;
+        Ok(self.edited_values(own))
+    }
+
+    /// Appends what [`read`](Self::read) asks of a device, which is nothing if it will need the whole row anyway.
+    pub(crate) fn queries<'m>(
+        &self,
+        options: &BeamOptions,
+        needs: Needs<'_>,
+        state: &'m State,
+        out: &mut Vec<RowQuery<'m>>,
+    ) {
+        if self.needs_whole_rows(options).is_none() && self.processors.iter().all(Processor::only_lowers) {
+            needs.queries(state.mask(), self.edits(options, state) || options.diversity_penalty > 0.0, out);
+        }
+    }
+
+    /// The setting, if there is one, whose outcome depends on every logit of a row.
+    pub(crate) fn needs_whole_rows(&self, options: &BeamOptions) -> Option<&'static str> {
+        let settings = [
+            ("beam sampling", options.seed.is_some()),
+            ("a temperature", options.temperature != 1.0),
+            ("a processor of logits", self.processes_logits(options)),
+            ("a warper", !self.warpers.is_empty()),
+            ("a processed log-probability", self.logprobs.processed),
+        ];
+        settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
+    }
+
+    /// Whether anything but the diversity penalty changes the row of a beam in `state`.
+    fn edits(&self, options: &BeamOptions, state: &State) -> bool {
+        self.needs_history() || state.mask().is_some() || options.temperature != 1.0
+    }
+
+    fn needs_history(&self) -> bool {
+        !self.processors.is_empty() || !self.warpers.is_empty()
+    }
+
+    /// Fills `self.edited` with the beam's values.
+    fn edit(&mut self, options: &BeamOptions, own: Own<'_>, state: &State, trail: &Trail) -> Result<()> {
+        if self.needs_history() {
             self.history.truncate(self.prompt_len);
             self.history.extend(trail.backwards(state.tail).map(|link| link.token));
             self.history[self.prompt_len..].reverse();
@@ -73,18 +132,21 @@ impl Scorer {
             mask.apply(&mut self.edited);
         }
         // A sequence that has met its constraint is not lost because a minimum length, say, bans its end.
-        if state.has_met_constraint() && row::argmax(&self.edited).is_none() {
+        if state.has_met_constraint() && own.is_whole() && row::argmax(&self.edited).is_none() {
             for &token in state.stopper.end_token_ids() {
                 self.edited[token as usize] = own.logprob(token);
             }
         }
-        self.warp(options)?;
+        self.warp(options)
+    }
+
+    fn edited_values<'a>(&'a mut self, own: Own<'a>) -> Values<'a> {
         let own = if self.logprobs.processed { Own::Row(&self.edited, LogSoftmax::new(&self.edited)) } else { own };
-        Ok(Values { own, edited: Some(&self.edited), scanned: Some(self.peaks.scan(&self.edited)) })
+        Values::edited(own, &self.edited, &mut self.peaks)
     }
 
     /// Whether processors come between the model and the log-softmax.
-    pub(crate) fn processes_logits(&self, options: &BeamOptions) -> bool {
+    fn processes_logits(&self, options: &BeamOptions) -> bool {
         options.processor_input == ProcessorInput::Logits && !self.processors.is_empty()
     }
 
@@ -92,9 +154,11 @@ impl Scorer {
         let temperature = options.logit_temperature();
         self.edited.clear();
         match own {
-            Own::Top(top) => {
+            Own::List(list) => {
                 self.edited.resize(self.vocab_size, f32::NEG_INFINITY);
-                top.logprobs().for_each(|(token, logprob)| self.edited[token as usize] = logprob);
+                for &(token, key) in list.tokens() {
+                    self.edited[token as usize] = list.softmax().of(key);
+                }
             }
             Own::Row(row, softmax) if temperature == 1.0 && !self.processes_logits(options) => {
                 self.edited.extend(row.iter().map(|&logit| softmax.of(logit)));
@@ -131,104 +195,5 @@ impl Scorer {
         }
         let history = History::new(&self.history, self.prompt_len);
         self.warpers.iter_mut().try_for_each(|warper| warper.process(history, &mut self.edited))
-    }
-}
-
-/// A row as the model gave it.
-#[derive(Clone, Copy)]
-enum Own<'a> {
-    Row(&'a [f32], LogSoftmax),
-    Top(TopLogits<'a>),
-}
-
-impl Own<'_> {
-    fn logprob(self, token: TokenId) -> f32 {
-        match self {
-            Self::Row(row, softmax) => softmax.of(row[token as usize]),
-            Self::Top(top) => {
-                top.logprobs().find(|listed| listed.0 == token).map_or(f32::NEG_INFINITY, |found| found.1)
-            }
-        }
-    }
-}
-
-/// One beam's values. Tokens are listed with a *key*, an entry of the scanned row, which ranks them as their values do.
-pub(crate) struct Values<'a> {
-    /// What the recorded log-probabilities come from. If processed ones are wanted, that is the edited row.
-    own: Own<'a>,
-    /// The values, unless they are the model's own log-probabilities.
-    edited: Option<&'a [f32]>,
-    scanned: Option<Scanned<'a>>,
-}
-
-impl Values<'_> {
-    /// Replaces `out` with tokens and their keys: at least those of the `count` best whose value reaches `floor`.
-    pub(crate) fn best(&mut self, count: usize, floor: Option<f64>, out: &mut Vec<(TokenId, f32)>) {
-        let offset = self.unedited_softmax().map_or(0.0, |softmax| f64::from(softmax.log_sum_exp()));
-        // The margin is many times what rounding can add to a value.
-        let bound = floor.map(|floor| (floor + offset - 1e-5 * (1.0 + floor.abs() + offset.abs())) as f32);
-        out.clear();
-        match (&mut self.scanned, bound, self.own) {
-            (Some(scanned), Some(bound), _) if scanned.max() < bound => {}
-            (Some(scanned), Some(bound), _) if count > FEW => scanned.at_least(bound, out),
-            (Some(scanned), ..) => scanned.top_k(count, out),
-            (None, _, Own::Top(top)) => out.extend(top.logprobs()),
-            (None, _, Own::Row(..)) => unreachable!("a whole row is always scanned"),
-        }
-    }
-
-    /// Every token's key. Only a whole row has them.
-    pub(crate) fn keys(&self) -> &[f32] {
-        match (self.edited, self.own) {
-            (Some(row), _) | (None, Own::Row(row, _)) => row,
-            (None, Own::Top(_)) => &[],
-        }
-    }
-
-    /// Whether every token is banned.
-    pub(crate) fn bans_all(&self) -> bool {
-        match (&self.scanned, self.own) {
-            (Some(scanned), _) => scanned.max() == f32::NEG_INFINITY,
-            (None, own) => matches!(own, Own::Top(top) if top.logprobs().next().is_none()),
-        }
-    }
-
-    pub(crate) fn key(&self, token: TokenId) -> f32 {
-        match (self.edited, self.own) {
-            (Some(row), _) | (None, Own::Row(row, _)) => row[token as usize],
-            (None, Own::Top(_)) => self.logprob(token),
-        }
-    }
-
-    pub(crate) fn value(&self, key: f32) -> f32 {
-        self.unedited_softmax().map_or(key, |softmax| softmax.of(key))
-    }
-
-    /// The log-probability to record for `token`.
-    pub(crate) fn logprob(&self, token: TokenId) -> f32 {
-        self.own.logprob(token)
-    }
-
-    /// Replaces `out` with the `count` likeliest tokens and the log-probabilities to record for them, best first.
-    pub(crate) fn top_logprobs(&self, count: usize, peaks: &mut Peaks, out: &mut Vec<(TokenId, f32)>) {
-        match self.own {
-            Own::Row(row, softmax) => {
-                peaks.scan(row).top_k(count, out);
-                out.iter_mut().for_each(|(_, logit)| *logit = softmax.of(*logit));
-            }
-            Own::Top(top) => {
-                out.clear();
-                out.extend(top.logprobs());
-                out.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-                out.truncate(count);
-            }
-        }
-    }
-
-    fn unedited_softmax(&self) -> Option<LogSoftmax> {
-        match (self.edited, self.own) {
-            (None, Own::Row(_, softmax)) => Some(softmax),
-            _ => None,
-        }
     }
 }

@@ -2,7 +2,9 @@ use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
-use decode_core::{Constraint, FinishReason, Logprobs, Node, Processor, Rows, Sequence, Stopper, TokenId, TokenMask};
+use decode_core::{
+    Constraint, FinishReason, Logprobs, Node, Prefetched, Processor, Rows, Sequence, Stopper, TokenId, TokenMask,
+};
 
 use crate::input::Input;
 use crate::ranking::{Ranking, Scored};
@@ -64,6 +66,14 @@ impl BeamSearch {
         self
     }
 
+    /// Adds a stop rule of your own. It is given the generated tokens of each candidate that would otherwise go on, the new
+    /// one last. True ends the sequence there as an end token would, with [`FinishReason::Complete`].
+    #[must_use]
+    pub fn ends_when(mut self, rule: impl FnMut(&[TokenId]) -> decode_core::Result<bool> + Send + 'static) -> Self {
+        self.stepper.end_rules.push(Box::new(rule));
+        self
+    }
+
     /// Begins after `prompt`, for rows of `vocab_size` logits. Only processors and the stopper read the prompt, and it
     /// may be empty. A decoder calls this itself.
     pub fn begin(&mut self, prompt: &[TokenId], vocab_size: usize) -> Result<()> {
@@ -101,8 +111,22 @@ impl BeamSearch {
     ///
     /// The first step takes one row, the prompt's. Each later one takes the rows of the beams that the last step
     /// returned, in their order. A wrong number of rows changes nothing; any other error ends the search.
+    ///
+    /// Rows [on a device](Rows::is_on_device) are asked for their best logits, all in one transfer. A row is read only if
+    /// those cannot settle the step.
     pub fn step(&mut self, rows: &mut dyn Rows) -> Result<&[Beam]> {
-        self.advance_by(Input::Rows(rows))
+        self.check_count(rows.count())?;
+        let mut queries = Vec::new();
+        if rows.is_on_device() {
+            self.stepper.queries(&mut queries);
+        }
+        match Prefetched::new(rows, &queries) {
+            Ok(mut rows) => self.advance_by(Input::Rows(&mut rows)),
+            Err(error) => {
+                self.drop_live();
+                Err(error.into())
+            }
+        }
     }
 
     /// Like [`step`](Self::step), with only each row's best logits. Tokens that are not listed count as banned.
@@ -113,17 +137,8 @@ impl BeamSearch {
     /// processed log-probabilities need whole rows too.
     pub fn step_top(&mut self, rows: &[TopLogits<'_>]) -> Result<&[Beam]> {
         self.check_count(rows.len())?;
-        let Stepper { options, scorer, .. } = &self.stepper;
-        for (option, is_set) in [
-            ("beam sampling", options.seed.is_some()),
-            ("a temperature", options.temperature != 1.0),
-            ("a processor of logits", scorer.processes_logits(options)),
-            ("a warper", !scorer.warpers.is_empty()),
-            ("a processed log-probability", scorer.logprobs.processed),
-        ] {
-            if is_set {
-                return Err(Error::NeedsWholeRows { option });
-            }
+        if let Some(option) = self.stepper.scorer.needs_whole_rows(&self.stepper.options) {
+            return Err(Error::NeedsWholeRows { option });
         }
         rows.iter().enumerate().try_for_each(|(beam, row)| row.check(beam, &mut self.seen))?;
         self.advance_by(Input::Top(rows))
@@ -196,7 +211,6 @@ impl BeamSearch {
     }
 
     fn advance_by(&mut self, mut input: Input<'_>) -> Result<&[Beam]> {
-        self.check_count(input.count())?;
         self.stepper.length += 1;
         self.stepper.had_candidates = false;
         self.stepper.scorer.taken.clear();

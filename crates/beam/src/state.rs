@@ -61,6 +61,18 @@ impl State {
         self.constraint.as_ref().map(|(_, mask)| mask)
     }
 
+    /// Replaces `out` with the tokens that compete apart from the others, by rising id: with required phrases, those that
+    /// may advance one, and the end tokens.
+    pub(crate) fn helpful_tokens(&self, phrases: &Phrases, out: &mut Vec<TokenId>) {
+        out.clear();
+        if !phrases.is_empty() {
+            phrases.helpful_tokens(&self.matched, out);
+            out.extend(self.stopper.end_token_ids());
+            out.sort_unstable();
+            out.dedup();
+        }
+    }
+
     /// Whether there is a constraint, and it lets the sequence end here.
     pub(crate) fn has_met_constraint(&self) -> bool {
         self.constraint.is_some() && self.status == ConstraintStatus::Met

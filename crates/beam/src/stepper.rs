@@ -1,13 +1,14 @@
 //! One step of one group. A plain search has a single group.
 
 use decode_core::row::Peaks;
-use decode_core::{Constraint, FinishReason, Result, Stopper, TokenId};
+use decode_core::{Constraint, FinishReason, Result, RowQuery, Stopper, TokenId};
 
 use crate::draw::{self, Noise};
 use crate::input::Input;
 use crate::pool::{Candidate, Pool};
 use crate::ranking::{Ranking, Scored};
 use crate::scorer::Scorer;
+use crate::shortlist::{Needs, Shortlist};
 use crate::state::State;
 use crate::text_hash::TextHash;
 use crate::trie::Trie;
@@ -27,12 +28,16 @@ pub(crate) struct Group {
     pub(crate) finished: Ranking,
 }
 
+/// Says whether a sequence ends with these generated tokens.
+pub(crate) type EndRule = Box<dyn FnMut(&[TokenId]) -> Result<bool> + Send>;
+
 /// Moves a group on by one token. It holds all that the groups share.
 pub(crate) struct Stepper {
     pub(crate) options: BeamOptions,
     /// The stop rules and the constraint, as they are before the first token.
     pub(crate) stopper: Stopper,
     pub(crate) constraint: Option<Box<dyn Constraint>>,
+    pub(crate) end_rules: Vec<EndRule>,
     pub(crate) scorer: Scorer,
     pub(crate) trie: Trie,
     /// The length of the live sequences; during a step, of the candidates.
@@ -47,7 +52,10 @@ pub(crate) struct Stepper {
     parents: Vec<Live>,
     helpful: Vec<TokenId>,
     listed: Vec<(TokenId, f32)>,
+    shortlist: Shortlist,
     peaks: Peaks,
+    /// The tokens of the candidate that the end rules are asked about.
+    generated: Vec<TokenId>,
     /// Candidates that spell what a better one does. They live on only if places are left.
     respellings: Vec<(Candidate, State)>,
 }
@@ -57,6 +65,7 @@ impl Stepper {
         Self {
             stopper,
             constraint: None,
+            end_rules: Vec::new(),
             scorer: Scorer::default(),
             trie: Trie::default(),
             length: 0,
@@ -67,7 +76,9 @@ impl Stepper {
             parents: Vec::new(),
             helpful: Vec::new(),
             listed: Vec::new(),
+            shortlist: Shortlist::new(),
             peaks: Peaks::default(),
+            generated: Vec::new(),
             respellings: Vec::new(),
             options,
         }
@@ -89,6 +100,16 @@ impl Stepper {
             self.trie.truncate(earlier_beams);
         }
         Ok(())
+    }
+
+    /// Appends what the next step will first ask of rows that are on a device.
+    pub(crate) fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        let (top, mut helpful) = (self.trie.row_tops.width(), Vec::new());
+        for (beam, state) in self.trie.states.iter().enumerate() {
+            state.helpful_tokens(&self.options.phrases, &mut helpful);
+            let needs = Needs { beam, count: self.first_pool_size() + helpful.len(), named: &helpful, top };
+            self.scorer.queries(&self.options, needs, state, out);
+        }
     }
 
     pub(crate) fn scored(&self, state: &State, total: f64, finish_reason: Option<FinishReason>) -> Scored {
@@ -140,12 +161,15 @@ impl Stepper {
     /// Fills each pool with its `size` best candidates.
     fn gather(&mut self, input: &mut Input<'_>, size: usize) -> Result<()> {
         let lot = self.first_pool_size();
-        let Self { options, scorer, trie, pools, helpful, listed, peaks, .. } = self;
+        let Self { options, scorer, trie, pools, helpful, listed, shortlist, peaks, .. } = self;
         let (phrases, goal) = (&options.phrases, options.phrases.goal());
         pools.iter_mut().for_each(|pool| pool.reset(size));
         for &Live { beam, total } in &self.parents {
             let state = &trie.states[beam];
-            let mut values = scorer.read(options, input, beam, state, &trie.trail)?;
+            // A few tokens have pools of their own. All the others compete in one.
+            state.helpful_tokens(phrases, helpful);
+            let needs = Needs { beam, count: size + helpful.len(), named: helpful, top: trie.row_tops.width() };
+            let mut values = scorer.read(options, input, shortlist, needs, state, &trie.trail)?;
             self.had_candidates |= !values.bans_all();
             if trie.row_tops.width() > 0 {
                 values.top_logprobs(trie.row_tops.width(), peaks, listed);
@@ -156,16 +180,8 @@ impl Stepper {
                 continue;
             }
 
-            // A few tokens have pools of their own. All the others compete in one.
-            helpful.clear();
-            if !phrases.is_empty() {
-                phrases.helpful_tokens(&state.matched, helpful);
-                helpful.extend(state.stopper.end_token_ids());
-                helpful.sort_unstable();
-                helpful.dedup();
-            }
             let usual = phrases.progress(&state.matched, None);
-            values.best(size + helpful.len(), pools[usual].floor().map(|floor| floor - total), listed);
+            values.best(needs.count, pools[usual].floor().map(|floor| floor - total), listed);
 
             let mut push = |pool: usize, token, key| {
                 let total = total + f64::from(values.value(key));
@@ -213,7 +229,8 @@ impl Stepper {
                 places += 1;
                 continue;
             }
-            let state = self.trie.extend(candidate, &self.options.phrases)?;
+            let mut state = self.trie.extend(candidate, &self.options.phrases)?;
+            self.apply_end_rules(&mut state)?;
             match state.stopper.finish_reason() {
                 _ if state.is_dead_end() => {}
                 None | Some(FinishReason::Length) if self.respells(&state, &group.live[first_survivor..]) => {
@@ -233,6 +250,23 @@ impl Stepper {
         for (candidate, state) in self.respellings.drain(..) {
             if !is_full(group) {
                 group.live.push(Live { beam: self.trie.choose(candidate, state), total: candidate.total });
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a sequence that would otherwise go on, if a rule of the caller's says so.
+    fn apply_end_rules(&mut self, state: &mut State) -> Result<()> {
+        if self.end_rules.is_empty() || state.stopper.finish_reason().is_some() || state.is_dead_end() {
+            return Ok(());
+        }
+        self.generated.clear();
+        self.generated.extend(self.trie.trail.backwards(state.tail).map(|link| link.token));
+        self.generated.reverse();
+        for ends in &mut self.end_rules {
+            if ends(&self.generated)? {
+                state.stopper.finish(FinishReason::Complete, &mut String::new());
+                break;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The search over a model: each beam is a node whose parent is the beam it grew from, so no cache is copied.
 
-use decode_core::{FinishReason, Node, Output, Result, Start, Step, Strategy};
+use decode_core::{FinishReason, Node, Output, Result, RowQuery, Start, Step, Strategy};
 
 use crate::{BeamSearch, Error};
 
@@ -25,6 +25,10 @@ impl Strategy for BeamSearch {
 
     fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.stepper.queries(out);
     }
 
     fn advance(&mut self, step: Step<'_>) -> Result<()> {

@@ -2,7 +2,9 @@
 
 mod tree;
 
-use decode_core::{FinishReason, Limits, Logprobs, Node, Output, Sequence, Start, Step, Stopper, Strategy, TokenId};
+use decode_core::{
+    FinishReason, Limits, Logprobs, Node, Output, RowQuery, Sequence, Start, Step, Stopper, Strategy, TokenId,
+};
 
 use self::tree::{Path, PrefixTree, ROOT};
 use crate::{Error, Result};
@@ -114,6 +116,11 @@ impl Choices {
         }
     }
 
+    /// Asks row `row` for the logits of the tokens that can come after `prefix`.
+    fn query(&self, row: usize, prefix: usize) -> RowQuery<'static> {
+        RowQuery::of_tokens(row, &self.tree.next_tokens(prefix, self.stopper.end_token_ids()))
+    }
+
     fn interrupt(&mut self, reason: FinishReason) {
         self.interruption.get_or_insert(reason);
         self.nodes.clear();
@@ -176,15 +183,25 @@ impl Strategy for Choices {
         &self.nodes
     }
 
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        for (row, &prefix) in self.planned.iter().enumerate() {
+            out.extend([self.query(row, prefix), RowQuery::new(row, self.logprobs.top)]);
+        }
+    }
+
     fn advance(&mut self, step: Step<'_>) -> decode_core::Result<()> {
         let limits = self.limits.ok_or(decode_core::Error::NotBegun)?;
         let &last = self.planned.last().ok_or(decode_core::Error::Finished)?;
         for (row, &prefix) in self.planned.iter().enumerate() {
-            let row = step.rows.row(row)?;
-            if row.len() != limits.vocab_size {
-                return Err(decode_core::Error::RowWidth { values: row.len(), width: limits.vocab_size });
+            let next = self.query(row, prefix).ask(step.rows)?;
+            if next.vocab_size() != limits.vocab_size {
+                return Err(decode_core::Error::RowWidth { values: next.vocab_size(), width: limits.vocab_size });
             }
-            self.tree.read(prefix, row, self.stopper.end_token_ids(), self.logprobs)?;
+            self.tree.read(prefix, &next, self.stopper.end_token_ids())?;
+            if self.logprobs.top > 0 {
+                self.tree.prefixes[prefix].top =
+                    RowQuery::new(row, self.logprobs.top).ask(step.rows)?.logprobs().collect();
+            }
         }
         self.nodes.clear();
         self.planned.clear();

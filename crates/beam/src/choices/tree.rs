@@ -1,7 +1,8 @@
 //! The choices' prefixes, each held once, with what the model said after them.
 
-use decode_core::row::LogSoftmax;
-use decode_core::{Error, Logprobs, NodeId, Result, TokenId};
+use std::collections::HashMap;
+
+use decode_core::{BestLogits, Error, NodeId, Result, TokenId};
 
 /// The index of the empty prefix.
 pub(super) const ROOT: usize = 0;
@@ -61,23 +62,33 @@ impl PrefixTree {
         tree
     }
 
-    /// Notes what `row` says of the tokens after the prefix at `index`.
-    pub(super) fn read(&mut self, index: usize, row: &[f32], end_tokens: &[TokenId], logprobs: Logprobs) -> Result<()> {
-        let softmax = LogSoftmax::new(row);
+    /// The tokens that can come after the prefix at `index`.
+    pub(super) fn next_tokens(&self, index: usize, end_tokens: &[TokenId]) -> Vec<TokenId> {
+        let prefix = &self.prefixes[index];
+        let mut tokens: Vec<_> = prefix.children.iter().map(|&child| self.prefixes[child].token).collect();
+        if prefix.is_closed {
+            tokens.extend(end_tokens);
+        }
+        tokens
+    }
+
+    /// Notes the logits of those tokens.
+    pub(super) fn read(&mut self, index: usize, next: &BestLogits, end_tokens: &[TokenId]) -> Result<()> {
+        let softmax = next.softmax();
         if softmax.log_sum_exp() == f32::NEG_INFINITY {
             return Err(Error::NothingToPick);
         }
+        let logits: HashMap<_, _> = next.tokens().iter().copied().collect();
+        let logit = |token: TokenId| logits.get(&token).copied().unwrap_or(f32::NEG_INFINITY);
         for child in std::mem::take(&mut self.prefixes[index].children) {
             let child = &mut self.prefixes[child];
-            child.logprob = Some(softmax.of(row[child.token as usize]));
+            child.logprob = Some(softmax.of(logit(child.token)));
         }
         let prefix = &mut self.prefixes[index];
         if prefix.is_closed {
-            let logit = |token: TokenId| row[token as usize].max(f32::NEG_INFINITY);
             let best = end_tokens.iter().copied().reduce(|best, end| if logit(end) > logit(best) { end } else { best });
             prefix.ending = best.map(|end| (end, softmax.of(logit(end))));
         }
-        prefix.top = logprobs.top_of(row);
         Ok(())
     }
 

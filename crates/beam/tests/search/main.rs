@@ -3,6 +3,7 @@
 mod bad_input;
 mod brute_force;
 mod choices;
+mod device;
 mod sampling;
 mod steps;
 mod text;

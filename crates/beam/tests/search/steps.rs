@@ -133,3 +133,19 @@ fn a_closed_set_forces_tokens_up_to_the_next_choice() {
     set.forced(&mut forced).unwrap();
     assert_eq!(forced, [1, 2, 4, 5]);
 }
+
+#[test]
+fn a_rule_of_the_callers_ends_a_sequence_as_an_end_token_does() {
+    for seed in 0..20 {
+        let logits = HashLogits::new(seed, 12).bias(3, 1.5);
+        let options = BeamOptions::new(4).results(4);
+        let by_token = run(logits.clone().model(), search(options.clone(), Stopper::new(8).end_tokens([3])));
+        let ruled = search(options, Stopper::new(8)).ends_when(|tokens| Ok(tokens.ends_with(&[3])));
+        let by_rule = run(logits.model(), ruled);
+        // At the length limit the rule is not asked, and every candidate ends anyway.
+        assert_eq!(tokens(&by_rule), tokens(&by_token));
+        for sequence in by_rule.iter().filter(|sequence| sequence.tokens.len() < 8) {
+            assert_eq!(sequence.finish_reason, Some(FinishReason::Complete));
+        }
+    }
+}
