@@ -1,1 +1,37 @@
-//! The extension module of the Python package `decode_llm`.
+//! The extension module of the Python package `decode_llm`. Its types and their documentation are in `_native.pyi`.
+
+mod arguments;
+mod arrays;
+mod beam;
+mod cache;
+mod chain;
+mod draft;
+mod drafter;
+mod engine;
+mod errors;
+mod sglang;
+mod simulator;
+mod sizer;
+mod threads;
+mod verify;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        beam::{BeamResult, BeamSearch},
+        cache::DraftCache,
+        chain::Chain,
+        draft::Draft,
+        drafter::Drafter,
+        engine::{Engine, Event, Stream},
+        sglang::{SglangTrie, pack_drafts, token_lists},
+        simulator::Simulator,
+        sizer::DraftSizer,
+        verify::{Verdict, verify, verify_picks},
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals, reason = "Python's name for it")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

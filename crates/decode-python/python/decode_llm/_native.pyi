@@ -15,13 +15,16 @@ __version__: str
 class Chain:
     """Sampler stages in order, such as `[{"type": "top_k", "k": 40}]`, and then a draw or, if `greedy`, the best."""
 
-    def __new__(cls, stages: _Stages = (), *, seed: int | None = None, greedy: bool = False) -> Chain: ...
+    def __new__(cls, stages: _Stages | None = None, *, seed: int | None = None, greedy: bool = False) -> Chain: ...
     def start(self, prompt: _Ids) -> None:
         """Begins a sequence after `prompt`. The random draws carry on."""
     def reset(self) -> None:
         """Forgets the sequence, and goes back to the seed's first draw."""
     def sample(self, logits: ArrayLike, mask: ArrayLike | None = None) -> int:
-        """Picks a token among those that the boolean `mask` allows. The history changes only on `commit`."""
+        """Picks a token. The history changes only on `commit`.
+
+        `mask` says which tokens may be picked: as booleans, or as int32 words with token t at bit t % 32 of t // 32.
+        """
     def commit(self, token: int) -> None:
         """Adds a token to the sequence."""
     def distribution(
@@ -45,19 +48,19 @@ class BeamSearch:
         *,
         vocab_size: int,
         max_new_tokens: int,
-        prompt: _Ids = (),
-        end_tokens: _Ids = (),
+        prompt: _Ids | None = None,
+        end_tokens: _Ids | None = None,
         results: int = 1,
         length_penalty: float = 1.0,
-        early_stopping: bool | Literal["never"] = False,
+        early_stopping: bool | Literal["never"] | None = None,
         groups: int = 1,
         diversity_penalty: float = 0.0,
         temperature: float = 1.0,
         seed: int | None = None,
-        require: Sequence[Sequence[_Ids]] = (),
+        require: Sequence[Sequence[_Ids]] | None = None,
         allowed: Sequence[_Ids] | None = None,
-        processors: _Stages = (),
-        warpers: _Stages = (),
+        processors: _Stages | None = None,
+        warpers: _Stages | None = None,
         stop: Callable[[list[int]], bool] | None = None,
     ) -> BeamSearch: ...
     def step(self, rows: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -120,6 +123,8 @@ class Draft:
     @property
     def scores(self) -> NDArray[np.float32]:
         """For each node, the chance that its whole path is accepted."""
+    def child(self, node: int, token: int) -> int | None:
+        """The node right below `node` that holds `token`."""
     def mask(self) -> NDArray[np.bool_]:
         """`mask[i, j]` is true when node `j` is node `i` or one of its ancestors."""
 
@@ -147,6 +152,7 @@ class DraftCache:
     With a `vocab_size`, the cache and its drafters refuse ids from it on.
     """
 
+    MAX_NODES: ClassVar[int]
     def __new__(
         cls, *, vocab_size: int | None = None, max_bytes: int | None = None, prediction_bytes: int | None = None
     ) -> DraftCache: ...
@@ -209,14 +215,19 @@ class Drafter:
 class DraftSizer:
     """Learns what a node costs and how far the drafter can be trusted, and picks the size of each draft.
 
-    Sizes follow the clock, so ranks that must agree on their drafts need a fixed size instead.
+    It reads no clock, so ranks that tell it the same times get the same sizes.
     """
 
     def __new__(cls, *, max_size: int | None = None) -> DraftSizer: ...
     def draft(self, drafter: Drafter, *, depth: int | None = None, branching: int | None = None) -> Draft:
         """The part of the drafter's next draft that is worth evaluating."""
-    def observe(self, seconds: float, tokens: _Ids) -> None:
-        """Learns that the last draft took `seconds` to evaluate, and made `tokens`. Leave out a step with a prompt."""
+    def observe(self, seconds: float, tokens: _Ids, draft_seconds: float = 0.0) -> None:
+        """Learns that the last draft took `seconds` to evaluate, and made `tokens`. Leave out a step with a prompt.
+
+        `draft_seconds` is the time that drafting and learning took.
+        """
+    def __copy__(self) -> DraftSizer:
+        """A sizer for another running request. Copies share what they learn."""
 
 @final
 class Simulator:
@@ -231,3 +242,79 @@ class Simulator:
     def rates(self) -> list[float]: ...
     @property
     def expected_tokens_per_step(self) -> float: ...
+
+@final
+class Engine:
+    """A model on our CPU runner, from a hub id, a folder, a GGUF file or `OWNER/REPO:QUANT`.
+
+    The options are the flags of `decode generate`. Requests from several threads or streams share the model's calls.
+    """
+
+    def __new__(
+        cls,
+        model: _Path,
+        *,
+        revision: str | None = None,
+        draft_model: _Path | None = None,
+        threads: int | None = None,
+        context: int | None = None,
+        quantize: Literal["q8_0", "q4_0"] | None = None,
+        cache_type: Literal["f32", "f16"] | None = None,
+        batch_size: int | None = None,
+        draft_cache: DraftCache | None = None,
+    ) -> Engine: ...
+    def generate(self, **keys: Any) -> dict[str, Any]:
+        """Takes the request keys of `decode generate`, and returns its JSON answer."""
+    def stream(self, **keys: Any) -> Stream:
+        """Checks a request, and returns its events as they are made."""
+    @property
+    def fingerprint(self) -> int:
+        """The number that stands for the tokenizer in the file of a `DraftCache`."""
+
+@final
+class Stream:
+    """The events of one request. Dropping the stream cancels the request."""
+
+    def __iter__(self) -> Stream: ...
+    def __next__(self) -> Event: ...
+    def cancel(self) -> None:
+        """Ends the request. Its last event is still to come, with the answer so far."""
+
+@final
+class Event:
+    """What is new after a step. The pieces of all events, joined, are the answer's first sequence."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def tokens(self) -> list[int]: ...
+    @property
+    def logprobs(self) -> list[float]: ...
+    @property
+    def top_logprobs(self) -> list[list[tuple[int, float]]]: ...
+    @property
+    def answer(self) -> dict[str, Any] | None:
+        """In the last event, what `Engine.generate` would return."""
+
+@final
+class SglangTrie:
+    def __new__(
+        cls,
+        branch_length: int,
+        min_match_window_size: int,
+        max_match_window_size: int,
+        min_bfs_breadth: int,
+        max_bfs_breadth: int,
+        draft_token_num: int,
+        match_type: str,
+        capacity: int,
+    ) -> SglangTrie: ...
+    def batch_put(self, batch_tokens: Sequence[_Ids]) -> None: ...
+    def synchronize(self) -> None: ...
+    def reset(self) -> None: ...
+    def batch_get(self, batch_tokens: Sequence[_Ids]) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+
+def pack_drafts(
+    drafts: Sequence[Draft], slots: int, as_chains: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+def token_lists(name: str, sequences: Sequence[_Ids]) -> list[list[int]]: ...

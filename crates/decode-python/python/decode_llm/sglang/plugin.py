@@ -1,0 +1,32 @@
+"""The entry point that SGLang's plugin loader calls in each of its processes."""
+
+import logging
+import os
+
+from decode_llm.sglang.ngram_corpus import NgramCorpus
+
+logger = logging.getLogger(__name__)
+
+# The entry point's name in pyproject.toml.
+NAME = "decode_llm"
+SUPPORTED_RELEASE = ["1", "0"]
+TARGET = "sglang.srt.speculative.cpp_ngram.ngram_corpus.NgramCorpus"
+
+
+def register() -> None:
+    # With SGLANG_PLUGINS unset, SGLang runs every installed plugin. Installing this package must change nothing.
+    if NAME not in [name.strip() for name in os.environ.get("SGLANG_PLUGINS", "").split(",")]:
+        return
+
+    from sglang import __version__ as version
+    from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+    if version.split(".")[:2] != SUPPORTED_RELEASE:
+        # SGLang logs any Exception of a plugin, and would then serve with its own drafter.
+        raise SystemExit(
+            f"the plugin {NAME} supports SGLang {'.'.join(SUPPORTED_RELEASE)}, and this is SGLang {version}; "
+            "take it out of SGLANG_PLUGINS"
+        )
+    HookRegistry.register(TARGET, NgramCorpus, HookType.REPLACE)
+    # Plugins load before SGLang sets up its log, and until then Python shows nothing below a warning.
+    logger.warning("The plugin %s is on: --speculative-algorithm NGRAM uses its drafter", NAME)
