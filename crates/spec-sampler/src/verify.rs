@@ -1,6 +1,6 @@
 use std::fmt;
 
-use decode_core::{Logits, Plain, Result, Rng, Rows, Sampler, TokenId, TokenTree};
+use decode_core::{Plain, Result, Rng, Rows, Sampler, TokenId, TokenTree};
 
 use crate::sampled::{Distribution, draw};
 use crate::{Error, SampledChain};
@@ -24,24 +24,29 @@ impl<'a> Target<'a> {
         Self(Picker::Plain(plain))
     }
 
-    fn step(&mut self, row: &[f32]) -> Result<TokenId> {
+    /// Picks the token after `node`, and commits it.
+    fn step(&mut self, rows: &mut dyn Rows, node: usize) -> Result<TokenId> {
         match &mut self.0 {
-            Picker::Sampler(sampler) => sampler.sample(Logits::new(row)).inspect(|&token| sampler.commit(token)),
-            Picker::Plain(plain) => plain.step(row),
+            Picker::Sampler(sampler) => {
+                let token = sampler.sample_at(rows, node, None)?;
+                sampler.commit(token);
+                Ok(token)
+            }
+            Picker::Plain(plain) => plain.step_at(rows, node),
         }
     }
 
-    fn distribution(&mut self, row: &[f32], out: &mut Distribution) -> Result<()> {
+    fn distribution(&mut self, rows: &mut dyn Rows, node: usize, out: &mut Distribution) -> Result<()> {
         match &mut self.0 {
-            Picker::Sampler(sampler) => sampler.distribution(Logits::new(row), out),
-            Picker::Plain(plain) => plain.distribution(row, out),
+            Picker::Sampler(sampler) => sampler.distribution_at(rows, node, None, out),
+            Picker::Plain(plain) => plain.distribution_at(rows, node, out),
         }
     }
 
-    fn commit(&mut self, token: TokenId, row: &[f32]) -> Result<()> {
+    fn commit(&mut self, token: TokenId, rows: &mut dyn Rows, node: usize) -> Result<()> {
         match &mut self.0 {
             Picker::Sampler(sampler) => sampler.commit(token),
-            Picker::Plain(plain) => plain.commit(token, row)?,
+            Picker::Plain(plain) => plain.commit_at(token, rows, node)?,
         }
         Ok(())
     }
@@ -90,6 +95,9 @@ impl Verdict {
 /// Checks drafts against the target model's answers. Reuse it, and it allocates nothing once warm.
 ///
 /// Row `i` always holds the target's logits after node `i`. Only the rows on the accepted path are read.
+///
+/// Rows [on a device](Rows::is_on_device) are asked only for their best logits, where those settle the sampler's pick.
+/// Pass them as [`Prefetched`](decode_core::Prefetched), and one transfer serves the whole draft.
 #[derive(Clone, Debug, Default)]
 pub struct Verifier {
     verdict: Verdict,
@@ -111,7 +119,7 @@ impl Verifier {
     pub fn chain(&mut self, guesses: &[TokenId], rows: &mut dyn Rows, mut target: Target<'_>) -> Result<&Verdict> {
         check_rows(guesses.len() + 1, rows)?;
         walk(&mut self.verdict, |node| {
-            let token = target.step(rows.row(node)?)?;
+            let token = target.step(rows, node)?;
             Ok((token, (guesses.get(node) == Some(&token) && target.goes_on()).then_some(node + 1)))
         })
     }
@@ -121,7 +129,7 @@ impl Verifier {
         check_root(tree)?;
         check_rows(tree.len(), rows)?;
         walk(&mut self.verdict, |node| {
-            let token = target.step(rows.row(node)?)?;
+            let token = target.step(rows, node)?;
             Ok((token, tree.child(node, token).filter(|_| target.goes_on())))
         })
     }
@@ -146,8 +154,7 @@ impl Verifier {
         check_rows(chain.tokens().len() + 1, rows)?;
         let p = &mut self.target;
         walk(&mut self.verdict, |node| {
-            let row = rows.row(node)?;
-            target.distribution(row, p)?;
+            target.distribution(rows, node, p)?;
             let guess = chain.tokens().get(node).copied();
             let accepted = guess.filter(|&guess| {
                 let p = p.iter().find(|&&(token, _)| token == guess).map_or(0.0, |&(_, p)| p);
@@ -157,7 +164,7 @@ impl Verifier {
             // Rounding alone can reject a guess when p and q are the same, and then there is no excess.
             let token = accepted.or_else(|| draw(excess, rng)).or_else(|| draw(p.iter().copied(), rng));
             let token = token.ok_or(decode_core::Error::NothingToPick)?;
-            target.commit(token, row)?;
+            target.commit(token, rows, node)?;
             Ok((token, (accepted.is_some() && target.goes_on()).then_some(node + 1)))
         })
     }

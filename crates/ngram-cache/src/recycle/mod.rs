@@ -19,7 +19,7 @@ use std::fmt;
 use candidates::{Place, RecyclingGuesser, Scratch};
 use context::{SHARED_PATTERNS, Tail};
 use decode_core::row::Peaks;
-use decode_core::{Draft, DraftLimits, Drafter, History, TokenId, TokenTree, Verified};
+use decode_core::{Draft, DraftLimits, Drafter, History, RowQuery, TokenId, TokenTree, Verified};
 use lesson::{Lesson, predict};
 use notes::Notes;
 
@@ -30,8 +30,9 @@ use crate::{DraftCache, Error, Result};
 /// Drafts for one request at a time, from n-grams and from the model's own earlier predictions.
 ///
 /// It is used as an [`NgramDrafter`](crate::NgramDrafter) is, and must also be shown each verified draft: by
-/// [`observe`](Drafter::observe) with whole rows, or by [`learn`](Self::learn) with each row's best tokens. The scope's
-/// other requests can draw on those at once, and on the text after [`finish`](Drafter::finish).
+/// [`observe`](Drafter::observe) with its rows, or by [`learn`](Self::learn) with each row's best tokens. Rows
+/// [on a device](decode_core::Rows::is_on_device) are asked only for those. The scope's other requests can draw on the
+/// predictions at once, and on the text after [`finish`](Drafter::finish).
 #[derive(Clone)]
 pub struct RecyclingDrafter {
     cache: DraftCache,
@@ -145,10 +146,17 @@ impl Drafter for RecyclingDrafter {
 
     fn observe(&mut self, Verified { tree, accepted, rows, .. }: Verified<'_>) -> decode_core::Result<()> {
         let root = self.begin_lesson(tree, rows.count())?;
-        for node in 0..tree.len() {
-            let row = rows.row(node)?;
-            self.peaks.scan(row).top_k(Self::TOKENS_PER_ROW, &mut self.best);
-            self.lesson.push(tree, root, accepted, predict(&self.best, row.len()));
+        if rows.is_on_device() {
+            let queries: Vec<_> = (0..tree.len()).map(|node| RowQuery::new(node, Self::TOKENS_PER_ROW)).collect();
+            for best in rows.best(&queries)?.iter().take(tree.len()) {
+                self.lesson.push(tree, root, accepted, predict(best.tokens(), best.vocab_size()));
+            }
+        } else {
+            for node in 0..tree.len() {
+                let row = rows.row(node)?;
+                self.peaks.scan(row).top_k(Self::TOKENS_PER_ROW, &mut self.best);
+                self.lesson.push(tree, root, accepted, predict(&self.best, row.len()));
+            }
         }
         self.take_lesson();
         Ok(())

@@ -1,7 +1,9 @@
 //! Grows a draft tree, one pass of the draft model at a time.
 
 use decode_core::row::Peaks;
-use decode_core::{Draft, DraftLimits, Model, Node, NodeId, Result, Span, Stopwatch, TokenId};
+use decode_core::{
+    Draft, DraftLimits, Model, Node, NodeId, Prefetched, Result, RowQuery, Rows, Span, Stopwatch, TokenId,
+};
 
 use super::Shared;
 use super::cache::User;
@@ -102,10 +104,10 @@ impl Growth {
         let mut frontier = vec![0];
         while !frontier.is_empty() {
             let (began, first_new) = (Stopwatch::start(), self.tree.tree().len());
-            let rows = cache.extend(user, &nodes)?;
+            let mut rows = Prefetched::new(cache.extend(user, &nodes)?, &[])?;
             for (index, &parent) in frontier.iter().enumerate() {
-                let row = rows.row(index)?;
-                self.expand(parent, &row[..row.len().min(*vocab_size)], branches, &experience.calibration)?;
+                self.list_candidates(&mut rows, index, *vocab_size)?;
+                self.expand(parent, branches, &experience.calibration)?;
             }
             if nodes.len() <= WIDTH {
                 experience.time_pass(began.elapsed().as_secs_f64());
@@ -129,8 +131,22 @@ impl Growth {
         self.tree.reset(0);
     }
 
-    fn expand(&mut self, parent: usize, row: &[f32], branches: usize, calibration: &Calibration) -> Result<()> {
-        self.peaks.scan(row).top_k(CANDIDATES, &mut self.candidates);
+    /// Finds the best tokens below `vocab_size` in a row.
+    fn list_candidates(&mut self, rows: &mut dyn Rows, index: usize, vocab_size: usize) -> Result<()> {
+        if rows.is_on_device() {
+            let best = RowQuery::new(index, RowQuery::USUAL_COUNT).ask(rows)?;
+            let shared = best.tokens().iter().filter(|&&(token, _)| (token as usize) < vocab_size);
+            self.candidates.clear();
+            self.candidates.extend(shared.take(CANDIDATES));
+        } else {
+            let row = rows.row(index)?;
+            self.peaks.scan(&row[..row.len().min(vocab_size)]).top_k(CANDIDATES, &mut self.candidates);
+        }
+        Ok(())
+    }
+
+    /// Adds the best of the candidates below `parent`.
+    fn expand(&mut self, parent: usize, branches: usize, calibration: &Calibration) -> Result<()> {
         let best = self.candidates.first().map_or(0.0, |&(_, logit)| logit);
         let weight = |logit: f32| if logit == best { 1.0 } else { ((logit - best) * SHARPNESS).exp() };
         let total: f32 = self.candidates.iter().map(|&(_, logit)| weight(logit)).sum();

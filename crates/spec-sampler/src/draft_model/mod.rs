@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use cache::{SharedCache, User};
 use decode_core::{
-    Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, Scope, TokenId, Vocabulary,
+    Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, Scope, TokenId, TokenMask,
+    Vocabulary,
 };
 use grow::{Experience, Growth};
 
@@ -106,8 +107,11 @@ impl<M: Model> ModelDrafter<M> {
         let shared = &mut *lock(&self.model.shared);
         let (cache, vocab_size) = (&mut shared.cache, vocab_size.min(shared.vocab_size));
         let len = len.min(cache.room(history.tokens().len()));
+        let row_width = cache.limits.vocab_size;
         sampler.start(history.prompt());
-        history.generated().iter().for_each(|&token| sampler.commit(token));
+        for &token in history.generated() {
+            sampler.commit(token);
+        }
         let mut nodes = Vec::new();
         chain.draw(len, rng, |guesses, distribution| {
             nodes = match guesses.last() {
@@ -117,10 +121,25 @@ impl<M: Model> ModelDrafter<M> {
                     vec![Node::new(guess, nodes.last().map(Node::id))]
                 }
             };
-            let row = cache.extend(self.user, &nodes)?.row(0)?;
+            let rows = cache.extend(self.user, &nodes)?;
+            if rows.is_on_device() {
+                let without_padding = (vocab_size < row_width).then(|| ids_below(vocab_size, row_width));
+                return sampler.distribution_at(rows, 0, without_padding.as_ref(), distribution);
+            }
+            let row = rows.row(0)?;
             sampler.distribution(Logits::new(&row[..vocab_size.min(row.len())]), distribution)
         })
     }
+}
+
+/// A mask for rows of `width` logits that allows the first `count` ids.
+fn ids_below(count: usize, width: usize) -> TokenMask {
+    let mut mask = TokenMask::new(width);
+    mask.allow_all();
+    for padding in count..width {
+        mask.set(padding as TokenId, false);
+    }
+    mask
 }
 
 impl<M> Drop for ModelDrafter<M> {

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use decode_core::{
-    Draft, DraftLimits, Drafter, Error, Node, NodeId, Output, Plain, Result, Sequence, Start, Step, Stopwatch,
-    Strategy, TokenId, Verified,
+    Draft, DraftLimits, Drafter, Error, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, Start, Step,
+    Stopwatch, Strategy, TokenId, Verified,
 };
 
 use super::Run;
@@ -167,6 +167,10 @@ impl<D: Drafter> Strategy for Speculative<D> {
 
     fn nodes(&self) -> &[Node] {
         &self.run.nodes
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.run.queries(out);
     }
 
     fn advance(&mut self, mut step: Step<'_>) -> Result<()> {

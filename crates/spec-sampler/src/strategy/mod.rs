@@ -3,8 +3,10 @@
 mod matching;
 mod rejection;
 
-use decode_core::{DraftLimits, DraftStats, Limits, Node, NodeId, Output, Plain, Result, Rollback, Span, Start, Step};
-use decode_core::{Strategy, TokenTree};
+use decode_core::{
+    DraftLimits, DraftStats, Limits, Node, NodeId, Output, Plain, Result, Rollback, RowQuery, Span, Start, Step,
+    Strategy, TokenTree,
+};
 pub use matching::Speculative;
 pub use rejection::RejectionSampling;
 
@@ -38,6 +40,11 @@ impl Run {
 
     fn is_on_prompt(&self) -> bool {
         self.tip.is_none()
+    }
+
+    /// Any node may be reached, so the sampler's needs are announced for the row of each.
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.plain.tree_queries(self.nodes.len(), out);
     }
 
     /// Takes the verdict on `tree`. There are no nodes to evaluate until the next `propose`.

@@ -1,7 +1,8 @@
 use std::fmt;
 
 use decode_core::{
-    DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, Sampler, Sequence, Start, Step, Strategy, TokenTree,
+    DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, RowQuery, Sampler, Sequence, Start, Step, Strategy,
+    TokenTree,
 };
 
 use super::Run;
@@ -57,6 +58,10 @@ impl<M: Model> Strategy for RejectionSampling<M> {
 
     fn nodes(&self) -> &[Node] {
         &self.run.nodes
+    }
+
+    fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
+        self.run.queries(out);
     }
 
     fn advance(&mut self, step: Step<'_>) -> Result<()> {
