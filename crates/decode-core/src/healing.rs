@@ -1,6 +1,6 @@
-use crate::row::{self, LogSoftmax};
+use crate::row::keep_best;
 use crate::{
-    Error, Limits, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy, TokenId, Vocabulary,
+    Error, Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, Start, Step, Strategy, TokenId, Vocabulary,
 };
 
 /// What transformers adds to the logit of the prompt's own last token, so that another replaces it only if clearly likelier.
@@ -45,14 +45,25 @@ impl<S: Strategy> Healing<S> {
         &self.strategy
     }
 
-    fn choose(&self, row: &[f32]) -> TokenId {
-        let score = |&token: &TokenId| match row.get(token as usize) {
-            Some(logit) if token == self.original => logit + HEAD_START,
-            Some(&logit) => logit,
-            None => f32::NEG_INFINITY,
-        };
-        let scores: Vec<_> = self.candidates.iter().map(score).collect();
-        row::argmax(&scores).map_or(self.original, |index| self.candidates[index as usize])
+    /// Asks for the best of the candidates, and for the original.
+    fn choice_queries(&self) -> [RowQuery<'static>; 2] {
+        let mut best = RowQuery::of_tokens(0, &self.candidates);
+        best.count = 1;
+        [best, RowQuery::of_tokens(0, &[self.original])]
+    }
+
+    /// The prompt's new last token, and its log-probability.
+    fn choose(&self, rows: &mut dyn Rows) -> Result<(TokenId, f32)> {
+        let [best, original] = self.choice_queries();
+        let (best, original) = (best.ask(rows)?, original.ask(rows)?);
+        let mut scores = best.tokens().to_vec();
+        if let Some(logit) = original.logit(self.original) {
+            scores.push((self.original, logit + HEAD_START));
+        }
+        keep_best(&mut scores, 1);
+        let token = scores.first().map_or(self.original, |&(token, _)| token);
+        let logit = best.logit(token).or(original.logit(token)).unwrap_or(f32::NEG_INFINITY);
+        Ok((token, best.softmax().of(logit)))
     }
 
     fn start_strategy(&mut self, token: TokenId, logprob: Option<f32>) -> Result<()> {
@@ -87,8 +98,9 @@ impl<S: Strategy> Strategy for Healing<S> {
     }
 
     fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
-        if matches!(self.state, State::Healed { .. }) {
-            self.strategy.queries(out);
+        match self.state {
+            State::Choosing { .. } => out.extend(self.choice_queries()),
+            _ => self.strategy.queries(out),
         }
     }
 
@@ -96,10 +108,8 @@ impl<S: Strategy> Strategy for Healing<S> {
         if matches!(self.state, State::Healed { .. }) {
             return self.strategy.advance(step);
         }
-        let row = step.rows.row(0)?;
-        let token = self.choose(row);
-        let logprob = row.get(token as usize).map(|&logit| LogSoftmax::new(row).of(logit));
-        self.start_strategy(token, logprob)
+        let (token, logprob) = self.choose(step.rows)?;
+        self.start_strategy(token, Some(logprob))
     }
 
     fn committed(&self) -> Option<&Sequence> {
