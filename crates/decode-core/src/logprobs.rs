@@ -1,5 +1,3 @@
-use crate::{RowQuery, TokenId};
-
 /// Which log-probabilities a strategy records in its [`Sequence`](crate::Sequence).
 ///
 /// By default it records the model's own log-probability of each generated token, and no others.
@@ -24,14 +22,5 @@ impl Logprobs {
     #[must_use]
     pub fn processed(self, processed: bool) -> Self {
         Self { processed, ..self }
-    }
-
-    /// The [`top`](#structfield.top) likeliest tokens of a row of logits, with their log-probabilities, best first.
-    /// Tokens that cannot be picked are left out.
-    pub fn top_of(&self, row: &[f32]) -> Vec<(TokenId, f32)> {
-        if self.top == 0 {
-            return Vec::new();
-        }
-        RowQuery::new(0, self.top).answer(row).logprobs().collect()
     }
 }

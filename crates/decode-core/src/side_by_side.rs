@@ -77,7 +77,9 @@ impl<S: Strategy> Strategy for SideBySide<S> {
     }
 
     fn cancel(&mut self) {
-        self.strategies.iter_mut().for_each(S::cancel);
+        for strategy in &mut self.strategies {
+            strategy.cancel();
+        }
         self.nodes.clear();
     }
 

@@ -112,7 +112,9 @@ impl TokenTree {
     pub fn mask(&self) -> Vec<bool> {
         let mut mask = vec![false; self.len() * self.len()];
         for node in 0..self.len() {
-            self.ancestry(node).for_each(|above| mask[node * self.len() + above] = true);
+            for above in self.ancestry(node) {
+                mask[node * self.len() + above] = true;
+            }
         }
         mask
     }
@@ -120,7 +122,9 @@ impl TokenTree {
     /// The tokens from a root down to each node without children, in the order of those nodes.
     pub fn leaf_paths(&self) -> Vec<Vec<TokenId>> {
         let mut is_leaf = vec![true; self.len()];
-        self.parents.iter().flatten().for_each(|&parent| is_leaf[parent] = false);
+        for &parent in self.parents.iter().flatten() {
+            is_leaf[parent] = false;
+        }
         let path = |leaf| {
             let mut path: Vec<_> = self.ancestry(leaf).map(|node| self.tokens[node]).collect();
             path.reverse();

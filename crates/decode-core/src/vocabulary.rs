@@ -70,7 +70,9 @@ impl TokenTable {
 impl<B: AsRef<[u8]>> FromIterator<B> for TokenTable {
     fn from_iter<I: IntoIterator<Item = B>>(tokens: I) -> Self {
         let mut table = Self::default();
-        tokens.into_iter().for_each(|bytes| table.push(bytes));
+        for bytes in tokens {
+            table.push(bytes);
+        }
         table
     }
 }

@@ -173,7 +173,7 @@ fn the_decoder_outlives_a_failure_of_the_model() {
 }
 
 #[test]
-fn l5_padded_output_rows() {
+fn a_token_past_the_vocabulary_of_a_padded_row_has_no_text() {
     let vocabulary: TokenTable = (0..1000).map(|id| format!("{id} ")).collect();
     let model =
         scripted_model(1024, |tokens| (0..1024).map(|id| f32::from(id == [1010, 5][tokens.len() % 2])).collect());

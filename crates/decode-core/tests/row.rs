@@ -116,7 +116,7 @@ proptest! {
     }
 
     #[test]
-    fn sums_agree_with_f64(row in finite_topped_rows(), t in 0.2f32..5.0, low in -9i8..9, width in 0i8..9) {
+    fn sums_of_weights_agree_with_double_precision(row in finite_topped_rows(), t in 0.2f32..5.0, low in -9i8..9, width in 0i8..9) {
         let band = f32::from(low)..=f32::from(low + width);
         let (spread, in_band, deviation) = at_every_level(|| {
             let mut peaks = Peaks::default();

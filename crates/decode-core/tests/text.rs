@@ -34,14 +34,14 @@ fn run<B: AsRef<[u8]>>(
 }
 
 #[test]
-fn t1_split_characters() {
+fn a_character_that_is_split_over_tokens_waits_for_its_last_byte() {
     let bytes = [[0xF0], [0x9F], [0xA6], [0x80]];
     assert_eq!(run(&bytes, &[0, 1, 2, 3], &[], 9).0, ["", "", "", "🦀"]);
     assert_eq!(run(&bytes, &[0, 1], &[], 2).0, ["", "\u{FFFD}"]);
 }
 
 #[test]
-fn t2_bytes_that_never_become_valid() {
+fn bytes_that_cannot_become_valid_are_replaced_at_once() {
     let tokens = [&[0][..], &[1; 10_000], &[2]].concat();
     let (sent, _) = run(&[&b" "[..], b"\x80", b"ok"], &tokens, &["stop"], usize::MAX);
     // Each token's text goes at once, so nothing piles up to be read again.
@@ -50,7 +50,7 @@ fn t2_bytes_that_never_become_valid() {
 }
 
 #[test]
-fn t4_stop_strings_across_tokens() {
+fn text_that_may_begin_a_stop_string_is_held_until_that_is_known() {
     let pieces = ["a E", "N", "D b"];
     assert_eq!(
         run(&pieces, &[0, 1, 2, 1], &["END"], 9),
@@ -61,7 +61,7 @@ fn t4_stop_strings_across_tokens() {
 }
 
 #[test]
-fn t5_several_stops_any_chunking() {
+fn the_first_stop_string_to_be_completed_wins_however_the_text_is_split() {
     assert_eq!(run(&["world"], &[0], &["ld", "or"], 9).0, ["w"]);
     assert_eq!(run(&["world"], &[0], &["or", "ld"], 9).0, ["w"]);
     assert_eq!(run(&["abcd"], &[0], &["abcd", "bc"], 9).0, ["a"]);
@@ -70,7 +70,7 @@ fn t5_several_stops_any_chunking() {
 }
 
 #[test]
-fn t6_finish_reason() {
+fn an_end_token_or_a_stop_string_on_the_last_token_outranks_the_length_limit() {
     assert_eq!(run(&["a", "b"], &[0, 0, 2], &["b"], 3).1, Some(EndToken));
     assert_eq!(run(&["a", "b"], &[0, 0, 1], &["b"], 3).1, Some(StopString));
     assert_eq!(run(&["a", "b"], &[0, 0, 0], &["b"], 3).1, Some(Length));

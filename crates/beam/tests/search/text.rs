@@ -195,7 +195,9 @@ fn each_token_has_the_top_log_probabilities_of_its_own_row() {
                     if processed {
                         row[7] = f32::NEG_INFINITY;
                     }
-                    let (listed, expected) = (&found.top_logprobs[place], logprobs.top_of(&row));
+                    let expected: Vec<_> =
+                        decode_core::RowQuery::new(0, logprobs.top).answer(&row).logprobs().collect();
+                    let listed = &found.top_logprobs[place];
                     assert_eq!(listed.len(), expected.len());
                     assert!(listed.iter().zip(expected).all(|(a, b)| a.0 == b.0 && (a.1 - b.1).abs() < 1e-5));
                     assert!((found.logprobs[place] - LogSoftmax::new(&row).of(row[token as usize])).abs() < 1e-5);

@@ -21,7 +21,9 @@ pub(super) fn evaluate<'a>(
         for index in 0..rows.count() {
             gathered.set(filled + index, rows.row(index)?)?;
         }
-        (nodes, calls, filled) = (later, calls + 1, filled + rows.count());
+        filled += rows.count();
+        calls += 1;
+        nodes = later;
     }
     Ok((gathered, calls))
 }
@@ -33,19 +35,23 @@ pub(crate) fn row_count(nodes: &[Node]) -> usize {
 /// How many of `nodes` go into the next call: at least one, so that a limit of zero ends in the model's own error.
 fn first_call(nodes: &[Node], limits: Limits) -> usize {
     let mut rows = 0;
-    let fits = |node: &&Node| {
+    let most = nodes.len().min(limits.nodes_per_call);
+    for (index, node) in nodes[..most].iter().enumerate() {
         rows += usize::from(node.wants_row());
-        rows <= limits.rows_per_call
-    };
-    nodes.iter().take(limits.nodes_per_call).take_while(fits).count().max(1)
+        if rows > limits.rows_per_call {
+            return index.max(1);
+        }
+    }
+    most.max(1)
 }
 
 fn call<'a>(model: &'a mut dyn Model, nodes: &[Node]) -> Result<&'a mut dyn Rows> {
     let rows = model.extend(nodes)?;
-    match (row_count(nodes), rows.count()) {
-        (expected, actual) if expected != actual => Err(Error::RowCount { expected, actual }),
-        _ => Ok(rows),
+    let (expected, actual) = (row_count(nodes), rows.count());
+    if expected != actual {
+        return Err(Error::RowCount { expected, actual });
     }
+    Ok(rows)
 }
 
 /// Appends the queries of a strategy whose rows begin at `first_row`. One about a row that is not its own is left out,

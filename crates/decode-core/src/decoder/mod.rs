@@ -2,8 +2,8 @@ mod batch;
 mod calls;
 mod prompt;
 mod queue;
+mod queued;
 mod remembered;
-mod request;
 mod scheduler;
 mod stream;
 mod update;
@@ -78,7 +78,9 @@ impl<M: Model> Decoder<M> {
     /// Makes the model drop all but the paths to `tips` and the remembered sequences.
     fn retain(&mut self, tips: &mut Vec<NodeId>) -> Result<()> {
         tips.extend(self.remembered.tips());
-        if self.held.retain(tips)?.is_empty() && !tips.is_empty() {
+        let drops_nothing = self.held.retain(tips)?.is_empty();
+        // With no tips the model is always told, as that is what clears it after a failure.
+        if drops_nothing && !tips.is_empty() {
             return Ok(());
         }
         self.model.retain(tips)

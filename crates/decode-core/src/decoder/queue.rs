@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::calls;
-use super::request::Request;
+use super::queued::QueuedRequest;
 use super::{Decoder, Prompt, Update};
 use crate::model::Share;
 use crate::{Error, Limits, Model, Node, NodeId, Prefetched, Result, Rows, Step, Stopwatch, Strategy};
@@ -26,7 +26,7 @@ pub(super) enum WhenFull {
 #[derive(Debug)]
 pub(super) struct Queue<S> {
     /// Oldest first. Those that run come before those that wait.
-    requests: Vec<Request<S>>,
+    requests: Vec<QueuedRequest<S>>,
     submitted: u64,
     when_full: WhenFull,
     /// The most requests that run together.
@@ -70,7 +70,7 @@ impl<S: Strategy> Queue<S> {
         strategy: S,
     ) -> Result<RequestId> {
         let id = RequestId(self.submitted);
-        let request = Request::new(id, prompt, strategy, !self.has_room(), &decoder.held, decoder.limits)?;
+        let request = QueuedRequest::new(id, prompt, strategy, !self.has_room(), &decoder.held, decoder.limits)?;
         if !request.is_waiting {
             decoder.remembered.continue_with(&request.prompt, &decoder.held);
         }
@@ -80,8 +80,9 @@ impl<S: Strategy> Queue<S> {
     }
 
     /// Takes a request out, and has the decoder remember what was evaluated of it.
-    pub(super) fn remove(&mut self, decoder: &mut Decoder<impl Model>, id: RequestId) -> Option<Request<S>> {
-        let request = self.requests.remove(self.requests.iter().position(|request| request.id == id)?);
+    pub(super) fn remove(&mut self, decoder: &mut Decoder<impl Model>, id: RequestId) -> Option<QueuedRequest<S>> {
+        let index = self.requests.iter().position(|request| request.id == id)?;
+        let request = self.requests.remove(index);
         if !request.is_waiting {
             self.is_full = false;
             if let Some(tip) = request.last_tip(&decoder.held) {
@@ -114,8 +115,13 @@ impl<S: Strategy> Queue<S> {
         updates
     }
 
-    fn running(&mut self) -> impl DoubleEndedIterator<Item = &mut Request<S>> {
+    fn running(&mut self) -> impl DoubleEndedIterator<Item = &mut QueuedRequest<S>> {
         self.requests.iter_mut().filter(|request| request.is_running())
+    }
+
+    /// How many requests hold nodes: those that run, and those that have just ended.
+    fn admitted(&self) -> usize {
+        self.requests.iter().filter(|request| !request.is_waiting).count()
     }
 
     fn admit(&mut self, decoder: &mut Decoder<impl Model>) {
@@ -142,7 +148,7 @@ impl<S: Strategy> Queue<S> {
 
     /// Fills `self.nodes` with a step that fits the model. Remembered sequences give way first, then the newest request.
     fn plan(&mut self, decoder: &mut Decoder<impl Model>) -> Result<()> {
-        decoder.remembered.make_way(self.requests.iter().filter(|request| !request.is_waiting).count());
+        decoder.remembered.make_way(self.admitted());
         loop {
             self.retain(decoder)?;
             let Err((index, error)) = self.try_plan(decoder) else { return Ok(()) };
@@ -156,13 +162,14 @@ impl<S: Strategy> Queue<S> {
     }
 
     fn evict_newest(&mut self, decoder: &Decoder<impl Model>, error: Error) {
-        let has_company = self.requests.iter().filter(|request| !request.is_waiting).count() > 1;
-        let pauses = self.when_full == WhenFull::Pause && has_company;
+        // Pausing helps only if another request will end and make room.
+        let pauses = self.when_full == WhenFull::Pause && self.admitted() > 1;
         self.is_full = pauses;
-        match self.running().next_back() {
-            Some(newest) if pauses => newest.pause(&decoder.held),
-            Some(newest) => newest.failure = Some(error),
-            None => {}
+        let Some(newest) = self.running().next_back() else { return };
+        if pauses {
+            newest.pause(&decoder.held);
+        } else {
+            newest.failure = Some(error);
         }
     }
 
@@ -188,17 +195,17 @@ impl<S: Strategy> Queue<S> {
         let (requests, free_nodes) = (running.len(), limits.capacity - held.len());
         let mut rest = &mut running[..];
         while !rest.is_empty() {
-            let count = turns_in_one_call(rest, &self.nodes, *limits);
+            let count = turns_in_one_call(rest, *limits);
             let (together, later) = rest.split_at_mut(count);
             rest = later;
             let nodes = &self.nodes[together[0].turn.nodes.start..together[count - 1].turn.nodes.end];
 
             let clock = Stopwatch::start();
             let (rows, calls) = calls::evaluate(model, nodes, gathered)?;
-            let rows = &mut prefetch(rows, together, &self.nodes)?;
+            let rows = &mut prefetch(rows, together)?;
             // A device may still be at work when the call returns.
             rows.wait()?;
-            let mut call = Step {
+            let call = Step {
                 elapsed: Duration::ZERO,
                 model_time: clock.elapsed(),
                 model_nodes: nodes.len(),
@@ -208,61 +215,63 @@ impl<S: Strategy> Queue<S> {
                 requests,
                 free_nodes,
             };
-
-            let mut first_row = 0;
-            for request in together {
-                let range = first_row..first_row + calls::row_count(&self.nodes[request.turn.nodes.clone()]);
-                first_row = range.end;
-                let step = call.reborrow();
-                let rows: &mut dyn Rows = &mut Share { rows: step.rows, range };
-                request.failure = request.take_turn(Step { rows, ..step }, calls).err();
-            }
+            hand_out_rows(call, calls, together);
         }
         Ok(())
     }
 
     fn collect_updates(&mut self, decoder: &mut Decoder<impl Model>) -> Vec<Update> {
-        let (mut updates, mut index) = (Vec::new(), 0);
+        let mut updates = Vec::new();
+        let mut index = 0;
         while let Some(request) = self.requests.get_mut(index) {
-            if request.has_ended() {
-                let id = request.id;
-                updates.extend(self.remove(decoder, id).map(Request::last_update));
-            } else {
+            if !request.has_ended() {
                 updates.extend(request.update());
                 index += 1;
+                continue;
+            }
+            let id = request.id;
+            if let Some(ended) = self.remove(decoder, id) {
+                updates.push(ended.last_update());
             }
         }
         updates
     }
 }
 
+/// How many of the first `requests` have turns that fit in one call: at least one, whose turn may then be split.
+fn turns_in_one_call<S>(requests: &[&mut QueuedRequest<S>], limits: Limits) -> usize {
+    let (mut nodes, mut rows) = (0, 0);
+    for (index, request) in requests.iter().enumerate() {
+        nodes += request.turn.nodes.len();
+        rows += request.turn.rows;
+        if nodes > limits.nodes_per_call || rows > limits.rows_per_call.min(limits.rows_per_step) {
+            return index.max(1);
+        }
+    }
+    requests.len()
+}
+
 /// Fetches all that `requests` will ask of the rows of their call, if those are on a device.
-fn prefetch<'a, S: Strategy>(
-    rows: &'a mut dyn Rows,
-    requests: &[&mut Request<S>],
-    nodes: &[Node],
-) -> Result<Prefetched<'a>> {
+fn prefetch<'a, S: Strategy>(rows: &'a mut dyn Rows, requests: &[&mut QueuedRequest<S>]) -> Result<Prefetched<'a>> {
     let mut queries = Vec::new();
     if rows.is_on_device() {
         let mut first_row = 0;
         for request in requests {
             request.queries(first_row, &mut queries);
-            first_row += calls::row_count(&nodes[request.turn.nodes.clone()]);
+            first_row += request.turn.rows;
         }
     }
     Prefetched::new(rows, &queries)
 }
 
-/// How many of the first `requests` have turns that fit in one call: at least one, whose turn may then be split.
-fn turns_in_one_call<S>(requests: &[&mut Request<S>], nodes: &[Node], limits: Limits) -> usize {
-    let (mut node_count, mut row_count) = (0, 0);
-    for (index, request) in requests.iter().enumerate() {
-        let turn = &nodes[request.turn.nodes.clone()];
-        node_count += turn.len();
-        row_count += calls::row_count(turn);
-        if node_count > limits.nodes_per_call || row_count > limits.rows_per_call.min(limits.rows_per_step) {
-            return index.max(1);
-        }
+/// Lets each of `requests` take its own rows of `step`, which took `calls` calls to the model.
+fn hand_out_rows<S: Strategy>(mut step: Step<'_>, calls: usize, requests: &mut [&mut QueuedRequest<S>]) {
+    let mut first_row = 0;
+    for request in requests {
+        let range = first_row..first_row + request.turn.rows;
+        first_row = range.end;
+        let step = step.reborrow();
+        let rows = &mut Share { rows: step.rows, range };
+        request.failure = request.take_turn(Step { rows, ..step }, calls).err();
     }
-    requests.len()
 }

@@ -24,7 +24,10 @@ impl<'d, M: Model, S: Strategy> Stream<'d, M, S> {
 
     /// Ends the request now and returns its answer so far, whose text includes any that was held back.
     pub fn cancel(mut self) -> Result<Output> {
-        self.outcome.take().or_else(|| self.batch.cancel_with_answer(self.id)).unwrap_or(Err(Error::Finished))
+        match self.outcome.take() {
+            Some(outcome) => outcome,
+            None => self.batch.cancel_with_answer(self.id).unwrap_or(Err(Error::Finished)),
+        }
     }
 
     /// Runs what is left of the request and returns its whole answer.

@@ -92,8 +92,9 @@ impl<M: LinearModel> Linear<M> {
             done += chain.len();
             let first = chain[0].parent();
             // The cache is needed as it is by a later sibling, or to go back into a chain of guesses.
-            let needed_again = nodes[done..].iter().any(|later| later.parent() == first)
-                || !self.can_truncate && chain.iter().filter(|node| node.wants_row()).count() > 1;
+            let has_later_sibling = nodes[done..].iter().any(|later| later.parent() == first);
+            let has_guesses = chain.iter().filter(|node| node.wants_row()).count() > 1;
+            let needed_again = has_later_sibling || (has_guesses && !self.can_truncate);
             let last = self.table.slot(chain[chain.len() - 1].id())?;
             self.table.path(last, &mut self.path);
             let logits = self.run(self.table.scope(last), chain.len(), needed_again)?;

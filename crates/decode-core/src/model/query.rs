@@ -28,7 +28,7 @@ impl<'a> RowQuery<'a> {
     /// the default top-k of llama.cpp and of transformers, drafters that learn, and up to 32 beams.
     pub const USUAL_COUNT: usize = 64;
 
-    /// The most tokens that our own samplers and strategies ask for, which fit in 2 KB. Past it they read the row.
+    /// The most tokens that a sampler chain or a beam search asks for, which fit in 2 KB. Past it they read the row.
     pub const LARGEST_COUNT: usize = 248;
 
     /// Asks for the `count` best tokens of `row`.

@@ -178,10 +178,11 @@ impl NodeTable {
                 return Err(Error::CallTooLarge { what, count, limit });
             }
         }
-        match self.len() + nodes.len() {
-            needed if needed > capacity => Err(Error::CacheFull { needed, capacity }),
-            _ => Ok(()),
+        let needed = self.len() + nodes.len();
+        if needed > capacity {
+            return Err(Error::CacheFull { needed, capacity });
         }
+        Ok(())
     }
 
     fn add(&mut self, node: &Node) -> Result<()> {

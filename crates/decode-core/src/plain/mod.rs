@@ -147,7 +147,10 @@ impl Plain {
 
     /// Appends the tokens that the constraint forces next.
     pub fn forced(&mut self, out: &mut Vec<TokenId>) -> Result<()> {
-        self.constraint.as_mut().map_or(Ok(()), |constraint| constraint.forced(out))
+        match &mut self.constraint {
+            Some(constraint) => constraint.forced(out),
+            None => Ok(()),
+        }
     }
 
     /// Whether the constraint, if there is one, lets `token` come next.
@@ -247,7 +250,7 @@ impl Plain {
             keep_best(&mut self.drawn_from, self.logprobs.top);
             (logprob, self.drawn_from.drain(..).map(|(token, probability)| (token, probability.ln())).collect())
         } else {
-            (row.logprob(token)?, row.top_logprobs(self.logprobs)?)
+            (row.logprob(token)?, row.top_logprobs(self.logprobs.top)?)
         };
         self.sequence.logprobs.push(logprob);
         self.sequence.score += logprob;

@@ -1,7 +1,7 @@
 //! The row that a token comes from, wherever it lies.
 
 use crate::row::LogSoftmax;
-use crate::{BestLogits, Logits, Logprobs, Result, RowQuery, Rows, Sampler, TokenId, TokenMask};
+use crate::{BestLogits, Logits, Result, RowQuery, Rows, Sampler, TokenId, TokenMask};
 
 pub(super) enum Source<'a> {
     Host(&'a [f32]),
@@ -45,10 +45,7 @@ impl<'a> Source<'a> {
 
     /// The likeliest of `tokens`, unless none can be picked.
     pub(super) fn best_of(&mut self, tokens: &[TokenId]) -> Result<Option<TokenId>> {
-        let best = match self {
-            Self::Host(row) => RowQuery::of_tokens(0, tokens).answer(row),
-            Self::Device { rows, index, .. } => RowQuery::of_tokens(*index, tokens).ask(*rows)?,
-        };
+        let best = self.ask(RowQuery::of_tokens(0, tokens))?;
         Ok(best.tokens().first().map(|&(token, _)| token))
     }
 
@@ -66,13 +63,21 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// The model's own likeliest tokens, with their log-probabilities.
-    pub(super) fn top_logprobs(&mut self, logprobs: Logprobs) -> Result<Vec<(TokenId, f32)>> {
+    /// The model's own `count` likeliest tokens, with their log-probabilities.
+    pub(super) fn top_logprobs(&mut self, count: usize) -> Result<Vec<(TokenId, f32)>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(self.ask(RowQuery::new(0, count))?.logprobs().collect())
+    }
+
+    /// Answers `query` for this row, whichever row it names.
+    fn ask(&mut self, mut query: RowQuery<'_>) -> Result<BestLogits> {
         match self {
-            _ if logprobs.top == 0 => Ok(Vec::new()),
-            Self::Host(row) => Ok(logprobs.top_of(row)),
+            Self::Host(row) => Ok(query.answer(row)),
             Self::Device { rows, index, .. } => {
-                Ok(RowQuery::new(*index, logprobs.top).ask(*rows)?.logprobs().collect())
+                query.row = *index;
+                query.ask(*rows)
             }
         }
     }

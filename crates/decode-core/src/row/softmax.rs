@@ -39,10 +39,12 @@ impl LogSoftmax {
     /// The log-probability of a token of the row that has this logit.
     #[inline]
     pub fn of(&self, logit: f32) -> f32 {
-        match logit {
-            _ if logit.is_nan() || logit == f32::NEG_INFINITY => f32::NEG_INFINITY,
-            _ if logit == self.max => -self.log_sum,
-            _ => (logit - self.max) - self.log_sum,
+        if logit.is_nan() || logit == f32::NEG_INFINITY {
+            f32::NEG_INFINITY
+        } else if logit == self.max {
+            -self.log_sum
+        } else {
+            (logit - self.max) - self.log_sum
         }
     }
 

@@ -148,7 +148,7 @@ impl Stopper {
     }
 
     /// Whether there is any stop string.
-    pub fn has_stop_strings(&self) -> bool {
+    pub(crate) fn has_stop_strings(&self) -> bool {
         !self.stop_strings.is_empty()
     }
 
@@ -206,7 +206,9 @@ impl Stopper {
         let status = constraint.status()?;
         if status != ConstraintStatus::DeadEnd {
             constraint.allowed(mask)?;
-            self.end_tokens.iter().for_each(|&token| mask.set(token, status == ConstraintStatus::Met));
+            for &token in self.end_tokens.iter() {
+                mask.set(token, status == ConstraintStatus::Met);
+            }
         }
         Ok(status)
     }

@@ -9,15 +9,15 @@ use super::update::Sent;
 use super::{Prompt, RequestId, Update};
 use crate::model::Share;
 use crate::{
-    Error, FinishReason, Limits, Node, NodeId, NodeTable, Output, Result, RowQuery, Start, Stats, Step, Stopwatch,
-    Strategy, TokenId,
+    Error, FinishReason, Limits, Node, NodeId, NodeTable, Output, Result, RowQuery, Rows, Start, Stats, Step,
+    Stopwatch, Strategy, TokenId,
 };
 
 /// The most prompt tokens to score in one step. Their rows take 64 MiB on the largest vocabularies.
 const SCORED_CHUNK: usize = 64;
 
 #[derive(Debug)]
-pub(super) struct Request<S> {
+pub(super) struct QueuedRequest<S> {
     pub(super) id: RequestId,
     pub(super) strategy: S,
     pub(super) prompt: Prompt,
@@ -42,7 +42,9 @@ pub(super) struct Request<S> {
 pub(super) struct Turn {
     /// Its nodes among the step's: some pending ones, and then perhaps the strategy's.
     pub(super) nodes: Range<usize>,
-    /// How many of them are pending ones.
+    /// How many rows they ask for.
+    pub(super) rows: usize,
+    /// How many of the nodes are pending ones.
     pub(super) prompt_nodes: usize,
     /// How many rows those ask for.
     scored: usize,
@@ -50,7 +52,7 @@ pub(super) struct Turn {
     passed: usize,
 }
 
-impl<S: Strategy> Request<S> {
+impl<S: Strategy> QueuedRequest<S> {
     /// Checks the request and starts its strategy. Unless it has to wait, it starts from what is `held`.
     pub(super) fn new(
         id: RequestId,
@@ -70,10 +72,12 @@ impl<S: Strategy> Request<S> {
         limits.check_tokens(tokens)?;
 
         // The last token is evaluated even if it is held, as its logits were not kept.
-        let cached =
-            if is_waiting || prompt.wants_logprobs { None } else { held.longest_prefix_in(prompt.scope, before_last) };
-        let prompt_tip = cached.map(|(node, _)| node);
-        let cached_tokens = cached.map_or(0, |(_, len)| len);
+        let may_start_from_cache = !is_waiting && !prompt.wants_logprobs;
+        let cached = if may_start_from_cache { held.longest_prefix_in(prompt.scope, before_last) } else { None };
+        let (prompt_tip, cached_tokens) = match cached {
+            Some((node, len)) => (Some(node), len),
+            None => (None, 0),
+        };
         let chain = Node::chain(&tokens[cached_tokens..], prompt_tip).into_iter();
         let mut pending: VecDeque<_> =
             chain.map(|node| node.with_scope(prompt.scope).with_row(prompt.wants_logprobs)).collect();
@@ -99,7 +103,7 @@ impl<S: Strategy> Request<S> {
 
     pub(super) fn has_ended(&self) -> bool {
         let is_scoring = self.prompt.wants_logprobs && !self.unscored_tokens().is_empty();
-        self.failure.is_some() || self.strategy.nodes().is_empty() && !is_scoring
+        self.failure.is_some() || (self.strategy.nodes().is_empty() && !is_scoring)
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -155,28 +159,7 @@ impl<S: Strategy> Request<S> {
         nodes: &mut Vec<Node>,
     ) -> Result<()> {
         let first = nodes.len();
-        let mut turn = Turn::default();
-        let mut new_parent = None;
-        if *prompt_budget > 0
-            && let Some((parent, count)) = self.shared_prefix(held)
-        {
-            (new_parent, turn.passed) = (Some(parent), count);
-        }
-        let most_scored = SCORED_CHUNK.min(limits.rows_per_call).max(1);
-        for &node in self.pending.range(turn.passed..) {
-            if *prompt_budget == 0 || turn.scored == most_scored {
-                break;
-            }
-            let new_parent = new_parent.take();
-            turn.passed += 1;
-            // A prefix that it shared before a pause may have stayed in the cache.
-            if held.slot(node.id()).is_err() {
-                nodes.push(new_parent.map_or(node, |parent| node.with_parent(parent)));
-                turn.prompt_nodes += 1;
-                turn.scored += usize::from(node.wants_row());
-                *prompt_budget -= 1;
-            }
-        }
+        let turn = self.plan_pending(held, limits, prompt_budget, nodes);
 
         // The strategy's root is the prompt's last token, and counts as one.
         let root_cost = usize::from(self.first_logits.is_none());
@@ -188,8 +171,41 @@ impl<S: Strategy> Request<S> {
             }
             nodes.extend(self.strategy.nodes());
         }
-        self.turn = Turn { nodes: first..nodes.len(), ..turn };
+        self.turn = Turn { nodes: first..nodes.len(), rows: calls::row_count(&nodes[first..]), ..turn };
         Ok(())
+    }
+
+    /// Appends as many pending nodes as the budget allows. The turn that it returns has only its counts of those.
+    fn plan_pending(&self, held: &NodeTable, limits: Limits, prompt_budget: &mut usize, nodes: &mut Vec<Node>) -> Turn {
+        let mut turn = Turn::default();
+        if *prompt_budget == 0 {
+            return turn;
+        }
+        // Another request may have evaluated more of the prompt by now. The first node after that then hangs below it.
+        let mut shared_tip = None;
+        if let Some((tip, count)) = self.shared_prefix(held) {
+            shared_tip = Some(tip);
+            turn.passed = count;
+        }
+        let most_scored = SCORED_CHUNK.min(limits.rows_per_call).max(1);
+        for &node in self.pending.range(turn.passed..) {
+            if *prompt_budget == 0 || turn.scored == most_scored {
+                break;
+            }
+            let node = match shared_tip.take() {
+                Some(tip) => node.with_parent(tip),
+                None => node,
+            };
+            turn.passed += 1;
+            // A prefix that it shared before a pause may have stayed in the cache.
+            if held.slot(node.id()).is_err() {
+                nodes.push(node);
+                turn.prompt_nodes += 1;
+                turn.scored += usize::from(node.wants_row());
+                *prompt_budget -= 1;
+            }
+        }
+        turn
     }
 
     /// The held node that a fresh request can start from, and how many pending nodes that saves. The last of them is
@@ -221,7 +237,7 @@ impl<S: Strategy> Request<S> {
 
     /// Takes the rows of its turn, which took `calls` calls to the model.
     pub(super) fn take_turn(&mut self, step: Step<'_>, calls: usize) -> Result<()> {
-        let Turn { nodes, prompt_nodes, scored, passed } = std::mem::take(&mut self.turn);
+        let Turn { nodes, prompt_nodes, scored, passed, .. } = std::mem::take(&mut self.turn);
         if self.is_fresh() {
             self.stats.cached_tokens += passed - prompt_nodes;
         }
@@ -229,17 +245,14 @@ impl<S: Strategy> Request<S> {
             self.stats.model_calls += calls;
         }
         let last_passed = self.pending.drain(..passed).next_back();
-        if self.first_logits.is_none() {
-            self.prompt_tip = last_passed.map(|node| node.id()).or(self.prompt_tip);
+        if let Some(node) = last_passed
+            && self.first_logits.is_none()
+        {
+            self.prompt_tip = Some(node.id());
         }
 
         for index in 0..scored {
-            let token = self.unscored_tokens()[0];
-            let best = RowQuery::of_tokens(index, &[token]).ask(step.rows)?;
-            if token as usize >= best.vocab_size() {
-                return Err(Error::UnknownToken { token, vocab_size: best.vocab_size() });
-            }
-            self.prompt_logprobs.push(best.softmax().of(best.logit(token).unwrap_or(f32::NEG_INFINITY)));
+            self.score_prompt_token(step.rows, index)?;
         }
         if nodes.len() == prompt_nodes {
             return Ok(());
@@ -248,6 +261,17 @@ impl<S: Strategy> Request<S> {
         self.first_logits.get_or_insert(elapsed);
         let rows = &mut Share { range: scored..step.rows.count(), rows: step.rows };
         self.strategy.advance(Step { rows, elapsed, ..step })
+    }
+
+    /// Records the log-probability of the prompt's next token, from row `index`.
+    fn score_prompt_token(&mut self, rows: &mut dyn Rows, index: usize) -> Result<()> {
+        let token = self.unscored_tokens()[0];
+        let best = RowQuery::of_tokens(index, &[token]).ask(rows)?;
+        if token as usize >= best.vocab_size() {
+            return Err(Error::UnknownToken { token, vocab_size: best.vocab_size() });
+        }
+        self.prompt_logprobs.push(best.softmax().of(best.logit(token).unwrap_or(f32::NEG_INFINITY)));
+        Ok(())
     }
 
     /// Appends the held nodes that it will grow from.
@@ -283,8 +307,10 @@ impl<S: Strategy> Request<S> {
     pub(super) fn cancel(mut self) -> Update {
         self.strategy.cancel();
         let mut outcome = self.answer();
-        for sequence in outcome.iter_mut().flat_map(|output| &mut output.sequences) {
-            sequence.finish_reason.get_or_insert(FinishReason::Cancelled);
+        if let Ok(output) = &mut outcome {
+            for sequence in &mut output.sequences {
+                sequence.finish_reason.get_or_insert(FinishReason::Cancelled);
+            }
         }
         self.sent.close(self.id, outcome)
     }
@@ -294,11 +320,12 @@ impl<S: Strategy> Request<S> {
             return Err(error);
         }
         let mut output = self.strategy.finish()?;
-        // A strategy that heals the prompt has scored its last token.
-        let healed_logprob = std::mem::replace(&mut output.prompt_logprobs, std::mem::take(&mut self.prompt_logprobs));
+        let mut prompt_logprobs = std::mem::take(&mut self.prompt_logprobs);
         if self.prompt.wants_logprobs {
-            output.prompt_logprobs.extend(healed_logprob);
+            // A strategy that heals the prompt has scored its last token.
+            prompt_logprobs.append(&mut output.prompt_logprobs);
         }
+        output.prompt_logprobs = prompt_logprobs;
         let total = self.clock.elapsed();
         let prefill = self.first_logits.unwrap_or(total);
         output.stats = Stats {
