@@ -75,7 +75,11 @@ impl Constraint for ClosedSet {
         if self.largest_token as usize >= mask.vocab_size() {
             return Err(decode_core::Error::UnknownToken { token: self.largest_token, vocab_size: mask.vocab_size() });
         }
-        self.node().into_iter().flat_map(|node| self.children(node)).for_each(|child| mask.set(child.token, true));
+        if let Some(node) = self.node() {
+            for child in self.children(node) {
+                mask.set(child.token, true);
+            }
+        }
         Ok(())
     }
 

@@ -155,19 +155,25 @@ impl BeamOptions {
             }
         }
         self.phrases.check()?;
-        Err(match width {
-            0 => Error::NoBeams,
-            _ if width > MAX_BEAMS => Error::TooWide { width },
-            _ if !width.is_multiple_of(groups) => Error::UnevenGroups { width, groups },
-            _ if !(1..=width).contains(&results) => Error::ResultCount { results, width },
-            _ if groups == 1 && penalty > 0.0 => Error::PenaltyWithoutGroups { penalty },
-            _ if self.seed.is_some() && groups > 1 => Error::SamplingConflict { option: "beam groups" },
-            _ if self.seed.is_some() && !self.phrases.is_empty() => {
-                Error::SamplingConflict { option: "required phrases" }
-            }
-            _ if self.max_beams() > MAX_BEAMS => Error::TooManyPhraseBeams { width, beams: self.max_beams() },
-            _ => return Ok(()),
-        })
+        if width == 0 {
+            Err(Error::NoBeams)
+        } else if width > MAX_BEAMS {
+            Err(Error::TooWide { width })
+        } else if !width.is_multiple_of(groups) {
+            Err(Error::UnevenGroups { width, groups })
+        } else if !(1..=width).contains(&results) {
+            Err(Error::ResultCount { results, width })
+        } else if groups == 1 && penalty > 0.0 {
+            Err(Error::PenaltyWithoutGroups { penalty })
+        } else if self.seed.is_some() && groups > 1 {
+            Err(Error::SamplingConflict { option: "beam groups" })
+        } else if self.seed.is_some() && !self.phrases.is_empty() {
+            Err(Error::SamplingConflict { option: "required phrases" })
+        } else if self.max_beams() > MAX_BEAMS {
+            Err(Error::TooManyPhraseBeams { width, beams: self.max_beams() })
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn group_width(&self) -> usize {

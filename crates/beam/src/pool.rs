@@ -33,7 +33,8 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn reset(&mut self, size: usize) {
         self.candidates.clear();
-        (self.size, self.floor) = (size, None);
+        self.size = size;
+        self.floor = None;
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -54,7 +55,8 @@ impl Pool {
         // The slack spreads the cost of a selection over many pushes.
         let slack = if self.floor.is_some() { self.size / 2 } else { 0 };
         if self.candidates.len() >= self.size + slack {
-            self.floor = Some(self.candidates.select_nth_unstable_by(self.size - 1, rank).1.priority());
+            let (_, last, _) = self.candidates.select_nth_unstable_by(self.size - 1, rank);
+            self.floor = Some(last.priority());
             self.candidates.truncate(self.size);
         }
     }
@@ -67,8 +69,12 @@ impl Pool {
 
     /// Once sorted, takes the candidates as drawn in lots of `lot`, and ranks each lot by its totals alone.
     pub(crate) fn rank_draws(&mut self, lot: usize) {
-        self.candidates.iter_mut().for_each(|candidate| candidate.noise = 0.0);
-        self.candidates.chunks_mut(lot).for_each(|lot| lot.sort_unstable_by(rank));
+        for candidate in &mut self.candidates {
+            candidate.noise = 0.0;
+        }
+        for drawn in self.candidates.chunks_mut(lot) {
+            drawn.sort_unstable_by(rank);
+        }
     }
 
     pub(crate) fn get(&self, rank: usize) -> Option<Candidate> {

@@ -27,7 +27,9 @@ pub(crate) struct Scorer {
 
 impl Scorer {
     pub(crate) fn begin(&mut self, prompt: &[TokenId], vocab_size: usize) {
-        (self.history, self.prompt_len, self.vocab_size) = (prompt.to_vec(), prompt.len(), vocab_size);
+        self.history = prompt.to_vec();
+        self.prompt_len = prompt.len();
+        self.vocab_size = vocab_size;
     }
 
     /// Reads the row of a beam whose state is `state`; from a device, only a `shortlist` if that meets the `needs`.
@@ -174,7 +176,9 @@ impl Scorer {
                     *logit = if *logit == max { 0.0 } else { (*logit - max) / temperature };
                 }
                 let softmax = LogSoftmax::new(&self.edited);
-                self.edited.iter_mut().for_each(|logit| *logit = softmax.of(*logit));
+                for logit in &mut self.edited {
+                    *logit = softmax.of(*logit);
+                }
             }
         }
         Ok(())

@@ -129,7 +129,8 @@ impl BeamSearch {
         }
     }
 
-    /// Like [`step`](Self::step), with only each row's best logits. Tokens that are not listed count as banned.
+    /// Like [`step`](Self::step), with lists of each row's best logits that you have made yourself. Tokens that are not
+    /// listed count as banned.
     ///
     /// With [`top_count`](Self::top_count) of them per row, the outcome is that of `step`, unless a processor, a
     /// constraint, a required phrase or a stop string makes a token matter that is not listed. A temperature, or a
@@ -202,11 +203,15 @@ impl BeamSearch {
     }
 
     fn check_count(&self, actual: usize) -> Result<()> {
-        match self.stepper.trie.states.len() {
-            _ if self.groups.is_empty() => Err(decode_core::Error::NotBegun.into()),
-            0 => Err(decode_core::Error::Finished.into()),
-            expected if expected != actual => Err(decode_core::Error::RowCount { expected, actual }.into()),
-            _ => Ok(()),
+        let expected = self.stepper.trie.states.len();
+        if self.groups.is_empty() {
+            Err(decode_core::Error::NotBegun.into())
+        } else if expected == 0 {
+            Err(decode_core::Error::Finished.into())
+        } else if expected != actual {
+            Err(decode_core::Error::RowCount { expected, actual }.into())
+        } else {
+            Ok(())
         }
     }
 
@@ -252,7 +257,9 @@ impl BeamSearch {
     }
 
     fn drop_live(&mut self) {
-        self.groups.iter_mut().for_each(|group| group.live.clear());
+        for group in &mut self.groups {
+            group.live.clear();
+        }
         self.stepper.trie.truncate(0);
         self.stepper.trie.commit();
     }

@@ -57,7 +57,8 @@ impl Shortlist {
         self.tokens.clear();
         self.tokens.extend(top.logprobs());
         keep_best(&mut self.tokens, usize::MAX);
-        (self.softmax, self.ceiling) = (unchanged(), f32::NEG_INFINITY);
+        self.softmax = unchanged();
+        self.ceiling = f32::NEG_INFINITY;
     }
 
     /// Takes the answers to the [`queries`](Needs::queries) about one row, of which there must be at least one.

@@ -95,9 +95,10 @@ impl State {
         }
         self.status = self.stopper.allowed(constraint, mask)?;
         if mask.allows_none() {
-            match self.status {
-                ConstraintStatus::Met => _ = self.stopper.finish(FinishReason::Complete, &mut String::new()),
-                _ => self.status = ConstraintStatus::DeadEnd,
+            if self.status == ConstraintStatus::Met {
+                self.stopper.finish(FinishReason::Complete, &mut String::new());
+            } else {
+                self.status = ConstraintStatus::DeadEnd;
             }
         }
         Ok(self)

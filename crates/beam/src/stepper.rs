@@ -148,11 +148,13 @@ impl Stepper {
 
     /// Ranks a sequence that has ended, and says whether its text is new.
     fn offer(&mut self, finished: &mut Ranking, sequence: Scored) -> bool {
-        if sequence.is_met { finished } else { &mut self.unmet }.offer(sequence)
+        let ranking = if sequence.is_met { finished } else { &mut self.unmet };
+        ranking.offer(sequence)
     }
 
-    /// How many candidates a step looks at first. In beam sampling that is how many are drawn, and so it shapes the
-    /// outcome: it is transformers' number, which leaves a full set of beams even if every end token is drawn.
+    /// How many candidates a step looks at first: twice the beams, so that some can end and the step seldom has to look
+    /// again. In beam sampling it is how many are drawn, and so it shapes the outcome. There it is transformers' number,
+    /// which leaves a full set of beams even if every end token is drawn.
     fn first_pool_size(&self) -> usize {
         let per_beam = if self.options.seed.is_some() { 1 + self.stopper.end_token_ids().len().max(1) } else { 2 };
         per_beam * self.options.group_width()
@@ -163,7 +165,9 @@ impl Stepper {
         let lot = self.first_pool_size();
         let Self { options, scorer, trie, pools, helpful, listed, shortlist, peaks, .. } = self;
         let (phrases, goal) = (&options.phrases, options.phrases.goal());
-        pools.iter_mut().for_each(|pool| pool.reset(size));
+        for pool in pools.iter_mut() {
+            pool.reset(size);
+        }
         for &Live { beam, total } in &self.parents {
             let state = &trie.states[beam];
             // A few tokens have pools of their own. All the others compete in one.
@@ -201,7 +205,9 @@ impl Stepper {
                 }
             }
         }
-        pools.iter_mut().for_each(Pool::sort);
+        for pool in pools.iter_mut() {
+            pool.sort();
+        }
         if options.seed.is_some() {
             pools[0].rank_draws(lot);
         }
@@ -215,7 +221,7 @@ impl Stepper {
         let (mut places, first_survivor) = (0, group.live.len());
         let is_full = |group: &Group| group.live.len() - first_survivor == width;
         for rank in 0.. {
-            if is_full(group) || only_endings && places == width {
+            if is_full(group) || (only_endings && places == width) {
                 break;
             }
             // End tokens, stop strings and dead ends can use up any number of candidates.
@@ -231,8 +237,10 @@ impl Stepper {
             }
             let mut state = self.trie.extend(candidate, &self.options.phrases)?;
             self.apply_end_rules(&mut state)?;
+            if state.is_dead_end() {
+                continue;
+            }
             match state.stopper.finish_reason() {
-                _ if state.is_dead_end() => {}
                 None | Some(FinishReason::Length) if self.respells(&state, &group.live[first_survivor..]) => {
                     self.respellings.push((candidate, state));
                 }

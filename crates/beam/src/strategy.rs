@@ -19,7 +19,9 @@ impl Strategy for BeamSearch {
             }
         }
         self.begin(start.prompt, start.limits.vocab_size)?;
-        self.nodes.extend((!self.is_finished()).then_some(start.root));
+        if !self.is_finished() {
+            self.nodes.push(start.root);
+        }
         Ok(())
     }
 

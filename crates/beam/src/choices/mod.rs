@@ -91,9 +91,10 @@ impl Choices {
         let prefixes = &mut self.tree.prefixes;
         let Some(first) = (first..prefixes.len()).find(|&index| prefixes[index].needs_row()) else { return };
         // Alone, it can count on all but the path that it keeps, as the decoder forgets old chats to make room.
-        let room = match step.requests {
-            ..=1 => limits.capacity.saturating_sub(prefixes[first].len - 1),
-            requests => step.free_nodes / requests,
+        let room = if step.requests <= 1 {
+            limits.capacity.saturating_sub(prefixes[first].len - 1)
+        } else {
+            step.free_nodes / step.requests
         };
         let most_rows = limits.rows_per_call.min(limits.rows_per_step).min(MAX_LOGITS_PER_STEP / limits.vocab_size);
         let most_nodes = room.min(most_rows).min(limits.nodes_per_call).max(1);
@@ -223,7 +224,9 @@ impl Strategy for Choices {
         let is_partial = |sequence: &Sequence| sequence.finish_reason == self.interruption;
         sequences.sort_by(|a, b| is_partial(a).cmp(&is_partial(b)).then(b.score.total_cmp(&a.score)));
         if self.logprobs.processed {
-            sequences.iter_mut().for_each(report_as_forced);
+            for sequence in &mut sequences {
+                report_as_forced(sequence);
+            }
         }
         let mut output = Output::default();
         output.sequences = sequences;

@@ -55,7 +55,10 @@ impl PrefixTree {
         order.sort_unstable_by_key(|&choice| paths[choice].tokens);
         let mut tree = Self { prefixes: vec![Prefix::default()], ends: vec![ROOT; paths.len()] };
         for choice in order {
-            let end = paths[choice].tokens.iter().fold(ROOT, |parent, &token| tree.last_child(parent, token));
+            let mut end = ROOT;
+            for &token in paths[choice].tokens {
+                end = tree.last_child(end, token);
+            }
             tree.prefixes[end].is_closed |= paths[choice].is_closed;
             tree.ends[choice] = end;
         }
