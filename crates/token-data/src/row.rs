@@ -99,8 +99,10 @@ pub(crate) struct RowCopy(Vec<f32>);
 impl RowCopy {
     /// `len` logits that start on a cache line, so that no vector straddles two.
     pub(crate) fn room(&mut self, len: usize) -> &mut [f32] {
-        self.0.resize(len + 16, 0.0);
-        let skip = self.0.as_ptr().align_offset(64).min(16);
+        const LINE_BYTES: usize = 64;
+        const LINE_LOGITS: usize = LINE_BYTES / size_of::<f32>();
+        self.0.resize(len + LINE_LOGITS, 0.0);
+        let skip = self.0.as_ptr().align_offset(LINE_BYTES).min(LINE_LOGITS);
         &mut self.0[skip..][..len]
     }
 }

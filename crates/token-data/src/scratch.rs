@@ -98,18 +98,20 @@ impl Scratch {
             self.found.clear();
             self.found.reserve(row.len());
             self.candidates.refill(row.len(), std::iter::empty());
-            proposal = rng.map_or(Proposal::None, |rng| dense.propose(&steps[taken..], rng));
+            if let Some(rng) = rng {
+                proposal = dense.propose(&steps[taken..], rng);
+            }
             if let Proposal::Kept(_) = proposal {
                 return Ok(proposal);
             }
             let shortlist = dense.shortlist(&steps[taken..], context.aim, &mut self.found, &mut self.candidates);
             start = shortlist.map(|shortlist| (taken + shortlist.done, shortlist.whole));
         }
-        let (done, whole) = start.unwrap_or_else(|| {
+        if start.is_none() {
             self.candidates.load(row);
             plain::ban_nan(&mut self.candidates);
-            (0, None)
-        });
+        }
+        let (done, whole) = start.unwrap_or((0, None));
         plain::run(&mut steps[done..], &mut self.candidates, whole, context, &mut self.edits)?;
         Ok(proposal)
     }
@@ -123,28 +125,34 @@ fn edited<'a>(
     edits: &mut Edits,
     copy: &'a mut RowCopy,
 ) -> Result<(&'a [f32], usize)> {
-    let (mut untouched, mut done) = (row.as_slice(), 0);
+    // The caller's own logits, for as long as no copy has been made.
+    let mut untouched = row.as_slice();
     if untouched.is_none() {
         row.copy_into(copy);
     }
+    let mut done = 0;
     for step in steps {
-        match step {
-            Kind::Edit(rule) => {
-                let edits = edits.find(rule, context.history);
-                if !edits.is_empty() && untouched.take().is_some() {
-                    row.copy_into(copy);
-                }
-                edits.apply_to_row(copy.room(row.len()));
-            }
-            Kind::Processor(processor) => {
-                if untouched.take().is_some() {
-                    row.copy_into(copy);
-                }
-                processor.apply_to_row(context.history, copy.room(row.len()), &mut edits.row)?;
-            }
+        let changes_row = match step {
+            Kind::Edit(rule) => !edits.find(rule, context.history).is_empty(),
+            Kind::Processor(_) => true,
             _ => break,
-        }
+        };
         done += 1;
+        if !changes_row {
+            // Room is made now, so that the first row that does change allocates nothing.
+            copy.room(row.len());
+            continue;
+        }
+        if untouched.is_some() {
+            row.copy_into(copy);
+            untouched = None;
+        }
+        match step {
+            Kind::Processor(processor) => {
+                processor.apply_to_row(context.history, copy.room(row.len()), &mut edits.row)?
+            }
+            _ => edits.apply_to_row(copy.room(row.len())),
+        }
     }
     Ok((untouched.unwrap_or_else(|| copy.room(row.len())), done))
 }

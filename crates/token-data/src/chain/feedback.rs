@@ -96,8 +96,11 @@ impl Offer {
     pub(super) fn merge(&mut self) {
         self.chances.sort_unstable_by_key(|&(token, chance)| (token, chance.to_bits()));
         self.chances.dedup_by(|next, kept| {
-            kept.1 += if next.0 == kept.0 { next.1 } else { 0.0 };
-            next.0 == kept.0
+            let is_same_token = next.0 == kept.0;
+            if is_same_token {
+                kept.1 += next.1;
+            }
+            is_same_token
         });
     }
 }

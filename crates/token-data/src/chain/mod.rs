@@ -17,6 +17,7 @@ use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
 use feedback::{Feedback, Offer};
 use recent::RecentTokens;
 
+/// A chain may come from a client, and each stage can cost a pass over the row. Real chains have about ten.
 const MAX_STAGES: usize = 256;
 /// Listing a distribution runs the chain once for each way that its coins can fall.
 const MAX_COINS: usize = 4;
@@ -141,7 +142,9 @@ impl Chain {
         let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| row.copy_into(copy)));
         let softmax = scanned.log_softmax();
         scanned.top_k(n, out);
-        out.iter_mut().for_each(|(_, logit)| *logit = softmax.of(*logit));
+        for (_, logit) in out {
+            *logit = softmax.of(*logit);
+        }
     }
 
     /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, after the last stage.
@@ -153,7 +156,9 @@ impl Chain {
     ) -> Result<()> {
         self.list_into(Source::Row(row.into()), out)?;
         keep_best(out, n);
-        out.iter_mut().for_each(|(_, p)| *p = p.ln());
+        for (_, p) in out {
+            *p = p.ln();
+        }
         Ok(())
     }
 
@@ -182,8 +187,10 @@ impl Chain {
     /// A generator for one token, and how its coins fall. However many draws a token needs, it costs the chain one.
     fn toss(&mut self) -> (Rng, u32) {
         let mut rng = Rng::new(self.rng.next_u64());
-        let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
-        let coins = chances.map(|(bit, chance)| u32::from(rng.uniform() < chance) << bit).sum();
+        let mut coins = 0;
+        for (bit, chance) in self.steps.iter().filter_map(Kind::chance).enumerate() {
+            coins |= u32::from(rng.uniform() < chance) << bit;
+        }
         (rng, coins)
     }
 

@@ -1,6 +1,9 @@
 use super::{Table, latest};
 use crate::TokenId;
 
+/// Up to this base llama.cpp puts no limit on the exponent, as the logarithm that would give one is nearly 0.
+const NEARLY_ONE: f32 = 1.000_001;
+
 /// Settings for [`Stage::dry`](crate::Stage::dry), "don't repeat yourself".
 ///
 /// A token that would extend a repeat of `L` tokens, where `L` is at least the allowed length, loses
@@ -61,7 +64,7 @@ impl Dry {
             let longest = &mut changes.entry(token).tally;
             *longest = run.min(cap).max(*longest);
         }
-        let max_exponent = if self.base > 1.000_001 { (f32::MAX.ln() / self.base.ln()).floor() } else { f32::MAX };
+        let max_exponent = if self.base > NEARLY_ONE { (f32::MAX.ln() / self.base.ln()).floor() } else { f32::MAX };
         for (_, change) in changes.iter_mut().filter(|(token, _)| !self.breakers.iter().any(|b| b == &[*token])) {
             let exponent = ((change.tally - self.allowed_length) as f32).min(max_exponent);
             change.loss = (self.multiplier * self.base.powf(exponent)).clamp(f32::MIN, f32::MAX);

@@ -37,7 +37,11 @@ impl Edits {
         let over_generated = Penalties::new().last_n(usize::MAX).count_prompt(false);
         match rule {
             _ if rule.is_neutral() => {}
-            Rule::LogitBias { bias } => bias.iter().for_each(|&(token, value)| changes.entry(token).loss -= value),
+            Rule::LogitBias { bias } => {
+                for &(token, value) in bias {
+                    changes.entry(token).loss -= value;
+                }
+            }
             Rule::SequenceBias { bias } => {
                 for (sequence, value) in bias {
                     if let Some((&last, _)) = sequence.split_last().filter(|(_, lead)| tokens.ends_with(lead)) {

@@ -55,7 +55,9 @@ impl Penalties {
 
     pub(super) fn find(&self, history: History<'_>, changes: &mut Table) {
         let seen = latest(if self.count_prompt { history.tokens() } else { history.generated() }, self.last_n);
-        seen.iter().for_each(|&token| changes.entry(token).tally += 1);
+        for &token in seen {
+            changes.entry(token).tally += 1;
+        }
         for (_, change) in changes.iter_mut() {
             change.repeat = self.repeat;
             change.loss = (change.tally as f32 * self.frequency + self.presence).clamp(f32::MIN, f32::MAX);

@@ -53,7 +53,9 @@ impl Table {
     }
 
     pub(super) fn ban_all(&mut self, tokens: &[TokenId]) {
-        tokens.iter().for_each(|&token| self.ban(token));
+        for &token in tokens {
+            self.ban(token);
+        }
     }
 
     pub(super) fn get(&self, token: TokenId) -> Option<&Change> {

@@ -38,9 +38,15 @@ impl<'a> Dense<'a> {
 
     /// More than rounding can move a raw logit near `logit` by, on its way through the plain stages.
     fn slack(&self, logit: f32) -> f32 {
-        (logit.abs() + self.scanned.max().abs()) * 1e-6 + self.t * 1e-5
+        (logit.abs() + self.scanned.max().abs()) * LOGIT_ROUNDING + self.t * DEPTH_ROUNDING
     }
 }
+
+/// Eight times the precision of an `f32`, for the few divisions and subtractions that a logit goes through.
+const LOGIT_ROUNDING: f32 = 1e-6;
+
+/// More than the error of a depth that has been through an exponential and a logarithm.
+const DEPTH_ROUNDING: f32 = 1e-5;
 
 /// More than the share of the mass by which a SIMD sum and a plain one can differ.
 const MARGIN: f64 = 1e-5;

@@ -10,6 +10,12 @@ use crate::{TokenDataArray, TokenId};
 /// A weight this far below the best is zero in `f32`.
 const UNDERFLOW: f64 = 105.0;
 
+/// Not much further down, at 87, weights become denormal and coarse, so that a floor is no guide to what a stage keeps.
+const COARSE_WEIGHTS: f64 = 80.0;
+
+/// The distances that are tried in turn for holding a share of the mass. A token beyond the last weighs under 1e-13.
+const RADII: [f64; 6] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
+
 /// The top of a row, ready for the plain stages.
 pub(crate) struct Shortlist {
     /// How many of the steps have been done in making it.
@@ -55,8 +61,7 @@ impl Dense<'_> {
                     Kind::EpsilonCutoff { min_keep, .. } | Kind::EtaCutoff { min_keep, .. } => min_keep,
                     _ => 0,
                 };
-                // Weights far down are denormal and coarse, so there the floor is no guide.
-                let depth = Some(-least_weight(step, spread, mu).ln()).filter(|&depth| depth < 80.0)?;
+                let depth = Some(-least_weight(step, spread, mu).ln()).filter(|&depth| depth < COARSE_WEIGHTS)?;
                 (self.at_depth(depth), min_keep)
             }
             Some(&Kind::Mirostat { m, .. }) => {
@@ -98,11 +103,13 @@ impl Dense<'_> {
             let band = self.at_depth(centre + radius)..=self.at_depth(centre - radius);
             self.scanned.mass(self.t, band) > (f64::from(p) + MARGIN) * spread.mass()
         };
-        let mut radius = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0].into_iter().find(|&radius| suffices(radius))?;
+        let mut radius = RADII.into_iter().find(|&radius| suffices(radius))?;
         // A pass over the row costs less than sorting the tokens that it rules out.
         let mut step = radius / 4.0;
         while step >= 1.0 {
-            radius -= if suffices(radius - step) { step } else { 0.0 };
+            if suffices(radius - step) {
+                radius -= step;
+            }
             step /= 2.0;
         }
         Some(radius)

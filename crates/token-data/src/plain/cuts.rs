@@ -8,6 +8,9 @@ use crate::{TokenData, TokenDataArray};
 /// How many of the best tokens top-h looks at. transformers fixes this number.
 pub(crate) const TOP_H_TOKENS: usize = 100;
 
+/// How many candidates a cut by probability sorts at first. On most rows of a real model it keeps fewer.
+const FIRST_SORTED: usize = 128;
+
 /// Moves the `count` best candidates to the front, in order, and returns them.
 pub(super) fn best(candidates: &mut TokenDataArray, count: usize) -> &[TokenData] {
     if count >= candidates.len() / 2 {
@@ -37,9 +40,10 @@ pub(super) fn top_p(candidates: &mut TokenDataArray, whole: Option<Spread>, p: f
     let own_mass = candidates.weigh();
     let mass = whole.map_or(own_mass, |whole| whole.mass());
     let mut enough = until(mass, min_keep, |share| share >= p);
-    let count = match candidates.is_sorted() {
-        true => candidates.iter().position(&mut enough).map_or(candidates.len(), |last| last + 1),
-        false => sort_until(candidates.as_mut_slice(), TokenData::rank, enough),
+    let count = if candidates.is_sorted() {
+        candidates.iter().position(&mut enough).map_or(candidates.len(), |last| last + 1)
+    } else {
+        sort_until(candidates.as_mut_slice(), TokenData::rank, enough)
     };
     candidates.truncate(count);
     candidates.sort();
@@ -134,7 +138,8 @@ fn sort_until(
     let mut done = 0;
     while done < candidates.len() {
         let rest = &mut candidates[done..];
-        let batch = (3 * done).max(128).min(rest.len());
+        // The sorted part grows fourfold each time, so the selections cost little more than the last one.
+        let batch = (3 * done).max(FIRST_SORTED).min(rest.len());
         sort_front(rest, batch, key);
         if let Some(last) = rest[..batch].iter().position(&mut enough) {
             return done + last + 1;

@@ -86,7 +86,9 @@ pub(crate) fn run(
 }
 
 pub(crate) fn ban_nan(candidates: &mut TokenDataArray) {
-    candidates.as_mut_slice().iter_mut().for_each(|candidate| candidate.logit = candidate.logit.max(f32::NEG_INFINITY));
+    for candidate in candidates.as_mut_slice() {
+        candidate.logit = candidate.logit.max(f32::NEG_INFINITY);
+    }
 }
 
 /// For the stages that keep what is likely enough, the least weight that stays.

@@ -109,7 +109,7 @@ fn a_processor_edits_alike_in_a_chain_and_for_beams_and_lifts_no_ban() {
 }
 
 #[test]
-fn xtc_lists_the_mixture() {
+fn xtc_lists_the_mixture_of_running_and_not_running() {
     let shares = listed(&mut chain([Stage::xtc(0.25, 0.25)]), &[0.5f32, 0.3, 0.2].map(f32::ln));
     for (token, want) in [(0, 0.375), (1, 0.375), (2, 0.25)] {
         assert!((shares[&token] - want).abs() < 1e-6, "{shares:?}");
