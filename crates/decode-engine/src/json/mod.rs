@@ -3,9 +3,10 @@
 mod hint;
 mod strict;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserializer, Serialize};
 use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
 pub use strict::check;
 
 pub(crate) use self::hint::unknown_key;
@@ -15,6 +16,8 @@ use crate::{Error, Result};
 pub const MAX_BYTES: usize = 16 << 20;
 /// The most keys and values in a request. Each takes up to a few hundred bytes once it is parsed.
 pub const MAX_VALUES: usize = 500_000;
+/// How much of a text that is no object its error quotes: enough to recognise it, within one line.
+const QUOTED_CHARS: usize = 40;
 
 /// Parses one object that has no repeated key at any depth, and at most `max_values` keys and values.
 pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
@@ -23,7 +26,7 @@ pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
     }
     let text = text.trim_start_matches('\u{FEFF}').trim_start();
     if !text.starts_with('{') {
-        let start: String = text.chars().take(40).collect();
+        let start: String = text.chars().take(QUOTED_CHARS).collect();
         return Err(Error::Json { problem: format!("expected a JSON object, found {start:?}") });
     }
     check(text, max_values)?;
@@ -61,9 +64,21 @@ pub fn number(value: f32) -> Value {
 }
 
 /// Gives keys their types, or names the one that has another.
-pub(crate) fn typed<'de, T: DeserializeOwned>(keys: impl Deserializer<'de>) -> Result<T> {
+pub(crate) fn typed<T: DeserializeOwned>(keys: Map<String, Value>) -> Result<T> {
     serde_path_to_error::deserialize(keys)
         .map_err(|error| Error::bad_value(hint::shortened(&error.path().to_string()), error.inner()))
+}
+
+/// Gives the value of one key its type, or names the place within it that has another.
+pub(crate) fn typed_key<T: DeserializeOwned>(key: &str, value: Value) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = match error.path().iter().next() {
+            None => key.to_owned(),
+            Some(Segment::Seq { .. }) => format!("{key}{}", error.path()),
+            Some(_) => format!("{key}.{}", error.path()),
+        };
+        Error::bad_value(hint::shortened(&place), error.inner())
+    })
 }
 
 /// Turns 8.0 into 8: data frames write every number of a column with gaps that way.

@@ -10,7 +10,7 @@ use crate::request::keys::{BEAMS, Keys, PROCESSORS, SAMPLING};
 use crate::{Error, Result, json};
 
 /// transformers samples from this many tokens unless its config says otherwise.
-const DEFAULT_TOP_K: usize = 50;
+const DEFAULT_TOP_K: i64 = 50;
 
 /// The keys of a config that are request keys too, beside those for sampling, processors and beams.
 const SHARED: [&str; 9] = [
@@ -102,8 +102,8 @@ impl ConfigOnly {
 }
 
 /// Adds the defaults that the request's `generation_config` gives to its `keys`, and returns what has no key.
-pub(super) fn apply(keys: &mut Map<String, Value>, model_config: &Map<String, Value>) -> Result<ConfigOnly> {
-    let (mut defaults, config_only) = match keys.shift_remove("generation_config") {
+pub(super) fn apply(keys: &mut Keys, model_config: &Map<String, Value>) -> Result<ConfigOnly> {
+    let (mut defaults, config_only) = match keys.generation_config.take() {
         None => return Ok(ConfigOnly::default()),
         Some(Value::Object(config)) => split(config, true).map_err(within_config)?,
         Some(source) if source == "model" => {
@@ -120,22 +120,20 @@ pub(super) fn apply(keys: &mut Map<String, Value>, model_config: &Map<String, Va
             ));
         }
     };
-    let config_only = drop_unused(&mut defaults, config_only, keys)?;
-    for (key, value) in defaults {
-        keys.entry(key).or_insert(value);
-    }
+    let config_only = drop_unused(&mut defaults, config_only, keys);
+    keys.fill_from(&defaults, |_| true);
     Ok(config_only)
 }
 
 /// Sorts a config into request keys and the rest, and checks the types of both.
-fn split(config: Map<String, Value>, refuses_unknown: bool) -> Result<(Map<String, Value>, ConfigOnly)> {
+fn split(config: Map<String, Value>, refuses_unknown: bool) -> Result<(Keys, ConfigOnly)> {
     let shared = || SHARED.iter().chain(&SAMPLING).chain(&PROCESSORS).chain(&BEAMS).copied();
-    let (mut defaults, mut rest) = (Map::new(), json::fields(&ConfigOnly::default()));
+    let (mut defaults, mut rest) = (Keys::default(), json::fields(&ConfigOnly::default()));
     for (key, mut value) in config.into_iter().filter(|(_, value)| !value.is_null()) {
         json::make_whole(&mut value);
         let key = if key == "stop_strings" { "stop".to_owned() } else { key };
         if shared().any(|name| name == key) {
-            defaults.insert(key, value);
+            defaults.set(&key, value)?;
         } else if let Some(field) = rest.get_mut(&key) {
             *field = value;
         } else if let Some((_, neutral)) = unsupported().into_iter().find(|&(name, _)| name == key) {
@@ -146,7 +144,6 @@ fn split(config: Map<String, Value>, refuses_unknown: bool) -> Result<(Map<Strin
             return Err(json::unknown_key(&key, shared().chain(rest.keys().map(String::as_str))));
         }
     }
-    json::typed::<Keys>(&defaults)?;
     Ok((defaults, json::typed(rest)?))
 }
 
@@ -160,40 +157,33 @@ fn within_config(error: Error) -> Error {
 
 /// Drops the defaults that the request's way of decoding has no use for. transformers passes over them, where the same
 /// keys in a request would turn sampling on or be a conflict.
-fn drop_unused(
-    defaults: &mut Map<String, Value>,
-    config_only: ConfigOnly,
-    keys: &Map<String, Value>,
-) -> Result<ConfigOnly> {
-    let mut drop_all = |names: &[&str]| defaults.retain(|key, _| !names.contains(&key.as_str()));
-    if ["json_schema", "regex", "lark"].iter().any(|&key| keys.contains_key(key)) {
-        drop_all(&["token_healing"]);
+fn drop_unused(defaults: &mut Keys, config_only: ConfigOnly, own: &Keys) -> ConfigOnly {
+    if own.choices.is_some() {
+        defaults.retain(|key| ["max_new_tokens", "max_time", "eos_token_id"].contains(&key));
+        return ConfigOnly { max_length: config_only.max_length, ..ConfigOnly::default() };
     }
-    if keys.contains_key("choices") {
-        defaults.retain(|key, _| ["max_new_tokens", "max_time", "eos_token_id"].contains(&key.as_str()));
-        return Ok(ConfigOnly { max_length: config_only.max_length, ..ConfigOnly::default() });
+    if own.sets_any(&["json_schema", "regex", "lark"]) {
+        defaults.token_healing = None;
     }
-    if keys.contains_key("chain") {
-        drop_all(&["num_beams", "force_words_ids"]);
+    let has_chain = own.chain.is_some();
+    if has_chain {
+        defaults.num_beams = None;
+        defaults.force_words_ids = None;
     }
 
-    let decides = |key: &str| {
-        SAMPLING.contains(&key) || ["do_sample", "num_beams", "force_words", "force_words_ids"].contains(&key)
-    };
-    let deciding = keys.iter().filter(|(key, _)| decides(key)).map(|(key, value)| (key.clone(), value.clone()));
-    let own: Keys = json::typed(deciding.collect::<Map<_, _>>())?;
-    let config: Keys = json::typed(&*defaults)?;
-    let has_beams = own.forces_words() || config.forces_words() || own.num_beams.or(config.num_beams).unwrap_or(1) != 1;
-    let samples = own.do_sample.or(config.do_sample) == Some(true) || !has_beams && sampling::samples(&own);
-
-    defaults.retain(|key, _| {
-        let is_unused_cut = SAMPLING.contains(&key.as_str()) && (!samples || keys.contains_key("chain"));
-        let is_unused_search = BEAMS.contains(&key.as_str()) && !has_beams;
-        let is_unused_count = key == "num_return_sequences" && !has_beams && !samples && !keys.contains_key("chain");
-        !(is_unused_cut || is_unused_search || is_unused_count)
-    });
-    if samples && !keys.contains_key("chain") {
-        defaults.entry("top_k").or_insert(DEFAULT_TOP_K.into());
+    let has_beams =
+        own.forces_words() || defaults.forces_words() || own.num_beams.or(defaults.num_beams).unwrap_or(1) != 1;
+    let samples = own.do_sample.or(defaults.do_sample) == Some(true) || (!has_beams && sampling::samples(own));
+    if samples && !has_chain {
+        defaults.top_k.get_or_insert(DEFAULT_TOP_K);
+    } else {
+        defaults.retain(|key| !SAMPLING.contains(&key));
     }
-    Ok(config_only)
+    if !has_beams {
+        defaults.retain(|key| !BEAMS.contains(&key));
+    }
+    if !has_beams && !samples && !has_chain {
+        defaults.num_return_sequences = None;
+    }
+    config_only
 }

@@ -21,11 +21,13 @@ use serde_json::{Map, Value};
 pub(crate) use speculation::Speculation;
 
 use crate::request::keys::{Keys, LogprobsMode, Strings};
-use crate::{Error, Request, Result, json};
+use crate::{Error, Request, Result};
 
 /// With more, or longer, stop strings every token would take noticeably longer.
 const MAX_STOP_BYTES: usize = 64 << 10;
+/// An answer holds this many pairs for each of its tokens. OpenAI's API allows 20.
 const MAX_TOP_LOGPROBS: usize = 1024;
+/// A scope names a user or a tenant, and the cache of drafts may keep the name.
 const MAX_SCOPE_BYTES: usize = 4096;
 
 pub(crate) struct Plan {
@@ -62,10 +64,9 @@ pub(crate) struct Stopping {
 impl Plan {
     /// `model_config` is what `generation_config: "model"` stands for.
     pub(crate) fn new(request: Request, model_config: &Map<String, Value>) -> Result<Self> {
-        request.check_names()?;
-        let Request { mut keys, processors: custom } = request;
+        request.check_names_and_types()?;
+        let Request { mut keys, processors: custom, .. } = request;
         let config_only = generation_config::apply(&mut keys, model_config)?;
-        let mut keys: Keys = json::typed(keys)?;
 
         let prompt = PromptSource::new(&mut keys)?;
         let grammar = GrammarPlan::new(&mut keys)?;
@@ -87,9 +88,14 @@ impl Plan {
         let top = keys.top_logprobs.unwrap_or(0);
         at_most("top_logprobs", top, MAX_TOP_LOGPROBS, "tokens")?;
         at_most("scope", keys.scope.as_ref().map_or(0, String::len), MAX_SCOPE_BYTES, "bytes")?;
-        let label = [("id", keys.id.take()), ("category", keys.category.take())];
+        let mut label = Map::new();
+        for (key, value) in [("id", keys.id.take()), ("category", keys.category.take())] {
+            if let Some(value) = value {
+                label.insert(key.into(), value);
+            }
+        }
         Ok(Self {
-            label: label.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect(),
+            label,
             prompt,
             heals: keys.token_healing == Some(true),
             stopping: Stopping::new(&mut keys, &config_only)?,

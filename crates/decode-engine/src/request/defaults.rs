@@ -1,8 +1,6 @@
 //! Which defaults give way to a request's own keys.
 
-use serde_json::{Map, Value};
-
-use super::keys::{BEAMS, PROCESSORS, SAMPLING};
+use super::keys::{BEAMS, DraftKind, Keys, PROCESSORS, SAMPLING};
 
 const PROMPTS: [&str; 3] = ["prompt", "prompt_ids", "messages"];
 const TEMPLATE: [&str; 4] = ["system", "tools", "chat_template_kwargs", "continue_final_message"];
@@ -19,53 +17,42 @@ const METHOD: [&str; 8] = [
     "token_healing",
 ];
 
-/// Adds to `keys` each default that they neither set nor contradict.
-pub(super) fn fill(keys: &mut Map<String, Value>, defaults: &Map<String, Value>) {
-    let contradicted = contradicted(keys, defaults);
-    for (key, value) in defaults {
-        if !keys.contains_key(key) && !contradicted.contains(&key.as_str()) {
-            keys.insert(key.clone(), value.clone());
-        }
-    }
-}
-
-fn contradicted(keys: &Map<String, Value>, defaults: &Map<String, Value>) -> Vec<&'static str> {
-    let sets = |names: &[&str]| names.iter().any(|&name| keys.contains_key(name));
-    let is = |name: &str, value: Value| keys.get(name) == Some(&value);
+/// The keys whose defaults a request's own `keys` rule out.
+pub(super) fn contradicted(keys: &Keys, defaults: &Keys) -> Vec<&'static str> {
     let mut names = Vec::new();
 
-    if sets(&PROMPTS) {
+    if keys.sets_any(&PROMPTS) {
         names.extend(PROMPTS);
     }
-    if sets(&["prompt_ids", "messages"]) || sets(&TEMPLATE) {
+    if keys.sets_any(&["prompt_ids", "messages"]) || keys.sets_any(&TEMPLATE) {
         names.push("chat");
     }
-    if sets(&["prompt_ids"]) {
+    if keys.prompt_ids.is_some() {
         names.push("split_special_tokens");
     }
-    if sets(&["prompt_ids"]) || is("chat", false.into()) {
+    if keys.prompt_ids.is_some() || keys.chat == Some(false) {
         names.extend(TEMPLATE);
     }
-    if keys.get("messages").is_some_and(|messages| messages[0]["role"] == "system") {
+    if keys.messages.as_deref().and_then(<[_]>::first).is_some_and(|first| first["role"] == "system") {
         names.push("system");
     }
 
-    if sets(&CONSTRAINTS) {
+    if keys.sets_any(&CONSTRAINTS) {
         names.extend(CONSTRAINTS);
         names.push("token_healing");
     }
-    let constraints = if sets(&CONSTRAINTS) { keys } else { defaults };
-    if !constraints.contains_key("json_schema") {
+    let constraints = if keys.sets_any(&CONSTRAINTS) { keys } else { defaults };
+    if constraints.json_schema.is_none() {
         names.push("lenient_schema");
-        if !constraints.contains_key("regex") && !constraints.contains_key("lark") {
+        if constraints.regex.is_none() && constraints.lark.is_none() {
             names.push("grammar_after");
         }
     }
-    if sets(&["choices"]) {
+    if keys.choices.is_some() {
         names.extend(METHOD.iter().chain(&SAMPLING).chain(&PROCESSORS).chain(&BEAMS));
     }
 
-    if is("draft", "none".into()) {
+    if keys.draft == Some(DraftKind::None) {
         names.extend(["draft_size", "draft_branching", "verify"]);
     }
     names

@@ -1,80 +1,121 @@
 //! The keys of a request and their types. `docs/requests.md` says what each means.
 
-use std::sync::LazyLock;
-
 use decode_core::TokenId;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::json;
 
-#[derive(Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Keys {
-    pub(crate) id: Option<Value>,
-    pub(crate) category: Option<Value>,
+/// Declares [`Keys`], with an `Option` for each key and the methods that reach them by name.
+macro_rules! keys {
+    ($($name:ident: $kind:ty,)*) => {
+        #[derive(Clone, Debug, Default)]
+        pub(crate) struct Keys {
+            $(pub(crate) $name: Option<$kind>,)*
+        }
 
-    pub(crate) prompt: Option<String>,
-    pub(crate) prompt_ids: Option<Ids>,
-    pub(crate) messages: Option<Vec<Value>>,
-    pub(crate) chat: Option<bool>,
-    pub(crate) system: Option<String>,
-    pub(crate) tools: Option<Vec<Map<String, Value>>>,
-    pub(crate) chat_template_kwargs: Option<Map<String, Value>>,
-    pub(crate) continue_final_message: Option<bool>,
-    pub(crate) split_special_tokens: Option<bool>,
-    pub(crate) token_healing: Option<bool>,
-    pub(crate) scope: Option<String>,
+        impl Keys {
+            pub(crate) const NAMES: &[&str] = &[$(stringify!($name)),*];
 
-    pub(crate) max_new_tokens: Option<usize>,
-    pub(crate) min_new_tokens: Option<usize>,
-    pub(crate) eos_token_id: Option<Ids>,
-    pub(crate) stop: Option<Strings>,
-    pub(crate) max_time: Option<f64>,
+            /// Gives a key its value, or unsets it if that is null.
+            pub(crate) fn set(&mut self, name: &str, value: Value) -> crate::Result<()> {
+                match name {
+                    $(stringify!($name) => self.$name = json::typed_key(name, value)?,)*
+                    _ => return Err(json::unknown_key(name, Self::NAMES.iter().copied())),
+                }
+                Ok(())
+            }
 
-    pub(crate) generation_config: Option<Value>,
-    pub(crate) do_sample: Option<bool>,
-    pub(crate) seed: Option<u64>,
-    pub(crate) temperature: Option<f64>,
-    pub(crate) top_k: Option<i64>,
-    pub(crate) top_p: Option<f64>,
-    pub(crate) min_p: Option<f64>,
-    pub(crate) typical_p: Option<f64>,
-    pub(crate) top_h: Option<f64>,
-    pub(crate) sampler_order: Option<String>,
-    pub(crate) chain: Option<Vec<Value>>,
+            pub(crate) fn is_set(&self, name: &str) -> bool {
+                match name {
+                    $(stringify!($name) => self.$name.is_some(),)*
+                    _ => false,
+                }
+            }
 
-    pub(crate) repetition_penalty: Option<f64>,
-    pub(crate) presence_penalty: Option<f64>,
-    pub(crate) frequency_penalty: Option<f64>,
-    pub(crate) logit_bias: Option<Map<String, Value>>,
-    pub(crate) no_repeat_ngram_size: Option<usize>,
-    pub(crate) bad_words_ids: Option<Vec<Vec<TokenId>>>,
+            /// Unsets the keys for whose names `keep` does not hold.
+            pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+                $(if !keep(stringify!($name)) {
+                    self.$name = None;
+                })*
+            }
 
-    pub(crate) num_beams: Option<usize>,
-    pub(crate) num_return_sequences: Option<usize>,
-    pub(crate) length_penalty: Option<f64>,
-    pub(crate) early_stopping: Option<Value>,
-    pub(crate) num_beam_groups: Option<usize>,
-    pub(crate) diversity_penalty: Option<f64>,
-    pub(crate) force_words_ids: Option<Vec<Phrase>>,
-    pub(crate) force_words: Option<Vec<Strings>>,
+            /// Takes from `defaults` each key that is not set here, and for whose name `applies` holds.
+            pub(crate) fn fill_from(&mut self, defaults: &Self, applies: impl Fn(&str) -> bool) {
+                $(if self.$name.is_none() && applies(stringify!($name)) {
+                    self.$name.clone_from(&defaults.$name);
+                })*
+            }
+        }
+    };
+}
 
-    pub(crate) json_schema: Option<Value>,
-    pub(crate) regex: Option<String>,
-    pub(crate) lark: Option<String>,
-    pub(crate) choices: Option<Vec<String>>,
-    pub(crate) grammar_after: Option<String>,
-    pub(crate) lenient_schema: Option<bool>,
+keys! {
+    id: Value,
+    category: Value,
 
-    pub(crate) top_logprobs: Option<usize>,
-    pub(crate) logprobs_mode: Option<LogprobsMode>,
-    pub(crate) prompt_logprobs: Option<bool>,
-    pub(crate) skip_special_tokens: Option<bool>,
+    prompt: String,
+    prompt_ids: Ids,
+    messages: Vec<Value>,
+    chat: bool,
+    system: String,
+    tools: Vec<Map<String, Value>>,
+    chat_template_kwargs: Map<String, Value>,
+    continue_final_message: bool,
+    split_special_tokens: bool,
+    token_healing: bool,
+    scope: String,
 
-    pub(crate) draft: Option<DraftKind>,
-    pub(crate) draft_size: Option<Value>,
-    pub(crate) draft_branching: Option<usize>,
-    pub(crate) verify: Option<VerifyRule>,
+    max_new_tokens: usize,
+    min_new_tokens: usize,
+    eos_token_id: Ids,
+    stop: Strings,
+    max_time: f64,
+
+    generation_config: Value,
+    do_sample: bool,
+    seed: u64,
+    temperature: f64,
+    top_k: i64,
+    top_p: f64,
+    min_p: f64,
+    typical_p: f64,
+    top_h: f64,
+    sampler_order: String,
+    chain: Vec<Value>,
+
+    repetition_penalty: f64,
+    presence_penalty: f64,
+    frequency_penalty: f64,
+    logit_bias: Map<String, Value>,
+    no_repeat_ngram_size: usize,
+    bad_words_ids: Vec<Vec<TokenId>>,
+
+    num_beams: usize,
+    num_return_sequences: usize,
+    length_penalty: f64,
+    early_stopping: Value,
+    num_beam_groups: usize,
+    diversity_penalty: f64,
+    force_words_ids: Vec<Phrase>,
+    force_words: Vec<Strings>,
+
+    json_schema: Value,
+    regex: String,
+    lark: String,
+    choices: Vec<String>,
+    grammar_after: String,
+    lenient_schema: bool,
+
+    top_logprobs: usize,
+    logprobs_mode: LogprobsMode,
+    prompt_logprobs: bool,
+    skip_special_tokens: bool,
+
+    draft: DraftKind,
+    draft_size: Value,
+    draft_branching: usize,
+    verify: VerifyRule,
 }
 
 /// The keys that choose among the tokens that are left, when sampling.
@@ -92,9 +133,8 @@ pub(crate) const PROCESSORS: [&str; 7] = [
 pub(crate) const BEAMS: [&str; 4] = ["length_penalty", "early_stopping", "num_beam_groups", "diversity_penalty"];
 
 impl Keys {
-    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-        static FIELDS: LazyLock<Map<String, Value>> = LazyLock::new(|| json::fields(&Keys::default()));
-        FIELDS.keys().map(String::as_str)
+    pub(crate) fn sets_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.is_set(name))
     }
 
     pub(crate) fn forces_words(&self) -> bool {
@@ -108,7 +148,7 @@ impl Keys {
 }
 
 /// A list of token ids, or a single one.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Ids(pub(crate) Vec<TokenId>);
 
@@ -125,7 +165,7 @@ impl TryFrom<Value> for Ids {
     }
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
 pub(crate) enum Strings {
     One(String),
@@ -141,21 +181,21 @@ impl Strings {
     }
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a list of token ids, or a list of such lists as alternatives")]
 pub(crate) enum Phrase {
     One(Vec<TokenId>),
     Any(Vec<Vec<TokenId>>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogprobsMode {
     Raw,
     Processed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum DraftKind {
     Recycle,
@@ -164,7 +204,7 @@ pub(crate) enum DraftKind {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum VerifyRule {
     Match,

@@ -7,7 +7,7 @@ use token_data::Stage;
 
 use self::keys::Keys;
 use crate::plan::Plan;
-use crate::{Result, json};
+use crate::{Error, Result, json};
 
 /// What to generate, in the keys of the `decode generate` command.
 ///
@@ -25,9 +25,17 @@ use crate::{Result, json};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    /// None of them is null.
-    pub(crate) keys: Map<String, Value>,
+    pub(crate) keys: Keys,
     pub(crate) processors: Vec<Stage>,
+    /// What [`key`](Self::key) could not take. A builder cannot fail, so these wait until the request is checked.
+    refused: Vec<Refused>,
+}
+
+#[derive(Clone, Debug)]
+struct Refused {
+    key: String,
+    /// Where in the value the fault lies and what it is, unless the key itself is unknown.
+    bad_value: Option<(String, String)>,
 }
 
 impl Request {
@@ -40,25 +48,26 @@ impl Request {
     pub fn from_json(text: &str) -> Result<Self> {
         let mut request = Self::new();
         for (key, value) in json::object(text, json::MAX_VALUES)? {
-            check_name(&key)?;
-            request = request.key(key, value);
+            request.set(&key, value)?;
         }
-        json::typed::<Keys>(&request.keys)?;
         Ok(request)
     }
 
     /// Sets any key. Null leaves it unset.
     #[must_use]
     pub fn key(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
-        let (key, mut value) = (key.into(), value.into());
-        if value.is_null() {
-            self.keys.shift_remove(&key);
-            return self;
+        let (key, value) = (key.into(), value.into());
+        self.refused.retain(|refused| refused.key != key);
+        let is_null = value.is_null();
+        match self.set(&key, value) {
+            Ok(()) => {}
+            Err(Error::BadValue { key: place, problem }) => {
+                self.refused.push(Refused { key, bad_value: Some((place, problem)) });
+            }
+            // An unknown key that is null is simply not set.
+            Err(_) if is_null => {}
+            Err(_) => self.refused.push(Refused { key, bad_value: None }),
         }
-        if key != "id" && key != "category" {
-            json::make_whole(&mut value);
-        }
-        self.keys.insert(key, value);
         self
     }
 
@@ -86,7 +95,7 @@ impl Request {
         self.key("system", text.into())
     }
 
-    /// The tools that the chat template tells the model of.
+    /// The tools that the chat template tells the model of. The request fails if the template leaves them out.
     #[must_use]
     pub fn tools(self, tools: &[Value]) -> Self {
         self.key("tools", tools)
@@ -151,30 +160,44 @@ impl Request {
     /// flags. A `regex` of its own, for instance, also replaces a default `json_schema`.
     #[must_use]
     pub fn with_defaults(mut self, defaults: &Self) -> Self {
-        defaults::fill(&mut self.keys, &defaults.keys);
+        let contradicted = defaults::contradicted(&self.keys, &defaults.keys);
+        for refused in &defaults.refused {
+            if !self.keys.is_set(&refused.key) && !contradicted.contains(&refused.key.as_str()) {
+                self.refused.push(refused.clone());
+            }
+        }
+        self.keys.fill_from(&defaults.keys, |name| !contradicted.contains(&name));
         self.processors.splice(..0, defaults.processors.iter().cloned());
         self
     }
 
     /// Finds what is wrong with the request, as far as that needs no model. An engine does this too.
     pub fn check(&self) -> Result<()> {
-        if self.keys.get("generation_config").is_some_and(|source| source == "model") {
-            self.check_names()?;
-            return json::typed::<Keys>(&self.keys).map(drop);
+        // Which keys conflict then depends on what the model's config holds.
+        if self.keys.generation_config.as_ref().is_some_and(|source| source == "model") {
+            return self.check_names_and_types();
         }
         Plan::new(self.clone(), &Map::new()).map(drop)
     }
 
-    pub(crate) fn check_names(&self) -> Result<()> {
-        self.keys.keys().try_for_each(|key| check_name(key))
+    pub(crate) fn check_names_and_types(&self) -> Result<()> {
+        let Some(Refused { key, bad_value }) = self.refused.first() else { return Ok(()) };
+        match bad_value {
+            Some((place, problem)) => Err(Error::bad_value(place, problem)),
+            None => Err(json::unknown_key(key, Keys::NAMES.iter().copied())),
+        }
+    }
+
+    fn set(&mut self, key: &str, mut value: Value) -> Result<()> {
+        // The answer repeats these two as they came.
+        if key != "id" && key != "category" {
+            json::make_whole(&mut value);
+        }
+        self.keys.set(key, value)
     }
 
     /// JSON has no NaN or infinity, and would make them null. As text they are refused by name instead.
     fn number(self, key: &str, value: f64) -> Self {
         if value.is_finite() { self.key(key, value) } else { self.key(key, value.to_string()) }
     }
-}
-
-fn check_name(key: &str) -> Result<()> {
-    if Keys::names().any(|name| name == key) { Ok(()) } else { Err(json::unknown_key(key, Keys::names())) }
 }
