@@ -1,5 +1,5 @@
 //! A chat with streaming, tools, a schema for one turn, top-5 log-probabilities and cancelling.
-//! Run `cargo run -p xtask --example chat_app [MODEL]`. The model sees the tools if its template takes them.
+//! Run `cargo run -p xtask --example chat_app [MODEL]`. The default model's template has no place for tools.
 
 use decode_engine::{Engine, Request};
 use serde_json::json;
@@ -7,7 +7,11 @@ use serde_json::json;
 fn main() -> anyhow::Result<()> {
     let mut engine = Engine::open(std::env::args().nth(1).unwrap_or("HuggingFaceTB/SmolLM2-135M-Instruct".into()))?;
     let city = json!({"type": "object", "properties": {"city": {"enum": ["Lisbon", "Oslo"]}}, "required": ["city"]});
-    let tools = [json!({"type": "function", "function": {"name": "get_weather", "parameters": city}})];
+    let mut tools = vec![json!({"type": "function", "function": {"name": "get_weather", "parameters": city}})];
+    if let Err(error) = engine.render_prompt(&Request::new().prompt("Hello").tools(&tools)) {
+        eprintln!("Going on without tools: {error}");
+        tools.clear();
+    }
     let turns = [("Which city is the capital of Norway?", Some(&city)), ("Tell me a long story about it.", None)];
 
     let mut messages = Vec::new();

@@ -65,9 +65,22 @@ pub trait Encoder: Vocabulary {
 
     /// The tokens of a chat, up to where the model goes on. The template alone writes BOS.
     fn chat_tokens(&self, chat: &Chat) -> Result<Vec<TokenId>> {
-        let Some((guard, marked)) = chat.guarded(self)? else { return self.encode_bare(&self.render_chat(chat)?) };
-        let text = self.render_chat(&marked)?;
-        guard.respell(self, &text, self.encode_bare(&text)?)
+        self.rendered_chat_tokens(chat, &self.render_chat(&chat.unguarded())?)
+    }
+
+    /// The second half of [`chat_tokens`](Self::chat_tokens), for a caller who wants a look at the text before it is split.
+    /// `text` is what the chat renders as without [`split_special_tokens`](Chat::split_special_tokens). The chat is
+    /// rendered again only if a special token's name in it has to stay text.
+    ///
+    /// An engine calls this, so an encoder that makes a chat's tokens in its own way overrides it.
+    fn rendered_chat_tokens(&self, chat: &Chat, text: &str) -> Result<Vec<TokenId>> {
+        match chat.guarded(self)? {
+            Some((guard, marked)) if marked != *chat.unguarded() => {
+                let text = self.render_chat(&marked)?;
+                guard.respell(self, &text, self.encode_bare(&text)?)
+            }
+            _ => self.encode_bare(text),
+        }
     }
 
     /// The text of a whole sequence. Unknown ids give nothing, and bytes that are not UTF-8 give U+FFFD.

@@ -1,5 +1,6 @@
 //! Turns a prompt's text into tokens, and refuses one that is too long before that has cost much.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use decode_checkpoint::{Chat, Encoder};
@@ -18,32 +19,35 @@ pub(crate) struct Prompts {
     pub(super) tokenizer: Arc<dyn Encoder>,
     limits: Limits,
     longest_token: usize,
+    /// Whether a request's tools have been seen to change what the template renders.
+    template_reads_tools: Cell<bool>,
 }
 
 impl Prompts {
     pub(super) fn new(tokenizer: Arc<dyn Encoder>, limits: Limits) -> Self {
         let lengths = (0..tokenizer.vocab_size() as TokenId).map(|token| tokenizer.bytes(token).len());
-        Self { longest_token: lengths.max().unwrap_or(0).max(1), tokenizer, limits }
+        let longest_token = lengths.max().unwrap_or(0).max(1);
+        Self { tokenizer, limits, longest_token, template_reads_tools: Cell::new(false) }
     }
 
     pub(super) fn encode(&self, source: &PromptSource) -> Result<Vec<TokenId>> {
-        let (key, tokens) = match source {
-            PromptSource::Tokens(tokens) => ("prompt_ids", tokens.clone()),
-            PromptSource::Chat(chat, key) => (*key, self.encode_chat(chat, key)?),
+        let key = source.key();
+        let tokens = match source {
+            PromptSource::Tokens(tokens) => tokens.clone(),
+            PromptSource::Chat { chat, template_key, .. } => self.encode_chat(source, chat, template_key)?,
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
-                ("prompt", self.encode_chat(chat, "prompt")?)
+                self.encode_chat(source, chat, key)?
             }
             PromptSource::Text { text, splits_special_tokens, .. } => {
-                self.check_length("prompt", text)?;
+                self.check_length(key, text)?;
                 let tokens = if *splits_special_tokens {
                     self.tokenizer.encode_literal(text)
                 } else {
                     self.tokenizer.encode(text)
                 };
-                ("prompt", tokens.blame("prompt")?)
+                tokens.blame(key)?
             }
         };
-        let key = if ["prompt_ids", "messages"].contains(&key) { key } else { "prompt" };
         if tokens.is_empty() {
             return Err(Error::bad_value(key, decode_core::Error::EmptyPrompt));
         }
@@ -57,19 +61,43 @@ impl Prompts {
     pub(crate) fn render(&self, source: &PromptSource) -> Result<String> {
         match source {
             PromptSource::Tokens(tokens) => Ok(self.tokenizer.decode(tokens, false)),
-            PromptSource::Chat(chat, key) => self.tokenizer.render_chat(chat).blame(key),
+            PromptSource::Chat { chat, template_key, .. } => self.render_chat(source, chat, template_key),
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
-                self.tokenizer.render_chat(chat).blame("prompt")
+                self.render_chat(source, chat, source.key())
             }
             PromptSource::Text { text, .. } => Ok(text.clone()),
         }
     }
 
-    fn encode_chat(&self, chat: &Chat, key: &str) -> Result<Vec<TokenId>> {
+    /// `chat` is that of `source`, and a failure of the template is blamed on `template_key`.
+    fn encode_chat(&self, source: &PromptSource, chat: &Chat, template_key: &str) -> Result<Vec<TokenId>> {
         // Searching the text for the names of special tokens can wait until it is known to fit.
-        let text = self.tokenizer.render_chat(&chat.clone().split_special_tokens(false)).blame(key)?;
-        self.check_length(if key == "messages" { key } else { "prompt" }, &text)?;
-        self.tokenizer.chat_tokens(chat).blame(key)
+        let text = self.render_chat(source, &chat.clone().split_special_tokens(false), template_key)?;
+        self.check_length(source.key(), &text)?;
+        self.tokenizer.rendered_chat_tokens(chat, &text).blame(template_key)
+    }
+
+    fn render_chat(&self, source: &PromptSource, chat: &Chat, template_key: &str) -> Result<String> {
+        let text = self.tokenizer.render_chat(chat).blame(template_key)?;
+        if matches!(source, PromptSource::Chat { has_tools: true, .. }) {
+            self.check_tools_are_read(chat, &text)?;
+        }
+        Ok(text)
+    }
+
+    /// Refuses tools that make no difference to `text`, which `chat` has rendered as.
+    fn check_tools_are_read(&self, chat: &Chat, text: &str) -> Result<()> {
+        if self.template_reads_tools.get() {
+            return Ok(());
+        }
+        let without_tools = self.tokenizer.render_chat(&chat.clone().tools(Vec::new()));
+        if without_tools.is_ok_and(|without_tools| without_tools == text) {
+            let problem = "would not reach the model, as its chat template leaves them out; describe them in a message, \
+                or use a model that was trained with tools";
+            return Err(Error::conflict("tools", problem));
+        }
+        self.template_reads_tools.set(true);
+        Ok(())
     }
 
     /// Refuses a text that cannot fit in the context, in a time that depends on the context and not on the text.
@@ -80,6 +108,7 @@ impl Prompts {
         }
         let (mut rest, mut tokens) = (text, 0);
         while !rest.is_empty() {
+            // A piece ends between two characters.
             let cut = (0..=PIECE_BYTES.min(rest.len())).rfind(|&cut| rest.is_char_boundary(cut)).unwrap_or(rest.len());
             let (piece, later) = rest.split_at(cut);
             tokens += self.tokenizer.encode(piece).blame(key)?.len().saturating_sub(TOKENS_PER_CUT);

@@ -14,8 +14,12 @@ const MAX_MESSAGES: usize = 16_384;
 
 pub(crate) enum PromptSource {
     Tokens(Vec<TokenId>),
-    /// A chat, and the key that asked for the template.
-    Chat(Chat, &'static str),
+    Chat {
+        chat: Chat,
+        /// The key that asked for the template.
+        template_key: &'static str,
+        has_tools: bool,
+    },
     Text {
         text: String,
         splits_special_tokens: bool,
@@ -25,6 +29,15 @@ pub(crate) enum PromptSource {
 }
 
 impl PromptSource {
+    /// The key that holds the prompt.
+    pub(crate) fn key(&self) -> &'static str {
+        match self {
+            Self::Tokens(_) => "prompt_ids",
+            Self::Chat { template_key: "messages", .. } => "messages",
+            Self::Chat { .. } | Self::Text { .. } => "prompt",
+        }
+    }
+
     pub(super) fn new(keys: &mut Keys) -> Result<Self> {
         at_most_one(&[
             ("prompt", keys.prompt.is_some()),
@@ -32,10 +45,11 @@ impl PromptSource {
             ("messages", keys.messages.is_some()),
         ])?;
         let splits_special_tokens = keys.split_special_tokens == Some(true);
+        let has_tools = keys.tools.as_ref().is_some_and(|tools| !tools.is_empty());
         let template_settings = [
             ("chat", keys.chat == Some(true)),
             ("system", keys.system.is_some()),
-            ("tools", keys.tools.as_ref().is_some_and(|tools| !tools.is_empty())),
+            ("tools", has_tools),
             ("chat_template_kwargs", keys.chat_template_kwargs.as_ref().is_some_and(|names| !names.is_empty())),
             ("continue_final_message", keys.continue_final_message == Some(true)),
         ];
@@ -47,7 +61,8 @@ impl PromptSource {
             return Ok(Self::Tokens(ids.0));
         }
         if let Some(messages) = keys.messages.take() {
-            return Ok(Self::Chat(with_settings(chat_of(messages, keys)?, keys)?, "messages"));
+            let chat = with_settings(chat_of(messages, keys)?, keys)?;
+            return Ok(Self::Chat { chat, template_key: "messages", has_tools });
         }
 
         let text = keys.prompt.take().ok_or(Error::NoPrompt)?;
@@ -60,7 +75,7 @@ impl PromptSource {
         }
         let chat = with_settings(Chat::new(&[Message::new("user", &text)]), keys)?;
         match template_settings.iter().find(|&&(_, is_set)| is_set) {
-            Some(&(key, _)) => Ok(Self::Chat(chat, key)),
+            Some(&(template_key, _)) => Ok(Self::Chat { chat, template_key, has_tools }),
             None => Ok(Self::Text { text, splits_special_tokens, chat: Some(chat) }),
         }
     }

@@ -3,7 +3,7 @@
 use decode_engine::{Backend, Engine, Error, Quantization, Request};
 use serde_json::{Value, json};
 
-use crate::{VOCAB_SIZE, answer, chat_engine, engine, options, request, results, scripted, tiny};
+use crate::{VOCAB_SIZE, answer, chat_engine, checkpoint_with, engine, options, request, results, scripted, tiny};
 
 #[test]
 fn a_bad_key_is_named_before_any_token_and_the_others_run_on() {
@@ -95,6 +95,29 @@ fn builders_are_checked_as_json_is() {
     assert_eq!(request.clone().temperature(f64::NAN).check().unwrap_err().key(), Some("temperature"));
     assert_eq!(engine().submit(request.key("top_q", 1)).unwrap_err().key(), Some("top_q"));
     assert!(matches!(Request::new().check(), Err(Error::NoPrompt)));
+}
+
+#[test]
+fn a_bad_value_counts_until_it_is_replaced() {
+    let bad = Request::new().prompt("rain").key("stop", json!([3])).key("bad_words_ids", json!([[1, "a"]]));
+    assert_eq!(bad.check().unwrap_err().key(), Some("stop"));
+    let bad = bad.stop(&["."]);
+    assert_eq!(bad.check().unwrap_err().key(), Some("bad_words_ids[0][1]"));
+    bad.clone().key("bad_words_ids", Value::Null).check().unwrap();
+
+    assert_eq!(Request::new().with_defaults(&bad).check().unwrap_err().key(), Some("bad_words_ids[0][1]"));
+    Request::new().key("bad_words_ids", json!([[1]])).with_defaults(&bad).check().unwrap();
+}
+
+#[test]
+fn tools_are_refused_by_a_template_that_would_leave_them_out() {
+    let folder = checkpoint_with(&[("chat_template.jinja", "No tools here. {{ messages[0].content }}")]);
+    let mut engine = Engine::open_with(folder.path(), &options()).unwrap();
+    let chat = json!({"messages": [{"role": "user", "content": "a"}]});
+    let error = engine.submit(request(&chat).tools(&[json!({"name": "rain"})])).unwrap_err();
+    assert!(error.key() == Some("tools") && error.to_string().contains("chat template"), "{error}");
+    assert_eq!(engine.render_prompt(&request(&json!({"tools": [{}]}))).unwrap_err().key(), Some("tools"));
+    engine.submit(request(&chat).tools(&[])).unwrap();
 }
 
 #[test]

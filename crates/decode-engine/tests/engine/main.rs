@@ -3,6 +3,7 @@
 mod errors;
 mod generation_config;
 mod keys;
+mod rendering;
 mod running;
 mod same_answer;
 

@@ -1,5 +1,7 @@
 mod openai;
 
+use std::borrow::Cow;
+
 use decode_core::{Message, Vocabulary};
 use serde_json::{Map, Value, json};
 
@@ -116,6 +118,15 @@ impl Chat {
         let mut messages = self.messages.clone();
         openai::arguments(&mut messages).for_each(openai::parse_arguments);
         messages
+    }
+
+    /// The chat with special tokens' names left to become tokens.
+    pub(super) fn unguarded(&self) -> Cow<'_, Self> {
+        if self.split_special_tokens {
+            Cow::Owned(self.clone().split_special_tokens(false))
+        } else {
+            Cow::Borrowed(self)
+        }
     }
 
     /// A copy with the special tokens' names marked, if they are to stay text.
