@@ -51,6 +51,7 @@ impl Iterator for Stream<'_> {
 impl Drop for Stream<'_> {
     fn drop(&mut self) {
         self.cancel();
+        // Takes the last event, which the engine would otherwise keep for its next step.
         self.next();
     }
 }

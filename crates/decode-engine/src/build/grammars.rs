@@ -1,6 +1,5 @@
 //! Compiles grammars, and keeps the last few, since requests tend to repeat them.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use decode_core::{Constraint, Vocabulary};
@@ -18,7 +17,7 @@ pub(super) struct Grammars {
     /// Made when the first grammar comes, as that takes a while.
     compiler: Option<Compiler>,
     /// The most recently used is last.
-    compiled: VecDeque<Compiled>,
+    compiled: Vec<Compiled>,
 }
 
 struct Compiled {
@@ -36,13 +35,13 @@ pub(super) struct RequestGrammar {
 
 impl Grammars {
     pub(super) fn new(vocabulary: Arc<dyn Vocabulary>) -> Self {
-        Self { vocabulary, compiler: None, compiled: VecDeque::new() }
+        Self { vocabulary, compiler: None, compiled: Vec::new() }
     }
 
     pub(super) fn get(&mut self, plan: &GrammarPlan) -> Result<RequestGrammar> {
         let kept = self.compiled.iter().position(|compiled| compiled.source == plan.source);
-        let compiled = match kept.and_then(|index| self.compiled.remove(index)) {
-            Some(compiled) => compiled,
+        let compiled = match kept {
+            Some(index) => self.compiled.remove(index),
             None => self.compile(&plan.source)?,
         };
         let copy = RequestGrammar {
@@ -51,9 +50,9 @@ impl Grammars {
             ignored_keywords: compiled.ignored_keywords.clone(),
         };
         if self.compiled.len() == KEPT_GRAMMARS {
-            self.compiled.pop_front();
+            self.compiled.remove(0);
         }
-        self.compiled.push_back(compiled);
+        self.compiled.push(compiled);
         Ok(copy)
     }
 

@@ -24,6 +24,7 @@ use crate::error::Blame;
 use crate::plan::{Beams, Method, Plan, Sampling, Speculation, Stopping};
 use crate::{Error, Result};
 
+/// Enough for a chat's usual answer, and soon over if the model loops.
 const DEFAULT_MAX_NEW_TOKENS: usize = 512;
 
 pub(crate) type AnyModel = Box<dyn Model + Send>;
@@ -66,7 +67,8 @@ impl Builder {
         let mut tokens = self.prompts.encode(&plan.prompt)?;
         let mut stopper = self.stopper(&plan.stopping, tokens.len())?;
         // Healing chooses from the row before the last token, so there must be a token before it.
-        let unhealed = if plan.heals && tokens.len() > 1 { tokens.pop() } else { None };
+        let heals = plan.heals && tokens.len() > 1;
+        let unhealed = if heals { tokens.pop() } else { None };
         if let Some(last) = unhealed {
             stopper = stopper.healed_from(self.tokenizer().bytes(last).len());
         }

@@ -19,7 +19,10 @@ pub(crate) struct Receipt {
 
 impl Receipt {
     pub(super) fn new(plan: &Plan, ignored_keywords: Option<Vec<String>>) -> Self {
-        let mut limiting_keys: Vec<_> = plan.grammar.iter().map(|grammar| grammar.source.key()).collect();
+        let mut limiting_keys = Vec::new();
+        if let Some(grammar) = &plan.grammar {
+            limiting_keys.push(grammar.source.key());
+        }
         limiting_keys.extend(plan.processors.keys().filter(|key| !NEVER_BAN.contains(key)));
         if matches!(&plan.method, Method::Sequences(sampling, _) if sampling.is_own_chain) {
             limiting_keys.push("chain");

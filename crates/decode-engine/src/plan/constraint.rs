@@ -6,8 +6,11 @@ use super::{ProcessorPlan, Speculation, at_most, at_most_one, beams, refuse, sam
 use crate::request::keys::Keys;
 use crate::{Error, Result};
 
+/// A marker is a tag such as `</think>`, and is looked for after every token.
 const MAX_MARKER_BYTES: usize = 4096;
-const MAX_CHOICES: usize = 4096;
+/// As many as a search may have beams.
+const MAX_CHOICES: usize = decode_beam::MAX_BEAMS;
+/// As much as a grammar may have. Each choice is split into tokens when the request is submitted.
 const MAX_CHOICE_BYTES: usize = 256 << 10;
 
 pub(crate) struct GrammarPlan {

@@ -7,6 +7,7 @@ use crate::error::Blame;
 use crate::request::keys::Keys;
 use crate::{Error, Result};
 
+/// Every sample takes a row in each step, and is built before the first.
 const MAX_SAMPLES: usize = 1024;
 
 pub(crate) struct Sampling {
