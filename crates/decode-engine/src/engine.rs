@@ -11,7 +11,6 @@ use spec_sampler::DraftModel;
 
 use crate::build::{AnyModel, Builder, Job, Receipt};
 use crate::plan::Plan;
-use crate::request::keys::DraftKind;
 use crate::{Answer, Error, Event, LoadOptions, Request, Result, Stream, load};
 
 /// On a CPU, more rows than this in a call soon cost as much each as they would alone.
@@ -43,13 +42,13 @@ impl Engine {
         let mut engine = Self::from_boxed(loaded.model, loaded.tokenizer, &loaded.end_tokens);
         engine.generation_config = loaded.generation_config;
         engine.runner = loaded.runner;
-        if loaded.has_rows_on_device {
-            // Recycling reads the row of every guess, where n-grams read only the accepted ones.
-            engine.builder.drafts.default_kind = DraftKind::Ngram;
+        match load::draft(options) {
+            Some(draft) => {
+                let with_draft = draft.and_then(|draft| engine.draft_model(draft.model, &*draft.tokenizer));
+                with_draft.map_err(|error| Error::DraftModel(Box::new(error)))
+            }
+            None => Ok(engine),
         }
-        let Some(draft) = load::draft(options) else { return Ok(engine) };
-        let with_draft = draft.and_then(|draft| engine.draft_model(draft.model, &*draft.tokenizer));
-        with_draft.map_err(|error| Error::DraftModel(Box::new(error)))
     }
 
     /// Runs a model of your own. `end_tokens` end an answer unless its request names others.

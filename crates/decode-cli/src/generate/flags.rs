@@ -185,7 +185,7 @@ pub(super) struct RequestFlags {
     skip_special_tokens: Option<bool>,
 
     /// Where guesses come from: n-grams with the model's earlier predictions, n-grams alone, the draft model alone, or
-    /// nowhere [default: recycle, or ngram on Burn; none with beams]
+    /// nowhere [default: recycle; none with beams]
     #[arg(long, help_heading = "Speculation", value_parser = ["recycle", "ngram", "model", "none"])]
     draft: Option<String>,
     /// Guesses per step, up to 256 [default: adaptive]

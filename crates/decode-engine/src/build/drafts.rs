@@ -20,8 +20,6 @@ type AnyDrafter = Box<dyn Drafter + Send>;
 pub(crate) struct Drafts {
     pub(crate) cache: DraftCache,
     pub(crate) model: Option<DraftModel<AnyModel>>,
-    /// For a request that names none.
-    pub(crate) default_kind: DraftKind,
     // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
     recycle_sizer: DraftSizer,
     ngram_sizer: DraftSizer,
@@ -34,7 +32,6 @@ impl Drafts {
         Self {
             cache: DraftCache::new(options).expect("the default size is within the cache's limits"),
             model: None,
-            default_kind: DraftKind::Recycle,
             recycle_sizer: DraftSizer::adaptive(),
             ngram_sizer: DraftSizer::adaptive(),
             model_sizer: DraftSizer::adaptive(),
@@ -54,9 +51,7 @@ impl Drafts {
     /// Speeds up `plain`, whose sampler is `chain` with this `seed`.
     pub(super) fn speculate(&self, plain: Plain, how: Speculation, chain: &Chain, seed: u64) -> Result<Box<dyn Job>> {
         match how {
-            Speculation::Match { draft, size, branching } => {
-                self.by_matching(plain, draft.unwrap_or(self.default_kind), size, branching)
-            }
+            Speculation::Match { draft, size, branching } => self.by_matching(plain, draft, size, branching),
             Speculation::Rejection { size } => {
                 let drafter = self.model_drafter("verify", "rejection needs chains sampled from a model")?;
                 let mut strategy = RejectionSampling::new(plain, drafter, chain.clone(), seed);

@@ -17,8 +17,5 @@ pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Resu
     if let Some(tokens) = options.context {
         model = model.context(tokens);
     }
-    Ok(Loaded {
-        has_rows_on_device: true,
-        ..Loaded::from_checkpoint(Box::new(model), &checkpoint, adapter.to_string())
-    })
+    Ok(Loaded::from_checkpoint(Box::new(model), &checkpoint, adapter.to_string()))
 }

@@ -25,8 +25,6 @@ pub(crate) struct Loaded {
     pub(crate) end_tokens: Vec<TokenId>,
     pub(crate) generation_config: Map<String, Value>,
     pub(crate) runner: String,
-    /// Whether a row of logits has to be fetched from a device to be read.
-    pub(crate) has_rows_on_device: bool,
 }
 
 impl Loaded {
@@ -38,7 +36,6 @@ impl Loaded {
             end_tokens: checkpoint.end_tokens().to_vec(),
             generation_config: checkpoint.generation_config().clone(),
             runner,
-            has_rows_on_device: false,
         }
     }
 }
@@ -68,7 +65,8 @@ pub(crate) fn target(name: &Path, options: &LoadOptions) -> Result<Loaded> {
 pub(crate) fn draft(options: &LoadOptions) -> Option<Result<Loaded>> {
     let name = options.draft_model.as_ref()?;
     let mut options = options.clone();
-    (options.quantize, options.revision) = (None, None);
+    options.quantize = None;
+    options.revision = None;
     let backend = match options.backend {
         Some(Backend::LlamaCpp) | None => default_backend(name, &options),
         Some(backend) => backend,
@@ -77,7 +75,8 @@ pub(crate) fn draft(options: &LoadOptions) -> Option<Result<Loaded>> {
 }
 
 fn default_backend(name: &Path, options: &LoadOptions) -> Backend {
-    let prefers_llama_cpp = cfg!(feature = "llama-cpp") && options.quantize.is_none() || options.gpu_layers.is_some();
+    let can_use_llama_cpp = cfg!(feature = "llama-cpp") && options.quantize.is_none();
+    let prefers_llama_cpp = can_use_llama_cpp || options.gpu_layers.is_some();
     if prefers_llama_cpp && Loader::names_gguf(name) { Backend::LlamaCpp } else { Backend::Cpu }
 }
 

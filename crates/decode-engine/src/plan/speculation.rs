@@ -7,10 +7,10 @@ use crate::error::Blame;
 use crate::request::keys::{DraftKind, Keys, VerifyRule};
 use crate::{Error, Result};
 
-/// A `draft` of `None` is the engine's default. A `size` of `None` adapts, or is the strategy's default.
+/// A `size` of `None` adapts, or is the strategy's default.
 #[derive(Clone, Copy)]
 pub(crate) enum Speculation {
-    Match { draft: Option<DraftKind>, size: Option<usize>, branching: Option<usize> },
+    Match { draft: DraftKind, size: Option<usize>, branching: Option<usize> },
     Rejection { size: Option<usize> },
 }
 
@@ -24,7 +24,7 @@ impl Speculation {
             return Err(Error::bad_value("draft_branching", "it is 0, and must be 1 or more"));
         }
         if keys.verify != Some(VerifyRule::Rejection) {
-            return Ok(Self::Match { draft: keys.draft, size, branching });
+            return Ok(Self::Match { draft: keys.draft.unwrap_or(DraftKind::Recycle), size, branching });
         }
         if matches!(keys.draft, Some(DraftKind::Ngram | DraftKind::Recycle)) {
             let problem = "rejection would be biased on n-gram drafts; use draft: model, or verify: match";

@@ -1,5 +1,6 @@
 //! The engine, as an app would use it.
 
+mod device;
 mod errors;
 mod generation_config;
 mod keys;

@@ -22,7 +22,7 @@ fn prompts() -> Vec<Value> {
     ]
 }
 
-fn methods() -> Vec<Value> {
+pub(crate) fn methods() -> Vec<Value> {
     let adaptive = json!([{"type": "top_h", "h": 0.9}, {"type": "adaptive_p", "target": 0.6}]);
     vec![
         json!({}),
@@ -39,7 +39,7 @@ fn methods() -> Vec<Value> {
     ]
 }
 
-fn outputs() -> Vec<Value> {
+pub(crate) fn outputs() -> Vec<Value> {
     vec![
         json!({"top_logprobs": 3}),
         json!({"logprobs_mode": "processed"}),
