@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pkgutil
 
 from decode_llm.sglang.ngram_corpus import NgramCorpus
 
@@ -10,7 +11,8 @@ logger = logging.getLogger(__name__)
 # The entry point's name in pyproject.toml.
 NAME = "decode_llm"
 SUPPORTED_RELEASE = ["1", "0"]
-TARGET = "sglang.srt.speculative.cpp_ngram.ngram_corpus.NgramCorpus"
+MODULE = "sglang.srt.speculative.cpp_ngram.ngram_corpus"
+TARGET = f"{MODULE}.NgramCorpus"
 
 
 def register() -> None:
@@ -22,11 +24,16 @@ def register() -> None:
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     if version.split(".")[:2] != SUPPORTED_RELEASE:
-        # SGLang logs any Exception of a plugin, and would then serve with its own drafter.
-        raise SystemExit(
-            f"the plugin {NAME} supports SGLang {'.'.join(SUPPORTED_RELEASE)}, and this is SGLang {version}; "
-            "take it out of SGLANG_PLUGINS"
-        )
+        raise refusal(f"supports SGLang {'.'.join(SUPPORTED_RELEASE)}, and this is SGLang {version}")
+    try:
+        pkgutil.resolve_name(f"{MODULE}:NgramCorpus")
+    except Exception as error:
+        raise refusal(f"cannot replace {TARGET}: {error!r}") from error
     HookRegistry.register(TARGET, NgramCorpus, HookType.REPLACE)
     # Plugins load before SGLang sets up its log, and until then Python shows nothing below a warning.
     logger.warning("The plugin %s is on: --speculative-algorithm NGRAM uses its drafter", NAME)
+
+
+def refusal(problem: str) -> SystemExit:
+    """SGLang only logs an Exception of a plugin or a hook, and would then serve with its own drafter."""
+    return SystemExit(f"the plugin {NAME} {problem}; take it out of SGLANG_PLUGINS")
