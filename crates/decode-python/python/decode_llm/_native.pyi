@@ -9,6 +9,26 @@ _Ids: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 _Stages: TypeAlias = Sequence[Mapping[str, Any]]
 _Path: TypeAlias = str | os.PathLike[str]
 
+__all__ = [
+    "BeamResult",
+    "BeamSearch",
+    "Chain",
+    "Draft",
+    "DraftCache",
+    "DraftSizer",
+    "Drafter",
+    "Engine",
+    "Event",
+    "SglangTrie",
+    "Simulator",
+    "Stream",
+    "Verdict",
+    "__version__",
+    "pack_drafts",
+    "token_lists",
+    "verify",
+    "verify_picks",
+]
 __version__: str
 
 @final

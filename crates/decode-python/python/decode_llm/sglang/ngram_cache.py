@@ -37,7 +37,7 @@ class NgramCache:
             match_type,
             capacity,
         )
-        self.default_mask = np.ones((1, 1), dtype=np.int64)
+        self.default_mask: NDArray[np.int64] = np.ones((1, 1), dtype=np.int64)
         self.draft_token_num = draft_token_num
 
     def batch_put(self, batch_tokens: Sequence[Sequence[int]]) -> None:

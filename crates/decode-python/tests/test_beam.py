@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from decode_llm import BeamSearch
+
+
+def mix(x):
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)
+
+
+def hash_row(tokens, seed=1, vocab_size=24, scale=1, bias=()):
+    """The logits of `decode_core::testing::HashLogits`, for which transformers' answers were recorded."""
+    state = mix(np.array([seed], np.uint64))
+    for token in tokens:
+        state = mix(state ^ np.uint64(token))
+    row = ((mix(mix(state) ^ np.arange(vocab_size, dtype=np.uint64)) >> np.uint64(44)) / 131072 - 4) * scale
+    for token, value in bias:
+        row[token] += value
+    return row.astype(np.float32)
+
+
+def whole_rows(search, rows):
+    return search.step(rows)
+
+
+def best_of_rows(search, rows):
+    best = np.argsort(-rows, axis=1)[:, : search.top_count]
+    ids = np.hstack([best, np.tile(search.required_tokens, (len(rows), 1))])
+    return search.step_top(ids, np.take_along_axis(rows, ids, axis=1), np.log(np.exp(rows).sum(axis=1)))
+
+
+def run(search, step=whole_rows, prompt=(), **model):
+    beams = [list(prompt)]
+    while not search.is_finished:
+        parents, tokens = step(search, np.stack([hash_row(beam, **model) for beam in beams]))
+        beams = [[*beams[parent], token] for parent, token in zip(parents, tokens, strict=True)]
+    return search.results()
+
+
+def small_search(**options):
+    return BeamSearch(3, vocab_size=24, max_new_tokens=6, end_tokens=[0], **options)
+
+
+def processors(options):
+    end_tokens = options["eos_token_id"] or []
+    stages = {
+        "repetition_penalty": {"type": "repetition_penalty", "penalty": options["repetition_penalty"]},
+        "no_repeat_ngram_size": {"type": "no_repeat_ngram", "n": options["no_repeat_ngram_size"]},
+        "bad_words_ids": {"type": "bad_words", "words": options["bad_words_ids"], "end_tokens": end_tokens},
+        "min_new_tokens": {"type": "min_new_tokens", "n": options["min_new_tokens"], "end_tokens": end_tokens},
+    }
+    return [stage for key, stage in stages.items() if options[key]]
+
+
+def test_beams_are_those_of_transformers(vectors):
+    # Forced words, and two faults of transformers 4.55, give other answers on purpose.
+    cases = [case for case in vectors("xtask/tests/data/beam.json")["cases"] if not {"compare", "quirks"} & set(case)]
+    cases = [case for case in cases if case["options"]["num_beams"] > 1]
+    assert len(cases) > 90
+    for case in cases:
+        options = case["options"]
+        search = BeamSearch(
+            options["num_beams"],
+            vocab_size=case["hash"]["vocab_size"],
+            max_new_tokens=options["max_new_tokens"],
+            prompt=case["prompt_ids"],
+            end_tokens=options["eos_token_id"],
+            results=options["num_return_sequences"],
+            length_penalty=options["length_penalty"],
+            early_stopping=options["early_stopping"],
+            groups=options["num_beam_groups"],
+            diversity_penalty=options["diversity_penalty"],
+            processors=processors(options),
+        )
+        results = run(search, prompt=case["prompt_ids"], **case["hash"])
+        assert [result.tokens for result in results] == case["expect"]["sequences"], case["name"]
+        assert [result.score for result in results] == pytest.approx(case["expect"]["scores"], rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"results": 3}, {"groups": 3, "diversity_penalty": 2.0, "results": 3}, {"require": [[[5, 6]], [[9]]]}]
+)
+def test_the_best_of_each_row_give_what_whole_rows_give(options):
+    for seed in range(10):
+        expected, actual = (run(small_search(**options), step, seed=seed) for step in (whole_rows, best_of_rows))
+        assert [result.tokens for result in actual] == [result.tokens for result in expected]
+
+
+def test_one_alternative_of_a_required_phrase_appears():
+    [result] = run(small_search(require=[[[5, 6], [7, 8]]]))
+    assert {(5, 6), (7, 8)} & set(zip(result.tokens, result.tokens[1:], strict=False))
+    assert not result.constraint_unmet
+
+
+def test_only_allowed_sequences_are_generated():
+    results = run(small_search(allowed=[[4, 5], [4, 6, 7]], results=2))
+    assert sorted(result.tokens for result in results) == [[4, 5, 0], [4, 6, 7, 0]]
+
+
+def test_a_seed_samples_beams():
+    warpers = [{"type": "top_k", "k": 12}]
+    answers = [run(small_search(seed=seed, warpers=warpers))[0].tokens for seed in [1, 1, 2, 3, 4]]
+    assert answers[0] == answers[1] and len({tuple(answer) for answer in answers}) > 1
+
+
+def test_stop_ends_a_beam_and_its_exception_comes_through():
+    [result] = run(small_search(stop=lambda tokens: len(tokens) == 2))
+    assert (len(result.tokens), result.finish_reason) == (2, "stop")
+    with pytest.raises(ZeroDivisionError):
+        run(small_search(stop=lambda _: 1 / 0))
+
+
+def test_cancel_keeps_the_live_beams():
+    search = small_search()
+    _, tokens = search.step(hash_row([], bias=[(0, -20)])[None])
+    search.cancel()
+    assert search.is_finished
+    assert [(result.tokens, result.finish_reason) for result in search.results()] == [([tokens[0]], "cancelled")]
