@@ -26,6 +26,8 @@ pub fn run(skips: &mut Skips) -> Result<()> {
     let elsewhere = "--skip ndarray:: --skip flex:: --skip wgpu::";
     shell::run(&mut cargo(&format!("test {everything} --no-fail-fast -- --include-ignored {elsewhere}")))?;
     run_examples()?;
+    // The examples bring in the features of the tests' dependencies, so only PyO3 and the extension are left to build.
+    crate::python::test(&format!("{everything} --lib --examples"), skips)?;
     crate::matrix::run(everything, skips.require_all())?;
     crate::matrix::test_command_on_wgpu(everything)
 }

@@ -32,6 +32,12 @@ enum Task {
         #[arg(long)]
         require_all: bool,
     },
+    /// Lint the Python files, and test the package decode_llm
+    Python {
+        /// Fail, rather than skip, where a tool or a package is missing
+        #[arg(long)]
+        require_all: bool,
+    },
     /// Run the tests on aarch64 under QEMU, and check that a seed gives the same tokens there and on wasm32
     Cross {
         /// Fail, rather than skip, where a tool is missing
@@ -80,6 +86,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Ci { require_all } => Skips::report(require_all, ci::run),
         Task::Matrix { require_all } => matrix::run("-p xtask --features burn", require_all),
+        Task::Python { require_all } => Skips::report(require_all, python::run),
         Task::Cross { require_all } => Skips::report(require_all, cross::run),
         Task::Schemas { file } => ci::schemas(&file),
         Task::Fit(args) => fit::run(&args),

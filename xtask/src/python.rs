@@ -1,31 +1,90 @@
-//! Lints every Python file in the project.
+//! Lints every Python file in the project, and tests the package `decode_llm`.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{self, command};
+use crate::shell::{self, cargo, command};
 use crate::skips::Skips;
 
-/// The packages that the scripts import need not be installed.
-const LINTERS: [(&str, &str); 2] =
-    [("ruff", "check"), ("mypy", "--strict --ignore-missing-imports --follow-imports skip --scripts-are-modules")];
+const SOURCE: &str = "crates/decode-python/python";
+const TESTS: &str = "crates/decode-python/tests";
+const LLAMA_CPP_TESTS: &str = "crates/decode-python/tests/with_llama_cpp";
+const EXTENSION: &str = if cfg!(windows) { "decode_llm/_native.pyd" } else { "decode_llm/_native.abi3.so" };
+
+/// The environments that `.ci/python` installs.
+const MAIN_ENVIRONMENT: &str = "python";
+const LLAMA_CPP_ENVIRONMENT: &str = "python-llama-cpp";
+
+/// Of other packages mypy reads only stubs, such as numpy's. Torch and transformers would take it minutes.
+const STRICT: &str = "--strict --ignore-missing-imports --follow-imports skip";
+
+pub fn run(skips: &mut Skips) -> Result<()> {
+    lint(skips)?;
+    test("--package decode-python", skips)
+}
 
 pub fn lint(skips: &mut Skips) -> Result<()> {
+    let tool = |name, words: &str| in_environment(MAIN_ENVIRONMENT, name, words);
     let mut folders = Vec::new();
     find_scripts(shell::root(), &mut folders)?;
-    for (tool, words) in LINTERS {
-        if !shell::works(&mut command(tool, "--version")) {
-            skips.skip(&format!("{tool} on the Python files"), &format!("run `pip install {tool}`"))?;
-            continue;
-        }
-        // One folder at a time, as mypy refuses two modules of one name.
-        for scripts in &folders {
-            shell::run(command(tool, words).args(scripts))?;
-        }
+
+    if shell::works(&mut tool("ruff", "--version")) {
+        shell::run(tool("ruff", "check").args(folders.iter().flatten()))?;
+    } else {
+        skips.skip("ruff on the Python files", "run `pip install ruff`")?;
+    }
+
+    if !can_import(MAIN_ENVIRONMENT, "mypy,numpy") {
+        return skips.skip("mypy on the Python files", "run `pip install mypy numpy`");
+    }
+    shell::run(&mut tool("python3", &format!("-m mypy {STRICT} {SOURCE}/decode_llm")))?;
+    // One folder at a time, as mypy refuses two modules of one name.
+    for scripts in folders.iter().filter(|files| !files[0].starts_with(SOURCE) && !files[0].starts_with(TESTS)) {
+        let words = format!("-m mypy {STRICT} --no-site-packages --scripts-are-modules");
+        shell::run(tool("python3", &words).args(scripts))?;
     }
     Ok(())
+}
+
+/// Builds the extension, puts it into the package's source, and runs pytest there.
+///
+/// `build` is cargo's words for what to build. Only those of an earlier build save compiling its dependencies again.
+pub fn test(build: &str, skips: &mut Skips) -> Result<()> {
+    if !can_import(MAIN_ENVIRONMENT, "numpy,pytest") {
+        return skips.skip("the Python package's tests", "run `pip install numpy pytest`, or `.ci/python` for all");
+    }
+    shell::run(&mut cargo(&format!("build {build}")))?;
+    let built = shell::target().join(format!("debug/{DLL_PREFIX}decode_llm{DLL_SUFFIX}"));
+    let source = shell::root().join(SOURCE);
+    // A process that has the old file loaded would crash if it were overwritten.
+    _ = std::fs::remove_file(source.join(EXTENSION));
+    std::fs::copy(&built, source.join(EXTENSION)).with_context(|| format!("cannot copy {}", built.display()))?;
+
+    let require_all = if skips.require_all() { "--require-all" } else { "" };
+    let main_tests = format!("{TESTS} --ignore {LLAMA_CPP_TESTS}");
+    for (environment, tests) in [(MAIN_ENVIRONMENT, main_tests.as_str()), (LLAMA_CPP_ENVIRONMENT, LLAMA_CPP_TESTS)] {
+        let mut pytest = in_environment(environment, "python3", &format!("-m pytest -q -rfEs {tests} {require_all}"));
+        shell::run(pytest.env("PYTHONPATH", &source))?;
+    }
+    Ok(())
+}
+
+/// A command that finds its programs in an environment from `.ci/python`, or else where the user has them.
+fn in_environment(environment: &str, program: &str, words: &str) -> Command {
+    let installed = std::env::home_dir().unwrap_or_default().join(".cache/decode-tools").join(environment).join("bin");
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths(std::iter::once(installed).chain(std::env::split_paths(&inherited)));
+    let mut command = command(program, words);
+    command.env("PATH", path.unwrap_or(inherited));
+    command
+}
+
+fn can_import(environment: &str, modules: &str) -> bool {
+    shell::works(in_environment(environment, "python3", "-c").arg(format!("import {modules}")))
 }
 
 /// Adds a list of Python files for each folder that has any. Hidden folders, builds and environments are passed over.
