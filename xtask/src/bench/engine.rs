@@ -32,9 +32,10 @@ pub(super) fn generation() -> Result<Outcome> {
         let prefill = server.plain(category, "prefill_tokens_per_s")?;
         let prefill = Row::new(format!("Prefill, {category}"), RATE, plain.prefill(category), prefill, AtLeast(1.0));
         rows.extend(match category {
-            "grounded" => {
-                [decoding.headline("Plain decoding, against llama.cpp"), prefill.headline("Prefill, against llama.cpp")]
-            }
+            "grounded" => [
+                decoding.headline("Plain decoding, against llama.cpp's server"),
+                prefill.headline("Prefill, against llama.cpp's server"),
+            ],
             _ => [decoding, prefill],
         });
     }
@@ -82,8 +83,9 @@ pub(super) fn calls() -> Result<Outcome> {
         let ours = shell::read_json(&mut command(binary("cpu_calls"), &format!("{MODEL} {depth}")))?;
         let ours = |key| figure(&ours, &json!({}), key);
         let (one, name) = (ours("call_ms/1")?, |what| format!("{what} after {depth} tokens"));
+        let decoding = Row::new(name("Decoding"), RATE, 1e3 / one, theirs(json!({"n_prompt": 0}))?, AtLeast(1.0));
         rows.extend([
-            Row::new(name("Decoding"), RATE, 1e3 / one, theirs(json!({"n_prompt": 0}))?, AtLeast(1.0)),
+            if depth == 0 { decoding.headline("Plain decoding, against llama-bench") } else { decoding },
             Row::new(name("Prefill"), RATE, ours("prefill_tokens_per_s")?, theirs(json!({"n_gen": 0}))?, AtLeast(1.0)),
             Row::new(name("A call with 5 nodes"), "ms", ours("call_ms/5")?, ("a call with 1", one), AtMost(1.3)),
         ]);
@@ -111,7 +113,7 @@ pub(super) fn beams(python: &Path) -> Result<Outcome> {
     let (ours, greedy) = (step("--num-beams 4")?, step("--draft none")?);
     Ok(Ok(vec![
         Row::new("A step of 4 beams", "ms", ours, fastest, Faster(2.0))
-            .headline("4 beams, against the faster Python engine"),
+            .headline(format!("4 beams at bf16, against {}", fastest.0)),
         Row::new("A step of 4 beams", "ms", ours, ("our greedy step", greedy), AtMost(1.35)),
     ]))
 }
