@@ -30,7 +30,11 @@ pub(super) fn text_or_list(text: &str) -> Result<Value, String> {
 
 pub(super) fn json_or_file(text: &str) -> Result<Value, String> {
     let inline = text.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&text);
-    if inline { flag_values::json(text) } else { flag_values::json(&read(text)?) }
+    if inline {
+        return flag_values::json(text);
+    }
+    let json = read(text)?;
+    if json.trim().is_empty() { Err("the file is empty".into()) } else { flag_values::json(&json) }
 }
 
 pub(super) fn generation_config(text: &str) -> Result<Value, String> {

@@ -62,6 +62,15 @@ fn prompts_and_grammars_read_the_same_however_they_are_saved() {
 }
 
 #[test]
+fn an_empty_file_for_a_flag_is_called_empty() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for flag in ["--json-schema", "--tools", "--generation-config"] {
+        let run = generate(&["rain", flag, file.path().to_str().unwrap()], "");
+        assert!(run.status == Some(2) && run.stderr.contains("the file is empty"), "{run:?}");
+    }
+}
+
+#[test]
 fn a_broken_line_costs_only_itself() {
     let long = format!("{{\"prompt\": \"{}\"}}", "a".repeat(17 << 20));
     let deep = format!("{{\"json_schema\": {}", "[".repeat(100_000));
