@@ -54,7 +54,7 @@ pub(super) struct CopyTracker {
     /// The place of the token that is expected next.
     pub(super) next: u32,
     /// The place where the last stretch of faithful copying ended.
-    anchor: u32,
+    pub(super) anchor: u32,
     /// Tokens in a row that agreed.
     pub(super) run: u32,
     /// Tokens since the last stretch of faithful copying.

@@ -24,8 +24,9 @@ pub(crate) use tally::Tally;
 
 use crate::grow::Guesser;
 
-/// A clue's part in a token's chance is left out when it is below this fraction of what the token needs.
-const NEGLIGIBLE_PART: f32 = 0.25;
+/// A clue's part in a token's chance is left out when it is below this fraction of what the token needs. Small parts
+/// are many, and seldom add up to a guess.
+const NEGLIGIBLE_PART: f32 = 0.5;
 
 pub(crate) struct NgramGuesser<'a> {
     pub(crate) sources: Sources<'a>,
@@ -36,7 +37,8 @@ impl Guesser for NgramGuesser<'_> {
     type Place = Cursor;
 
     /// With `NEGLIGIBLE_PART` and the least score, this saves much of the work for about 1% of the accepted tokens.
-    const NEGLIGIBLE_GAIN: f32 = 0.04;
+    /// `decode replay` measures both sides of that trade.
+    const NEGLIGIBLE_GAIN: f32 = 0.035;
 
     #[inline(always)]
     fn after(&self, cursor: &Cursor, token: TokenId) -> Cursor {
