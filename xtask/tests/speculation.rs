@@ -42,7 +42,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 96, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_drafter_chain_stop_rule_and_seed(
+    fn any_drafter_chain_stop_rule_and_seed_gives_the_plain_tokens(
         stages in subsequence(stages(), 0..=8),
         (seed, size, limit) in (any::<u64>(), prop::option::of(1..12usize), 0..50usize),
         (top, processed) in (0..3usize, any::<bool>()),
@@ -68,7 +68,7 @@ proptest! {
 }
 
 #[test]
-fn v6_penalties_follow_the_draft() {
+fn penalties_and_mirostat_count_accepted_guesses_and_no_others() {
     let chain = || {
         let stages = [
             Stage::penalties(Penalties::new().frequency(30.0)),
@@ -96,7 +96,7 @@ fn v6_penalties_follow_the_draft() {
 }
 
 #[test]
-fn real_runs_on_every_architecture() {
+fn every_architecture_gives_the_plain_tokens() {
     for name in ["llama", "llama3", "qwen2", "qwen3", "gpt2"] {
         let checkpoint = Checkpoint::open(format!("{}/tests/data/tiny/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let mut decoder = Decoder::new(CpuModel::load_with(&checkpoint, &CpuOptions::new().threads(1)).unwrap());

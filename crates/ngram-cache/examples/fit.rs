@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::{Context, Result, bail, ensure};
 use decode_core::{TokenId, TokenTree};
 use flate2::read::MultiGzDecoder;
-use ngram_cache::fit::{Losses, Record, Step, fit_gate, fit_ranker};
+use ngram_cache::fit::{Losses, Record, RecordedStep, fit_gate, fit_ranker};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -37,7 +37,7 @@ fn parse(line: &str) -> Result<Record> {
     let mut steps = Vec::new();
     for StepLine { context, nodes } in lines {
         let tree = TokenTree::from_parents(nodes.iter().map(|node| (node.token, node.parent)))?;
-        steps.push(Step { context, tree, best: nodes.into_iter().map(|node| node.best).collect() });
+        steps.push(RecordedStep { context, tree, best: nodes.into_iter().map(|node| node.best).collect() });
     }
     Ok(Record { prompt_ids, output_ids, steps })
 }

@@ -13,6 +13,11 @@ use crate::search::{Cursor, NgramGuesser, Sources, StoredText, Tally};
 use crate::store::{Store, Text};
 use crate::{NgramDrafter, RecyclingDrafter, Result};
 
+/// Room for some two million tokens, at no cost until they come.
+const DEFAULT_MAX_BYTES: usize = 256_000_000;
+/// Room for the rows of about a hundred answers.
+const DEFAULT_PREDICTION_BYTES: usize = 8 << 20;
+/// Less would not hold the text of one short request.
 const MIN_BYTES: usize = 16 * 1024;
 /// Keeps every count and offset within 32 bits.
 const MAX_BYTES: usize = if usize::BITS > 32 { (16_u64 << 30) as usize } else { usize::MAX };
@@ -29,7 +34,7 @@ pub struct CacheOptions {
 
 impl Default for CacheOptions {
     fn default() -> Self {
-        Self { max_bytes: 256_000_000, prediction_bytes: 8 << 20 }
+        Self { max_bytes: DEFAULT_MAX_BYTES, prediction_bytes: DEFAULT_PREDICTION_BYTES }
     }
 }
 
@@ -62,7 +67,8 @@ pub struct CacheStats {
     pub tokens: usize,
 }
 
-struct Shared {
+/// What all the handles of a cache share.
+struct Contents {
     options: CacheOptions,
     store: RwLock<Store>,
     /// Held for a whole insertion, so that sequences do not interleave.
@@ -83,7 +89,7 @@ pub(crate) struct Saved {
 /// A handle to one scope of a bounded store of finished requests. Clones share the store, across threads too.
 #[derive(Clone)]
 pub struct DraftCache {
-    shared: Arc<Shared>,
+    shared: Arc<Contents>,
     scope: u64,
 }
 
@@ -97,7 +103,7 @@ impl DraftCache {
         check_range("prediction_bytes", options.prediction_bytes, MIN_BYTES, MAX_BYTES)?;
         let predictions = RwLock::new(Table::new(options.prediction_bytes));
         let store = RwLock::new(Store::new(options.max_bytes - Self::OWN_BYTES));
-        let shared = Shared { options, store, writer: Mutex::default(), predictions, saved: Mutex::default() };
+        let shared = Contents { options, store, writer: Mutex::default(), predictions, saved: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), scope: 0 })
     }
 
@@ -164,7 +170,7 @@ impl DraftCache {
     }
 
     /// The `Arc`'s allocation: two counts and the value.
-    const OWN_BYTES: usize = 2 * size_of::<usize>() + size_of::<Shared>();
+    const OWN_BYTES: usize = 2 * size_of::<usize>() + size_of::<Contents>();
 
     pub(crate) fn options(&self) -> &CacheOptions {
         &self.shared.options

@@ -3,7 +3,7 @@ use std::fmt;
 use decode_core::{Draft, DraftLimits, Drafter, History, TokenId};
 
 use crate::grow::{Grower, reset_to_root};
-use crate::request::Request;
+use crate::request::IndexedRequest;
 use crate::search::{Cursor, NgramGuesser, Tally};
 use crate::{DraftCache, Result};
 
@@ -14,14 +14,14 @@ use crate::{DraftCache, Result};
 #[derive(Clone)]
 pub struct NgramDrafter {
     cache: DraftCache,
-    request: Request,
+    request: IndexedRequest,
     grower: Grower<Cursor>,
     tally: Tally,
 }
 
 impl NgramDrafter {
     pub(crate) fn new(cache: DraftCache) -> Self {
-        Self { cache, request: Request::new(), grower: Grower::default(), tally: Tally::default() }
+        Self { cache, request: IndexedRequest::new(), grower: Grower::default(), tally: Tally::default() }
     }
 
     /// Indexes what is new in `history`. Drafting does so itself; call this to move the work elsewhere.

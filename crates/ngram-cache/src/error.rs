@@ -29,10 +29,6 @@ pub enum Error {
     /// One of the other errors, met on the file at `path`.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: Box<Error> },
-    #[error("another process is writing the cache; try again, or wait for it")]
-    Locked,
-    #[error("the draft has {nodes} nodes and {rows} rows; give one row for each node, the root included")]
-    RowCount { nodes: usize, rows: usize },
 }
 
 impl Error {
@@ -47,11 +43,8 @@ impl Error {
 
     /// Whether [`try_update`](crate::DraftCache::try_update) found the file locked by another process.
     pub fn is_locked(&self) -> bool {
-        match self {
-            Self::Locked => true,
-            Self::File { cause, .. } => cause.is_locked(),
-            _ => false,
-        }
+        let Self::File { cause, .. } = self else { return false };
+        matches!(&**cause, Self::Io(error) if error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 

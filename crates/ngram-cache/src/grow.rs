@@ -4,7 +4,7 @@ use decode_core::{Draft, DraftLimits, TokenId};
 
 use crate::DraftCache;
 
-/// No guess with a lower score is drafted, in a draft of `USUAL_NODES`.
+/// No guess with a lower score is drafted, in a draft of `USUAL_NODES`. It would cost more to verify than it could save.
 const NEGLIGIBLE_SCORE: f32 = 0.005;
 /// A larger draft has smaller scores, so what is negligible goes inversely with the size, down to half of this one.
 const USUAL_NODES: usize = 16;

@@ -12,7 +12,7 @@ const MAX_TOKENS: usize = 1 << 27;
 const ANSWER_TOKENS: usize = 4096;
 
 #[derive(Clone)]
-pub(crate) struct Request {
+pub(crate) struct IndexedRequest {
     tokens: Vec<TokenId>,
     index: Index,
     tip: StateId,
@@ -28,7 +28,7 @@ struct StoredMatch {
     version: u64,
 }
 
-impl Request {
+impl IndexedRequest {
     pub(crate) fn new() -> Self {
         let mut index = Index::default();
         let tip = index.add_root();
@@ -70,7 +70,7 @@ impl Request {
             let generated = place >= history.prompt().len();
             self.tip = self.index.append(self.tip, Sighting { token, place: place as u32, generated });
             self.tokens.push(token);
-            self.cursor = self.cursor.moved(self.text(), token, self.index.repeat(self.tip), generated);
+            self.cursor = self.cursor.moved(self.text(), token, self.index.longest_repeat(self.tip), generated);
         }
         Ok(())
     }

@@ -10,6 +10,13 @@ use hashbrown::HashMap;
 use crate::index::{Index, Sighting, StateId, reserve_tightly};
 use crate::search::StoredText;
 
+/// The fraction of the bound at which a generation is full. With its successor it then takes seven eighths, which
+/// leaves room for the next growth of an array.
+const FULL_GENERATION: (usize, usize) = (21, 32);
+/// The fraction of a full generation at which its successor starts. Earlier would keep more text through a change of
+/// generations, at the price of indexing more of it twice.
+const SUCCESSOR_STARTS: (usize, usize) = (2, 3);
+
 /// A sequence and the scope that it belongs to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Text<'a> {
@@ -125,13 +132,16 @@ impl Store {
         if let Some(successor) = &mut self.successor {
             successor.append(scope, token, generated);
         }
-        // A full generation and its successor leave an eighth of the bound for the next growth of an array.
-        let full = self.max_bytes / 32 * 21;
+        let full = share_of(self.max_bytes, FULL_GENERATION);
         while self.serving.bytes() > full || self.bytes() > self.max_bytes {
             self.serving = self.successor.take().unwrap_or_default();
         }
-        if self.successor.is_none() && self.serving.bytes() > full / 3 * 2 {
+        if self.successor.is_none() && self.serving.bytes() > share_of(full, SUCCESSOR_STARTS) {
             self.successor = Some(Generation::default());
         }
     }
+}
+
+fn share_of(bytes: usize, (numerator, denominator): (usize, usize)) -> usize {
+    bytes / denominator * numerator
 }

@@ -104,7 +104,7 @@ fn only_a_finished_request_is_shared() {
 }
 
 #[test]
-fn n3_a_shorter_next_request() {
+fn a_drafter_reused_for_a_shorter_request_forgets_the_last() {
     let mut rng = Rng::new(3);
     let cache = filled(&mut rng);
     let limits = DraftLimits::new(8);
@@ -123,7 +123,7 @@ fn n3_a_shorter_next_request() {
 }
 
 #[test]
-fn n4_users_kept_apart() {
+fn a_scope_never_drafts_from_the_text_of_another() {
     let cache = DraftCache::default();
     let (a, b) = (cache.scope(1), cache.scope(2));
     b.insert(&[7, 8]);
@@ -158,7 +158,7 @@ fn another_scope_does_not_change_the_scores() {
 }
 
 #[test]
-fn n5_token_0_is_a_real_token() {
+fn token_0_is_a_real_token() {
     let cache = DraftCache::default();
     cache.insert(&[5, 0, 0, 6]);
     assert_eq!(chain(&cache, &[5], 8), [0, 0, 6]);

@@ -65,7 +65,7 @@ fn the_sample_file_opens_with_all_its_content() {
 }
 
 #[test]
-fn n6_a_reloaded_cache_gives_the_same_drafts() {
+fn a_reloaded_cache_gives_the_same_drafts() {
     let mut rng = Rng::new(1);
     for max_bytes in [60_000, 200_000, 10_000_000] {
         let (cache, tokens) = (bounded(max_bytes), text(&mut rng, 10_000));
@@ -84,7 +84,7 @@ fn n6_a_reloaded_cache_gives_the_same_drafts() {
 }
 
 #[test]
-fn n6_bad_files_are_named_and_never_overwritten() {
+fn bad_files_are_named_and_never_overwritten() {
     let mut flipped = SAMPLE.to_vec();
     flipped[50] ^= 1;
     let cases = [

@@ -12,7 +12,7 @@ use ngram_cache::{CacheOptions, DraftCache};
 const SMALLEST: usize = 16 * 1024;
 
 #[test]
-fn n1_tiny_capacity() {
+fn a_bound_out_of_range_is_refused_and_the_least_one_works() {
     for max_bytes in [0, 1, 4, 5, SMALLEST - 1, usize::MAX] {
         let error = DraftCache::new(CacheOptions::default().max_bytes(max_bytes)).unwrap_err();
         assert!(error.to_string().starts_with(&format!("max_bytes is {max_bytes}; it must be from 16384")));
@@ -23,7 +23,7 @@ fn n1_tiny_capacity() {
 }
 
 #[test]
-fn n2_bounded_memory() {
+fn memory_stays_within_the_bound_over_long_texts_and_many_scopes() {
     const BOUND: usize = 1 << 20;
     let long = text(&mut Rng::new(1), 1_000_000);
     let mut kept = None;

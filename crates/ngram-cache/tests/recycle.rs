@@ -185,7 +185,7 @@ fn broken_rows_and_unknown_ids_are_skipped() {
     assert_eq!([1, 2, 3, 4, 8, 9].map(|token| guesses(&cache, &[token])), expected);
 
     let short = cache.recycler().learn(&tree, &[], &[[(1, 0.0)]], VOCAB);
-    assert!(matches!(short, Err(Error::RowCount { nodes: 2, rows: 1 })));
+    assert!(matches!(short, Err(decode_core::Error::RowCount { expected: 2, actual: 1 })));
     cache.recycler().learn(&TokenTree::default(), &[], &[[(1, 0.0)]; 0], VOCAB).unwrap();
 }
 

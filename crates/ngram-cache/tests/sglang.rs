@@ -116,7 +116,7 @@ fn settings_that_sglang_refuses_are_refused() {
 }
 
 #[test]
-fn n1_tiny_capacity() {
+fn a_capacity_below_one_branch_is_refused_and_the_least_one_works() {
     for match_type in [MatchType::Bfs, MatchType::Prob] {
         let settings = Settings::default().branch_length(4).max_match_window_size(3).match_type(match_type);
         for capacity in [0, 1, 4] {
@@ -131,7 +131,7 @@ fn n1_tiny_capacity() {
 }
 
 #[test]
-fn n5_token_0_is_told_from_padding() {
+fn token_0_is_told_from_padding() {
     let cache = NgramCache::new(Settings::default().draft_token_num(5)).unwrap();
     cache.batch_put([[5, 0, 0, 6]]);
     cache.synchronize();

@@ -4,7 +4,7 @@ use crate::select::Selection;
 
 /// The accepted tokens that the first drafter must promise for the second not to be asked. A draft model seldom
 /// does better than this, and takes far longer.
-const ENOUGH: f32 = 3.0;
+const ENOUGH_PROMISE: f32 = 3.0;
 
 /// Joins the guesses of two drafters. Put the cheaper first: when it is confident, the second is not asked.
 #[derive(Clone, Debug)]
@@ -34,10 +34,12 @@ impl<A: Drafter, B: Drafter> Both<A, B> {
         ask: impl Fn(&mut dyn Drafter, &mut Draft) -> Result<()>,
     ) -> Result<()> {
         let trunk = draft.guesses();
-        self.drafts.iter_mut().for_each(|own| own.clone_from(draft));
         let [first, second] = &mut self.drafts;
+        first.clone_from(draft);
+        second.clone_from(draft);
         ask(&mut self.first, first)?;
-        if first.scores().iter().skip(1 + trunk).sum::<f32>() < ENOUGH {
+        let promise: f32 = first.scores().iter().skip(1 + trunk).sum();
+        if promise < ENOUGH_PROMISE {
             ask(&mut self.second, second)?;
         }
         self.join()?;

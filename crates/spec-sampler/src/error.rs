@@ -35,3 +35,7 @@ impl From<Error> for decode_core::Error {
 pub(crate) fn check_size(size: usize) -> Result<usize, Error> {
     if size > MAX_DRAFT_SIZE { Err(Error::DraftSize { size }) } else { Ok(size) }
 }
+
+pub(crate) fn check_cost(name: &'static str, value: f64) -> Result<f64, Error> {
+    if value.is_finite() && value >= 0.0 { Ok(value) } else { Err(Error::Cost { name, value }) }
+}

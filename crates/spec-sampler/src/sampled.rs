@@ -35,17 +35,19 @@ impl SampledChain {
     ) -> Result<()> {
         self.tokens.clear();
         self.distributions.resize_with(check_size(len)?.max(self.distributions.len()), Vec::new);
-        let outcome = self.distributions[..len].iter_mut().enumerate().try_for_each(|(position, q)| {
-            q.clear();
-            list(&self.tokens, q)?;
-            q.sort_unstable_by_key(|&(token, _)| token);
-            let total: f64 = q.iter().map(|&(_, weight)| f64::from(weight)).sum();
-            let valid = total.is_finite() && q.iter().all(|q| q.1 >= 0.0) && q.is_sorted_by(|a, b| a.0 < b.0);
-            q.iter_mut().for_each(|(_, weight)| *weight = (f64::from(*weight) / total) as f32);
-            self.tokens.push(draw(q.iter().copied(), rng).filter(|_| valid).ok_or(Error::Distribution { position })?);
-            Ok(())
-        });
-        outcome.inspect_err(|_| self.tokens.clear())
+        for position in 0..len {
+            let distribution = &mut self.distributions[position];
+            distribution.clear();
+            let guess = list(&self.tokens, distribution).and_then(|()| draw_guess(distribution, position, rng));
+            match guess {
+                Ok(guess) => self.tokens.push(guess),
+                Err(error) => {
+                    self.tokens.clear();
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The guesses.
@@ -60,13 +62,29 @@ impl SampledChain {
     }
 }
 
+/// Sorts `weights` by id, scales them to add up to 1, and draws the guess at `position` from them.
+fn draw_guess(weights: &mut Distribution, position: usize, rng: &mut Rng) -> Result<TokenId> {
+    weights.sort_unstable_by_key(|&(token, _)| token);
+    let total: f64 = weights.iter().map(|&(_, weight)| f64::from(weight)).sum();
+    let are_distinct = weights.is_sorted_by(|a, b| a.0 < b.0);
+    let is_valid = are_distinct && total.is_finite() && weights.iter().all(|&(_, weight)| weight >= 0.0);
+    for (_, weight) in weights.iter_mut() {
+        *weight = (f64::from(*weight) / total) as f32;
+    }
+    match draw(weights.iter().copied(), rng) {
+        Some(token) if is_valid => Ok(token),
+        _ => Err(Error::Distribution { position }.into()),
+    }
+}
+
 /// Draws a token in proportion to the positive weights, if there are any.
 pub(crate) fn draw(weights: impl Iterator<Item = (TokenId, f32)> + Clone, rng: &mut Rng) -> Option<TokenId> {
     let positive = weights.filter(|&(_, weight)| weight > 0.0).map(|(token, weight)| (token, f64::from(weight)));
     let mut left = rng.uniform() * positive.clone().map(|(_, weight)| weight).sum::<f64>();
     let mut drawn = None;
     for (token, weight) in positive {
-        (drawn, left) = (Some(token), left - weight);
+        drawn = Some(token);
+        left -= weight;
         if left < 0.0 {
             break;
         }

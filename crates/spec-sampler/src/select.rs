@@ -1,4 +1,6 @@
-use decode_core::{Draft, DraftLimits, Result};
+use decode_core::{Draft, DraftLimits, Result, TokenTree};
+
+use crate::verify::check_root;
 
 /// Picks the best nodes of a draft that still form a tree within limits.
 #[derive(Clone, Debug, Default)]
@@ -7,36 +9,52 @@ pub(crate) struct Selection {
     order: Vec<usize>,
     /// By node: the chance of its path, which is never above its parent's.
     chances: Vec<f32>,
-    /// By node: its children so far, or `None` if it is left out. Then, its place in the copy.
-    marks: Vec<Option<usize>>,
+    /// By node: how many of its children are ranked, or `None` if it is not ranked itself.
+    children: Vec<Option<usize>>,
+    /// By node: its place in the last copy.
+    places: Vec<usize>,
 }
 
 impl Selection {
     /// Ranks the nodes below the root. `chance` gives a node's own chance, from its parent's.
     pub(crate) fn rank(&mut self, draft: &Draft, limits: DraftLimits, mut chance: impl FnMut(usize, f32) -> f32) {
-        let (tree, Self { order, chances, marks }) = (draft.tree(), self);
-        chances.clear();
+        let tree = draft.tree();
+        self.chances.clear();
         for node in 0..tree.len() {
-            // `max` turns NaN into 0.
-            chances.push(tree.parent(node).map_or(1.0, |up| chance(node, chances[up]).max(0.0).min(chances[up])));
-        }
-        order.clear();
-        order.extend(1..tree.len());
-        order.sort_unstable_by(|&a, &b| chances[b].total_cmp(&chances[a]).then(a.cmp(&b)));
-        marks.clear();
-        marks.push(Some(0));
-        marks.resize(tree.len(), None);
-        order.retain(|&node| {
-            let fits = tree.depth(node) <= limits.depth && chances[node] >= limits.min_score;
-            let siblings = tree.parent(node).and_then(|parent| marks[parent].as_mut());
-            let Some(siblings) = siblings.filter(|siblings| fits && **siblings < limits.branching) else {
-                return false;
+            let path_chance = match tree.parent(node) {
+                None => 1.0,
+                // `max` turns NaN into 0.
+                Some(parent) => chance(node, self.chances[parent]).max(0.0).min(self.chances[parent]),
             };
-            *siblings += 1;
-            marks[node] = Some(0);
-            true
-        });
-        order.truncate(limits.nodes);
+            self.chances.push(path_chance);
+        }
+        self.order.clear();
+        self.order.extend(1..tree.len());
+        self.order.sort_unstable_by(|&a, &b| self.chances[b].total_cmp(&self.chances[a]).then(a.cmp(&b)));
+        self.keep_within(tree, limits);
+    }
+
+    /// Leaves out of the order each node that breaks a limit, and all that lie below it.
+    fn keep_within(&mut self, tree: &TokenTree, limits: DraftLimits) {
+        self.children.clear();
+        self.children.push(Some(0));
+        self.children.resize(tree.len(), None);
+        let mut kept = 0;
+        for rank in 0..self.order.len() {
+            let node = self.order[rank];
+            if let Some(parent) = tree.parent(node)
+                && let Some(siblings) = self.children[parent]
+                && siblings < limits.branching
+                && tree.depth(node) <= limits.depth
+                && self.chances[node] >= limits.min_score
+            {
+                self.children[parent] = Some(siblings + 1);
+                self.children[node] = Some(0);
+                self.order[kept] = node;
+                kept += 1;
+            }
+        }
+        self.order.truncate(kept.min(limits.nodes));
     }
 
     /// Ranks by the draft's own scores.
@@ -52,12 +70,13 @@ impl Selection {
     /// Makes `out` the root of `draft` and its `count` best nodes.
     pub(crate) fn copy(&mut self, draft: &Draft, count: usize, out: &mut Draft) -> Result<()> {
         let tree = draft.tree();
-        crate::verify::check_root(tree)?;
+        check_root(tree)?;
         out.reset(tree.tokens()[0]);
-        self.marks[0] = Some(0);
+        self.places.clear();
+        self.places.resize(tree.len(), 0);
         for &node in self.order.iter().take(count) {
-            let parent = tree.parent(node).and_then(|parent| self.marks[parent]).unwrap_or(0);
-            self.marks[node] = Some(out.push(tree.tokens()[node], parent, self.chances[node])?);
+            let parent = tree.parent(node).map_or(0, |parent| self.places[parent]);
+            self.places[node] = out.push(tree.tokens()[node], parent, self.chances[node])?;
         }
         Ok(())
     }

@@ -105,11 +105,14 @@ impl Body {
     /// Drops the oldest sequences for as long as the rest still have `tokens`.
     pub(super) fn keep_newest(&mut self, tokens: usize) {
         let mut held: usize = self.records().map(|record| record.tokens.len()).sum();
-        let dropped = self.records().take_while(|record| {
+        let mut bytes = 0;
+        for record in self.records() {
             held -= record.tokens.len();
-            held >= tokens
-        });
-        let bytes: usize = dropped.map(|record| RECORD_HEADER_BYTES + size_of_val(record.tokens)).sum();
+            if held < tokens {
+                break;
+            }
+            bytes += RECORD_HEADER_BYTES + size_of_val(record.tokens);
+        }
         self.sequences.drain(..bytes);
     }
 

@@ -4,8 +4,6 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
-
 /// As many as Linux follows.
 const MAX_SYMLINKS: usize = 40;
 
@@ -25,13 +23,16 @@ impl LockedFile {
     }
 
     /// Takes the lock if it is free.
-    pub(super) fn try_lock(path: &Path) -> Result<Self> {
+    pub(super) fn try_lock(path: &Path) -> io::Result<Self> {
         let path = follow_symlinks(path);
         let lock = open_neighbour(&path, ".lock")?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::Locked),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+            Err(TryLockError::WouldBlock) => Err(io::Error::new(
+                io::ErrorKind::WouldBlock,
+                "another process is writing the cache; try again, or wait for it",
+            )),
+            Err(TryLockError::Error(error)) => Err(error),
         }
     }
 

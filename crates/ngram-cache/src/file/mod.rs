@@ -81,7 +81,9 @@ impl DraftCache {
     fn filled(self, body: &Body) -> Self {
         body.for_each(|text| self.insert_text(text));
         let mut table = self.write_predictions();
-        body.predictions().iter().for_each(|&entry| table.restore(entry));
+        for &entry in body.predictions() {
+            table.restore(entry);
+        }
         let epoch = table.next_epoch();
         drop(table);
         *self.lock_saved() = Saved { tokens: self.read().appended(), epoch };
@@ -92,7 +94,9 @@ impl DraftCache {
     fn push_since(&self, saved: Saved, body: &mut Body) -> Saved {
         let _writer = self.lock_writer();
         let store = self.read();
-        store.texts_since(saved.tokens).for_each(|text| body.push(text));
+        for text in store.texts_since(saved.tokens) {
+            body.push(text);
+        }
         let mut table = self.write_predictions();
         body.merge_predictions(table.written_since(saved.epoch).copied().collect(), table.capacity());
         Saved { tokens: store.appended(), epoch: table.next_epoch() }

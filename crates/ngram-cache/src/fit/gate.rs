@@ -8,7 +8,7 @@ use super::edits::edited;
 use super::train::{Examples, Network, UNNAMED_TOKENS, add_outer_product, field_source, fit};
 use super::{Fitted, Record};
 use crate::network::dot;
-use crate::request::Request;
+use crate::request::IndexedRequest;
 use crate::search::evidence::{CLUES, FEATURES};
 use crate::search::gate::{Gate, HIDDEN};
 use crate::search::{Cursor, Evidence, Sources};
@@ -56,7 +56,7 @@ fn examples(records: &[Record]) -> Result<Examples<Example>> {
 }
 
 fn add_examples(record: &Record, cache: &DraftCache, stride: usize, examples: &mut Vec<Example>) -> Result<()> {
-    let (mut request, tokens, store) = (Request::new(), record.tokens(), cache.read());
+    let (mut request, tokens, store) = (IndexedRequest::new(), record.tokens(), cache.read());
     for end in (record.prompt_ids.len()..tokens.len()).step_by(stride) {
         request.catch_up(History::new(&tokens[..end], record.prompt_ids.len()))?;
         let (sources, cursor) = request.locate(cache.stored(&store));

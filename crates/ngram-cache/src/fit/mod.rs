@@ -17,12 +17,12 @@ pub struct Record {
     /// The model's answer.
     pub output_ids: Vec<TokenId>,
     /// The drafts that were verified on the way, if they were recorded.
-    pub steps: Vec<Step>,
+    pub steps: Vec<RecordedStep>,
 }
 
 /// One verified draft.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct RecordedStep {
     /// The tokens of the prompt and the answer up to and with the tree's root.
     pub context: usize,
     /// The nodes, best first.

@@ -6,7 +6,7 @@ use decode_core::{Drafter, History, SimdLevel, TokenId};
 use fearless_simd::{Level, dispatch};
 
 use super::train::{Examples, Network, UNNAMED_TOKENS, add_outer_product, field_source, fit};
-use super::{Fitted, Record, Step};
+use super::{Fitted, Record, RecordedStep};
 use crate::grow::Guesser;
 use crate::network::{dot, layer};
 use crate::recycle::candidates::{CANDIDATE_FEATURES, Candidates, NODE_FEATURES};
@@ -94,7 +94,7 @@ fn add_examples(
     drafter.finish(History::new(&tokens, prompt_len))
 }
 
-fn accepted_nodes(step: &Step, rest: &[TokenId]) -> Vec<usize> {
+fn accepted_nodes(step: &RecordedStep, rest: &[TokenId]) -> Vec<usize> {
     let (mut accepted, mut node) = (Vec::new(), 0);
     while let Some(child) = rest.get(accepted.len()).and_then(|&token| step.tree.child(node, token)) {
         accepted.push(child);

@@ -71,7 +71,9 @@ fn descend<N: Network>(corpora: &[Examples<N::Example>]) -> N {
     let mut rng = Rng::new(0);
     let (mut network, mut mean, mut square) = (N::zero(), N::zero(), N::zero());
     let (low, high) = FIRST_WEIGHTS;
-    network.weights().for_each(|weight| *weight = low + (high - low) * rng.uniform() as f32);
+    for weight in network.weights() {
+        *weight = low + (high - low) * rng.uniform() as f32;
+    }
     let lots = corpora.iter().flat_map(|corpus| std::iter::repeat_n(&corpus.fitted, corpus.fitted.len().isqrt()));
     let lots: Vec<_> = lots.collect();
     let steps = N::EPOCHS * corpora.iter().map(|corpus| corpus.fitted.len()).sum::<usize>() / BATCH;
@@ -100,7 +102,9 @@ fn loss<N: Network>(network: &N, examples: &[N::Example]) -> f64 {
 #[inline(always)]
 pub(super) fn add_outer_product<const N: usize>(rows: &mut [[f32; N]], inputs: &[f32], errors: &[f32; N]) {
     for (row, input) in rows.iter_mut().zip(inputs.iter().chain(&[1.0])) {
-        row.iter_mut().zip(errors).for_each(|(sum, error)| *sum += input * error);
+        for (sum, error) in row.iter_mut().zip(errors) {
+            *sum += input * error;
+        }
     }
 }
 

@@ -5,8 +5,11 @@ use hashbrown::HashMap;
 
 use super::{NONE, StateId, reserve_tightly};
 
-/// How many edges at the start of a block are the commonest, in order. The rest are found by hash.
+/// How many edges at the start of a block are the commonest, in order. The rest are found by hash. A node of a draft
+/// seldom has more children, and so few are quick to scan.
 const RANKED: usize = 16;
+/// Only the followers of the shortest contexts are many, so room is made for one edge in this many to be unranked.
+const EDGES_PER_UNRANKED: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Edge {
@@ -46,7 +49,7 @@ impl Edges {
 
     pub(super) fn reserve(&mut self, edges: usize) {
         self.slots.reserve(edges);
-        self.unranked.reserve(edges / 8);
+        self.unranked.reserve(edges / EDGES_PER_UNRANKED);
     }
 
     #[inline]
@@ -87,11 +90,11 @@ impl Edges {
             let old = block.start;
             block.start = self.allocate(2 * len);
             self.slots.copy_within(old as usize..old as usize + len, block.start as usize);
-            self.slots[old as usize].target = self.free[len.ilog2() as usize].replace(old).unwrap_or(NONE);
+            self.release(old, len);
         }
         self.slots[block.start as usize + len] = edge;
-        if !self.settle(block, len) {
-            self.file(block, len);
+        if !self.promote(block, len) {
+            self.note_unranked(block, len);
         }
         block.start
     }
@@ -99,7 +102,7 @@ impl Edges {
     /// Counts one more sighting of the edge at `rank`.
     pub(super) fn count(&mut self, block: Block, rank: usize) {
         self.slots[block.start as usize + rank].count += 1;
-        self.settle(block, rank);
+        self.promote(block, rank);
     }
 
     /// Copies a block for `owner` with every count set to 1, and returns the copy's start.
@@ -109,13 +112,15 @@ impl Edges {
         for rank in 0..len {
             self.slots[copy.start as usize + rank] = Edge { count: 1, ..self.slots[block.start as usize + rank] };
         }
-        (RANKED..len).for_each(|rank| self.file(copy, rank));
+        for rank in RANKED..len {
+            self.note_unranked(copy, rank);
+        }
         copy.start
     }
 
     /// Moves an edge ahead of the ranked ones that are no commoner, so ties go to the latest.
     /// Returns whether it is ranked now.
-    fn settle(&mut self, block: Block, mut rank: usize) -> bool {
+    fn promote(&mut self, block: Block, mut rank: usize) -> bool {
         let start = block.start as usize;
         let edge = self.slots[start + rank];
         if rank >= RANKED {
@@ -123,7 +128,7 @@ impl Edges {
                 return false;
             }
             self.slots[start + rank] = self.slots[start + RANKED - 1];
-            self.file(block, rank);
+            self.note_unranked(block, rank);
             rank = RANKED - 1;
         }
         let slots = &mut self.slots[start..=start + rank];
@@ -135,8 +140,15 @@ impl Edges {
         true
     }
 
-    fn file(&mut self, block: Block, rank: usize) {
+    fn note_unranked(&mut self, block: Block, rank: usize) {
         self.unranked.insert((block.owner, self.slots[block.start as usize + rank].token), rank as u32);
+    }
+
+    /// Keeps a run of slots that has been outgrown, for the next block of its size.
+    fn release(&mut self, start: u32, size: usize) {
+        let free = &mut self.free[size.ilog2() as usize];
+        self.slots[start as usize].target = free.unwrap_or(NONE);
+        *free = Some(start);
     }
 
     fn allocate(&mut self, size: usize) -> u32 {

@@ -15,6 +15,11 @@ use edges::{Block, Edges};
 /// The longest context that is told apart from its suffixes. It bounds every walk along the links.
 pub(crate) const MAX_MATCH: usize = 32;
 
+/// An array grows by an eighth. Doubling would leave up to half of the memory bound unused.
+const GROWTH_DIVISOR: usize = 8;
+/// Spares a small array from growing at every push.
+const LEAST_GROWTH: usize = 16;
+
 pub(crate) type StateId = u32;
 const NONE: StateId = StateId::MAX;
 
@@ -116,8 +121,11 @@ impl Index {
             }
             let link = self.state(state).link;
             // Two full-length contexts that differ only in their first token lead to the same n-gram.
-            let shared = (link != NONE && self.len_after(link) == len).then(|| self.target(link, token)).flatten();
-            let target = shared.unwrap_or_else(|| *leaf.get_or_insert_with(|| self.add_leaf(len, NONE)));
+            let shared = if link != NONE && self.len_after(link) == len { self.target(link, token) } else { None };
+            let target = match shared.or(leaf) {
+                Some(target) => target,
+                None => *leaf.insert(self.add_leaf(len, NONE)),
+            };
             self.add_edge(state, sighting, target);
             if link == NONE {
                 break state;
@@ -144,13 +152,13 @@ impl Index {
     }
 
     /// The longest end of the sequence at `tip` that has been followed by anything.
-    pub(crate) fn repeat(&self, tip: StateId) -> Match {
-        self.followed(Match { state: tip, len: self.state(tip).len.into() })
+    pub(crate) fn longest_repeat(&self, tip: StateId) -> Match {
+        self.longest_followed(Match { state: tip, len: self.state(tip).len.into() })
     }
 
     /// The longest end of a match that has been followed by anything, or the empty match.
     #[inline]
-    pub(crate) fn followed(&self, mut at: Match) -> Match {
+    pub(crate) fn longest_followed(&self, mut at: Match) -> Match {
         while self.state(at.state).degree == 0
             && let Some(shorter) = self.shorter(at)
         {
@@ -281,9 +289,9 @@ impl Index {
     }
 }
 
-/// Grows by an eighth. Doubling would leave up to half of the memory bound unused.
+/// Like `Vec::reserve`, with less to spare.
 pub(crate) fn reserve_tightly<T>(items: &mut Vec<T>, additional: usize) {
     if items.capacity() - items.len() < additional {
-        items.reserve_exact(additional.max(items.len() / 8).max(16));
+        items.reserve_exact(additional.max(items.len() / GROWTH_DIVISOR).max(LEAST_GROWTH));
     }
 }

@@ -35,7 +35,7 @@ fn matches_and_followers_agree_with_a_scan() {
         let mut at = Match::empty(root);
         for end in 1..=query.len() {
             at = index.advance(at, query[end - 1]);
-            let mut level = Some(index.followed(at));
+            let mut level = Some(index.longest_followed(at));
             let longest = (0..=end.min(MAX_MATCH)).rfind(|len| !scan(&texts, &query[end - len..end]).is_empty());
             assert_eq!(level.map(|level| MAX_MATCH.min(level.len as usize)), longest);
             while let Some(here) = level {

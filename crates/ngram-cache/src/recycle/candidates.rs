@@ -10,7 +10,8 @@ use crate::grow::Guesser;
 use crate::network::magnitude;
 use crate::search::{self, Cursor, Sources, Tally};
 
-/// The most candidates from n-grams, and the least chance or share that makes a token a candidate.
+/// The most candidates from n-grams, and the least chance or share that makes a token a candidate. The ranker runs once
+/// for each candidate, so these bound a node's time.
 const FROM_NGRAMS: usize = 12;
 const LEAST_SHARE: f32 = 0.01;
 /// The entries that are looked up at a node.

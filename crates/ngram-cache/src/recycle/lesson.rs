@@ -13,7 +13,7 @@ use crate::network::exp2;
 const SHARPNESS: f32 = 0.7;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Row {
+pub(super) struct LessonRow {
     /// The text up to and with the node.
     pub(super) tail: Tail,
     pub(super) prediction: Prediction,
@@ -23,7 +23,7 @@ pub(super) struct Row {
 /// The rows of one verified draft, by node.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lesson {
-    rows: Vec<Row>,
+    rows: Vec<LessonRow>,
 }
 
 impl Lesson {
@@ -36,19 +36,21 @@ impl Lesson {
         let node = self.rows.len();
         let token = tree.tokens()[node];
         let row = match tree.parent(node).map(|parent| &self.rows[parent]) {
-            None => Row { tail: root, prediction, is_accepted: true },
-            Some(parent) => Row { tail: parent.tail.then(token), prediction, is_accepted: accepted.contains(&node) },
+            None => LessonRow { tail: root, prediction, is_accepted: true },
+            Some(parent) => {
+                LessonRow { tail: parent.tail.then(token), prediction, is_accepted: accepted.contains(&node) }
+            }
         };
         self.rows.push(row);
     }
 
     /// The rows of the text that came true, from the top down.
-    pub(super) fn accepted(&self) -> impl Iterator<Item = &Row> {
+    pub(super) fn accepted(&self) -> impl Iterator<Item = &LessonRow> {
         self.rows.iter().filter(|row| row.is_accepted)
     }
 
     /// The rows that predict anything. Later rows count for more in a running mean, so the best come last.
-    pub(super) fn in_learning_order(&self) -> impl Iterator<Item = &Row> {
+    pub(super) fn in_learning_order(&self) -> impl Iterator<Item = &LessonRow> {
         let rejected = self.rows.iter().rev().filter(|row| !row.is_accepted);
         rejected.chain(self.accepted()).filter(|row| row.prediction.len > 0)
     }
@@ -75,6 +77,8 @@ pub(super) fn predict(listed: &[(TokenId, f32)], vocab_size: usize) -> Predictio
         *value = exp2((*value - max) * (SHARPNESS * LOG2_E));
         total += *value;
     }
-    best.tokens[..best.len].iter_mut().for_each(|(_, value)| *value /= total);
+    for (_, value) in &mut best.tokens[..best.len] {
+        *value /= total;
+    }
     best
 }

@@ -19,13 +19,13 @@ use std::fmt;
 use candidates::{Place, RecyclingGuesser, Scratch};
 use context::{SHARED_PATTERNS, Tail};
 use decode_core::row::Peaks;
-use decode_core::{Draft, DraftLimits, Drafter, History, RowQuery, TokenId, TokenTree, Verified};
+use decode_core::{Draft, DraftLimits, Drafter, Error, History, Result, RowQuery, TokenId, TokenTree, Verified};
 use lesson::{Lesson, predict};
 use notes::Notes;
 
+use crate::DraftCache;
 use crate::grow::{Grower, reset_to_root};
-use crate::request::Request;
-use crate::{DraftCache, Error, Result};
+use crate::request::IndexedRequest;
 
 /// Drafts for one request at a time, from n-grams and from the model's own earlier predictions.
 ///
@@ -36,7 +36,7 @@ use crate::{DraftCache, Error, Result};
 #[derive(Clone)]
 pub struct RecyclingDrafter {
     cache: DraftCache,
-    request: Request,
+    request: IndexedRequest,
     notes: Notes,
     grower: Grower<Place>,
     scratch: Scratch,
@@ -52,7 +52,7 @@ impl RecyclingDrafter {
     pub(crate) fn new(cache: DraftCache) -> Self {
         Self {
             cache,
-            request: Request::new(),
+            request: IndexedRequest::new(),
             notes: Notes::new(),
             grower: Grower::default(),
             scratch: Scratch::new(),
@@ -67,7 +67,7 @@ impl RecyclingDrafter {
     /// `tree` is what was evaluated, and `accepted` are its accepted nodes without the root. `best[node]` lists the
     /// best [`TOKENS_PER_ROW`](Self::TOKENS_PER_ROW) tokens after that node, or fewer, in any order, with their logits
     /// or log-probabilities. NaN, minus infinity and ids from `vocab_size` on are skipped, and so is a row with plus
-    /// infinity.
+    /// infinity. It fails unless there is one list for each node, the root included.
     pub fn learn(
         &mut self,
         tree: &TokenTree,
@@ -86,7 +86,7 @@ impl RecyclingDrafter {
     /// Returns the text up to and with the tree's root.
     fn begin_lesson(&mut self, tree: &TokenTree, rows: usize) -> Result<Tail> {
         if rows != tree.len() {
-            return Err(Error::RowCount { nodes: tree.len(), rows });
+            return Err(Error::RowCount { expected: tree.len(), actual: rows });
         }
         self.lesson.clear();
         let (text, root) = (self.request.tokens(), &tree.tokens()[..tree.len().min(1)]);
@@ -130,21 +130,21 @@ impl RecyclingDrafter {
 }
 
 impl Drafter for RecyclingDrafter {
-    fn start(&mut self, prompt: &[TokenId]) -> decode_core::Result<()> {
+    fn start(&mut self, prompt: &[TokenId]) -> Result<()> {
         self.clear();
         Ok(self.request.catch_up(History::new(prompt, prompt.len()))?)
     }
 
-    fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> decode_core::Result<()> {
+    fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
         reset_to_root(draft, history.tokens());
         self.draft_below(history, limits, draft)
     }
 
-    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> decode_core::Result<()> {
-        Ok(self.with_guesser(history, |guesser, root, grower| grower.grow(guesser, root, limits, draft))?)
+    fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        self.with_guesser(history, |guesser, root, grower| grower.grow(guesser, root, limits, draft))
     }
 
-    fn observe(&mut self, Verified { tree, accepted, rows, .. }: Verified<'_>) -> decode_core::Result<()> {
+    fn observe(&mut self, Verified { tree, accepted, rows, .. }: Verified<'_>) -> Result<()> {
         let root = self.begin_lesson(tree, rows.count())?;
         if rows.is_on_device() {
             let queries: Vec<_> = (0..tree.len()).map(|node| RowQuery::new(node, Self::TOKENS_PER_ROW)).collect();
@@ -162,7 +162,7 @@ impl Drafter for RecyclingDrafter {
         Ok(())
     }
 
-    fn finish(&mut self, history: History<'_>) -> decode_core::Result<()> {
+    fn finish(&mut self, history: History<'_>) -> Result<()> {
         self.cache.insert_history(history);
         self.clear();
         Ok(())

@@ -5,7 +5,7 @@ use decode_core::TokenId;
 use super::context::OWN_PATTERNS;
 use super::lesson::Lesson;
 use super::table::Table;
-use crate::network::{exp2, magnitude};
+use crate::network::{NEARLY_ZERO, exp2, magnitude};
 
 /// Room for the rows of the last few hundred nodes. Older ones are still in the shared table.
 const TABLE_BYTES: usize = 256 << 10;
@@ -15,7 +15,7 @@ const TOKEN_SLOTS: usize = 4096;
 const HALF_LIVES: [f32; 2] = [2.0, 32.0];
 /// Brings the least share that matters to 1, where `magnitude` begins to tell values apart.
 const SHARE_SCALE: f32 = 256.0;
-/// The weight of the newest token in `greediness`.
+/// The weight of the newest token in `greediness`, which thus settles within a sentence.
 const RECENT: f32 = 1.0 / 16.0;
 /// The `greediness` that a request starts with, between that of greedy decoding and of sampling.
 const FIRST_GREEDINESS: f32 = 0.9;
@@ -81,8 +81,7 @@ impl Notes {
     pub(super) fn learn(&mut self, lesson: &Lesson) {
         for row in lesson.accepted() {
             if let Some(favourite) = self.favourite {
-                // A miss counts as a little above 0, so the mean never sinks to the slow, subnormal floats.
-                let agrees = if favourite == row.tail.0[0] { 1.0 } else { 0.001 };
+                let agrees = if favourite == row.tail.0[0] { 1.0 } else { NEARLY_ZERO };
                 self.greediness += RECENT * (agrees - self.greediness);
             }
             self.favourite = row.prediction.tokens().first().map(|&(token, _)| token);

@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch};
 use super::candidates::{CANDIDATE_FEATURES, Candidates, NODE_FEATURES};
 use crate::network::{add_products, dot, exp2, layer, relu};
 
+/// The widths of the hidden layers. At these, drafting and learning take under 1% of a step of a small model.
 pub(crate) const FIRST: usize = 32;
 pub(crate) const SECOND: usize = 16;
 
@@ -36,7 +37,9 @@ impl Ranker {
             }
         });
         let total = 1.0 + out.iter().sum::<f32>();
-        out.iter_mut().for_each(|odds| *odds /= total);
+        for odds in out {
+            *odds /= total;
+        }
     }
 
     #[inline(always)]

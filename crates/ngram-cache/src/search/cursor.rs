@@ -3,25 +3,28 @@
 use decode_core::TokenId;
 
 use crate::index::{Index, MAX_MATCH, Match, StateId};
+use crate::network::NEARLY_ZERO;
 
-/// A match this long is taken for a copy.
+/// A match this long is taken for a copy. Shorter ones come by chance in any text.
 const COPY_LEN: u32 = 3;
-/// How far past the end of a copy it is looked for again.
+/// How far past the end of a copy it is looked for again: about a line of code, or a clause.
 const REJOIN_WINDOW: usize = 24;
 /// What is left of a copy's strength after a token that strays from it. It is forgotten after some 15 of those.
 const KEPT_EIGHTHS: u32 = 7;
+/// What a token of a rival match weighs against a copy's strength. It holds now, and the strength may be stale.
+const STRENGTH_PER_MATCHED_TOKEN: u32 = 2;
 /// The tokens that the share of copying is a mean over: few at the start of an answer, so that it adapts at once.
 const SHORTEST_MEMORY: u32 = 4;
 const LONGEST_MEMORY: u32 = 48;
-/// Keeps that mean from sinking to the slow, subnormal floats.
-const NEARLY_ZERO: f32 = 0.001;
 
+/// The running request's prompt and answer.
 #[derive(Clone, Copy)]
 pub(crate) struct RequestText<'a> {
     pub(crate) tokens: &'a [TokenId],
     pub(crate) index: &'a Index,
 }
 
+/// The finished requests of one scope.
 #[derive(Clone, Copy)]
 pub(crate) struct StoredText<'a> {
     pub(crate) index: &'a Index,
@@ -42,6 +45,7 @@ impl StoredText<'_> {
     }
 }
 
+/// The texts that a draft can draw on.
 #[derive(Clone, Copy)]
 pub(crate) struct Sources<'a> {
     pub(crate) request: Option<RequestText<'a>>,
@@ -64,37 +68,68 @@ pub(super) struct CopyTracker {
 }
 
 impl CopyTracker {
+    /// The tracker after `token`, which makes the match `at`.
     #[inline]
     fn follow(mut self, text: RequestText<'_>, token: TokenId, at: Match) -> Self {
         self.strayed += 1;
-        if self.strength > 0 && text.tokens.get(self.next as usize) == Some(&token) {
-            self.next += 1;
-            self.run += 1;
-            self.strength += 1;
-        } else if self.strength > 0 {
-            let rejoined =
-                text.tokens[self.anchor as usize..].iter().take(REJOIN_WINDOW).position(|&known| known == token);
-            // Failing that, the token most likely replaced one.
-            self.next = self.anchor + rejoined.map_or(1, |skipped| skipped as u32 + 1);
-            self.run = u32::from(rejoined.is_some());
-            self.strength = self.strength.min(MAX_MATCH as u32) * KEPT_EIGHTHS / 8;
+        if self.is_active() {
+            if text.tokens.get(self.next as usize) == Some(&token) {
+                self.next += 1;
+                self.run += 1;
+                self.strength += 1;
+            } else {
+                self.stray(text, token);
+            }
         }
-        if at.len >= COPY_LEN && at.len > self.run && 2 * at.len > self.strength.min(MAX_MATCH as u32) {
+        if self.is_outdone_by(at) {
             self = Self { next: text.index.place(at), run: at.len, strength: at.len, ..self };
         }
         if self.run >= COPY_LEN {
-            (self.anchor, self.strayed) = (self.next, 0);
+            self.anchor = self.next;
+            self.strayed = 0;
         }
         self
     }
+
+    /// Whether a passage is being copied.
+    #[inline]
+    pub(super) fn is_active(&self) -> bool {
+        self.strength > 0
+    }
+
+    /// Looks a little way ahead in the passage for a `token` that was not the expected one.
+    #[inline]
+    fn stray(&mut self, text: RequestText<'_>, token: TokenId) {
+        let ahead = &text.tokens[self.anchor as usize..];
+        match ahead.iter().take(REJOIN_WINDOW).position(|&known| known == token) {
+            Some(skipped) => (self.next, self.run) = (self.anchor + skipped as u32 + 1, 1),
+            // The token most likely replaced one.
+            None => (self.next, self.run) = (self.anchor + 1, 0),
+        }
+        self.strength = self.capped_strength() * KEPT_EIGHTHS / 8;
+    }
+
+    /// Whether the match `at` is a likelier passage than the one that is being followed.
+    #[inline]
+    fn is_outdone_by(&self, at: Match) -> bool {
+        at.len >= COPY_LEN && at.len > self.run && STRENGTH_PER_MATCHED_TOKEN * at.len > self.capped_strength()
+    }
+
+    /// However long a copy has gone on, it counts for no more than the longest match.
+    #[inline]
+    fn capped_strength(&self) -> u32 {
+        self.strength.min(MAX_MATCH as u32)
+    }
 }
 
+/// Where a context stands in the request's own text.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RequestCursor {
     pub(super) at: Match,
     pub(super) copy: CopyTracker,
     /// The recent share of generated tokens that were part of a copy.
     pub(super) copying: f32,
+    /// The length of the answer so far.
     pub(super) generated: u32,
 }
 
@@ -106,6 +141,7 @@ impl RequestCursor {
     /// The cursor after `token`, which makes the match `at`.
     #[inline(always)]
     pub(crate) fn moved(self, text: RequestText<'_>, token: TokenId, mut at: Match, generated: bool) -> Self {
+        // The index tells no longer matches apart, so their length is counted on here.
         if at.len as usize >= MAX_MATCH {
             at.len = at.len.max(self.at.len + 1);
         }
@@ -123,6 +159,7 @@ impl RequestCursor {
     }
 }
 
+/// Where a context stands in each of the [`Sources`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cursor {
     pub(crate) request: Option<RequestCursor>,
@@ -130,6 +167,7 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
+    /// For a context that belongs to no request.
     pub(crate) fn bare(stored: Option<Match>) -> Self {
         Self { request: None, stored }
     }
@@ -138,7 +176,7 @@ impl Cursor {
     pub(crate) fn advance(self, sources: Sources<'_>, token: TokenId) -> Self {
         let stored = self.stored.zip(sources.stored).map(|(at, text)| text.index.advance(at, token));
         let request = self.request.zip(sources.request).map(|(cursor, text)| {
-            cursor.moved(text, token, text.index.followed(text.index.advance(cursor.at, token)), true)
+            cursor.moved(text, token, text.index.longest_followed(text.index.advance(cursor.at, token)), true)
         });
         Self { request, stored }
     }

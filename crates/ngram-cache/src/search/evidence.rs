@@ -70,13 +70,13 @@ impl<'a> Evidence<'a> {
         let mut evidence = Self { request: cursor.request.as_ref(), ..Self::default() };
         if let (Some(text), Some(at)) = (sources.stored, cursor.stored) {
             // A longer match could not be found again from a bare context.
-            read_matches(text.index, text.index.followed(at).capped(), &mut evidence.matches[STORED..]);
+            read_matches(text.index, text.index.longest_followed(at).capped(), &mut evidence.matches[STORED..]);
             evidence.stored_age = text.len - evidence.matches[STORED].place;
         }
         if let (Some(text), Some(RequestCursor { at, copy, .. })) = (sources.request, evidence.request) {
             read_matches(text.index, *at, &mut evidence.matches[OWN..]);
             evidence.own_age = text.tokens.len() as u32 - evidence.matches[OWN].place;
-            if copy.strength > 0 {
+            if copy.is_active() {
                 evidence.passage = text.tokens.get(copy.next as usize..).unwrap_or_default();
                 if copy.anchor != copy.next {
                     evidence.resumed = text.tokens.get(copy.anchor as usize).copied();

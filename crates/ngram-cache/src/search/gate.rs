@@ -6,6 +6,7 @@ use fearless_simd::{Level, dispatch};
 use super::evidence::{CLUES, FEATURES};
 use crate::network::{exp2, layer, relu};
 
+/// One AVX-512 register. The gate runs at nearly every node, so its size is much of a draft's time.
 pub(crate) const HIDDEN: usize = 16;
 
 /// The last row of each layer is its bias.
@@ -30,9 +31,14 @@ impl Gate {
     #[inline(always)]
     pub(crate) fn shares(&self, activations: &[f32; HIDDEN]) -> [f32; CLUES] {
         let mut weights = layer(&self.output, activations);
-        weights.iter_mut().for_each(|weight| *weight = exp2(*weight));
+        for weight in &mut weights {
+            *weight = exp2(*weight);
+        }
+        // Sums of four do not wait for each other, as one long sum would.
         let scale = weights.chunks(4).map(|four| four.iter().sum::<f32>()).sum::<f32>().recip();
-        weights.iter_mut().for_each(|weight| *weight *= scale);
+        for weight in &mut weights {
+            *weight *= scale;
+        }
         weights
     }
 }

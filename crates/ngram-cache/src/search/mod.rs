@@ -28,6 +28,7 @@ use crate::grow::Guesser;
 /// are many, and seldom add up to a guess.
 const NEGLIGIBLE_PART: f32 = 0.5;
 
+/// Guesses from n-grams alone.
 pub(crate) struct NgramGuesser<'a> {
     pub(crate) sources: Sources<'a>,
     pub(crate) tally: &'a mut Tally,

@@ -4,6 +4,7 @@ use decode_core::TokenId;
 
 /// More than the clues can name.
 const CAPACITY: usize = 128;
+/// Several times the capacity, so that two tokens seldom share a hint.
 const HINTS: usize = 1024;
 
 #[derive(Clone, Debug)]

@@ -60,7 +60,9 @@ impl NgramCache {
 
     /// Queues sequences for insertion, and returns at once.
     pub fn batch_put(&self, sequences: impl IntoIterator<Item = impl Into<Vec<TokenId>>>) {
-        sequences.into_iter().for_each(|tokens| self.send(Job::Insert(tokens.into())));
+        for tokens in sequences {
+            self.send(Job::Insert(tokens.into()));
+        }
     }
 
     /// Returns when everything put so far is stored.

@@ -50,14 +50,16 @@ impl<M: Model> SharedCache<M> {
         self.retain()?;
         let needed = self.held.len().saturating_add(context.len() - cached + spare);
         if needed > self.limits.capacity || self.held.leaves().len() + spare > self.limits.tips {
-            self.tips.iter_mut().filter(|(other, _)| **other != user.id).for_each(|(_, tips)| tips.clear());
+            // The other drafters will have to evaluate their contexts again.
+            self.tips.retain(|&id, _| id == user.id);
             self.retain()?;
         }
         let mut nodes = Node::chain(&context[cached..], tip);
         nodes[0] = nodes[0].with_scope(user.scope);
-        while nodes.len() > self.limits.nodes_per_call.max(1) {
-            let rest = nodes.split_off(self.limits.nodes_per_call.max(1));
-            self.extend(user, &std::mem::replace(&mut nodes, rest))?;
+        let per_call = self.limits.nodes_per_call.max(1);
+        while nodes.len() > per_call {
+            self.extend(user, &nodes[..per_call])?;
+            nodes.drain(..per_call);
         }
         Ok(nodes)
     }

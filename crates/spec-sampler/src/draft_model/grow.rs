@@ -2,10 +2,10 @@
 
 use decode_core::row::Peaks;
 use decode_core::{
-    Draft, DraftLimits, Model, Node, NodeId, Prefetched, Result, RowQuery, Rows, Span, Stopwatch, TokenId,
+    Draft, DraftLimits, Limits, Model, Node, NodeId, Prefetched, Result, RowQuery, Rows, Span, Stopwatch, TokenId,
 };
 
-use super::Shared;
+use super::ModelState;
 use super::cache::User;
 use crate::select::Selection;
 use crate::sizing::Calibration;
@@ -17,7 +17,7 @@ const WIDTH: usize = 4;
 const FRONTIER_SHARES: [f32; WIDTH] = [1.0, 0.5, 0.5, 0.5];
 /// The most guesses below a node. Further ones are too unlikely to be evaluated.
 const BRANCHES: usize = 5;
-/// The candidates whose softmax stands for the row's.
+/// The candidates whose softmax stands for the row's. Once it is sharpened, the rest weigh next to nothing.
 const CANDIDATES: usize = 16;
 /// The target agrees with the draft model's favourite more often than the draft model's own softmax says.
 const SHARPNESS: f32 = 1.5;
@@ -62,23 +62,24 @@ impl Experience {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Growth {
+pub(super) struct TreeGrower {
     /// All the guesses of the last draft, and the length of the history that they followed.
     tree: Draft,
     context: usize,
     /// By node: the draft model's own probability for it, and its id there once it is evaluated.
     claims: Vec<f32>,
     evaluated: Vec<Option<NodeId>>,
-    rested: usize,
+    /// The steps since the draft model last ran.
+    idle_steps: usize,
     peaks: Peaks,
     candidates: Vec<(TokenId, f32)>,
     selection: Selection,
 }
 
-impl Growth {
+impl TreeGrower {
     pub(super) fn draft<M: Model>(
         &mut self,
-        Shared { cache, experience, vocab_size, .. }: &mut Shared<M>,
+        ModelState { cache, experience, vocab_size, .. }: &mut ModelState<M>,
         user: User,
         context: &[TokenId],
         limits: DraftLimits,
@@ -86,16 +87,14 @@ impl Growth {
     ) -> Result<()> {
         self.learn(experience, context);
         let limits = limits.depth(limits.depth.min(limits.nodes).min(cache.room(context.len())));
-        self.rested += 1;
-        if limits.depth == 0 || !experience.pays(1.0, limits) && self.rested < PROBE_EVERY {
+        self.idle_steps += 1;
+        let is_worth_trying = experience.pays(1.0, limits) || self.idle_steps >= PROBE_EVERY;
+        if limits.depth == 0 || !is_worth_trying {
             return Ok(());
         }
-        self.rested = 0;
+        self.idle_steps = 0;
         let branches = if limits.token_worth.is_some() { BRANCHES.min(limits.branching) } else { 1 };
-        let model = cache.limits;
-        let has_room = model.capacity - context.len() >= WIDTH * limits.depth && model.tips >= WIDTH * limits.depth;
-        let width = if model.span == Span::Tree && has_room { WIDTH } else { 1 };
-        let width = width.min(model.rows_per_call).min(model.nodes_per_call);
+        let width = pass_width(cache.limits, context.len(), limits.depth);
 
         self.tree.reset(context[context.len() - 1]);
         self.claims = vec![1.0];
@@ -109,11 +108,17 @@ impl Growth {
                 self.list_candidates(&mut rows, index, *vocab_size)?;
                 self.expand(parent, branches, &experience.calibration)?;
             }
+            // A pass that catches up with a longer text says nothing of the next.
             if nodes.len() <= WIDTH {
                 experience.time_pass(began.elapsed().as_secs_f64());
             }
             frontier = self.next_frontier(first_new, width, limits, experience);
-            nodes = frontier.iter().map(|&node| self.model_node(node)).collect();
+            nodes.clear();
+            for &node in &frontier {
+                let new = self.model_node(node);
+                self.evaluated[node] = Some(new.id());
+                nodes.push(new);
+            }
         }
         self.selection.rank_by_score(&self.tree, limits);
         self.selection.copy(&self.tree, limits.nodes, draft)
@@ -122,7 +127,9 @@ impl Growth {
     /// Compares the last draft with the tokens that came after it.
     fn learn(&mut self, experience: &mut Experience, context: &[TokenId]) {
         let followed = context.get(self.context..).unwrap_or_default();
-        if let Some(&next) = followed.first().filter(|_| self.tree.guesses() > 0) {
+        if let Some(&next) = followed.first()
+            && self.tree.guesses() > 0
+        {
             experience.calibration.observe(&self.tree, 0, |node| self.claims[node], followed);
             let covered = self.tree.tree().child(0, next).is_some();
             experience.coverage += RECENT_COVERAGE * (f32::from(covered) - experience.coverage);
@@ -177,10 +184,16 @@ impl Growth {
         if experience.pays(reach, limits) { frontier } else { Vec::new() }
     }
 
-    fn model_node(&mut self, node: usize) -> Node {
+    /// A guess as a node for the draft model, which has evaluated its parent.
+    fn model_node(&self, node: usize) -> Node {
         let tree = self.tree.tree();
-        let new = Node::new(tree.tokens()[node], tree.parent(node).and_then(|parent| self.evaluated[parent]));
-        self.evaluated[node] = Some(new.id());
-        new
+        Node::new(tree.tokens()[node], tree.parent(node).and_then(|parent| self.evaluated[parent]))
     }
+}
+
+/// How many nodes each pass may expand, in a draft of `depth` passes after `context` tokens.
+fn pass_width(model: Limits, context: usize, depth: usize) -> usize {
+    let has_room = model.capacity - context >= WIDTH * depth && model.tips >= WIDTH * depth;
+    let width = if model.span == Span::Tree && has_room { WIDTH } else { 1 };
+    width.min(model.rows_per_call).min(model.nodes_per_call)
 }

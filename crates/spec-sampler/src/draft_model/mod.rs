@@ -9,36 +9,38 @@ use decode_core::{
     Draft, DraftLimits, Drafter, History, Logits, Model, Node, Result, Rng, Sampler, Scope, TokenId, TokenMask,
     Vocabulary,
 };
-use grow::{Experience, Growth};
+use grow::{Experience, TreeGrower};
 
 use crate::{Error, SampledChain, lock};
 
 /// A smaller model that guesses for a larger one. Clones share the model, and each request takes a
 /// [`drafter`](Self::drafter) of its own.
 pub struct DraftModel<M> {
-    shared: Arc<Mutex<Shared<M>>>,
+    shared: Arc<Mutex<ModelState<M>>>,
     scope: Scope,
 }
 
-struct Shared<M> {
+/// What the clones of a [`DraftModel`] and their drafters share.
+struct ModelState<M> {
     cache: SharedCache<M>,
     experience: Experience,
     /// Ids from here on are padding to one of the two models.
     vocab_size: usize,
+    /// How many drafters have been made, which numbers the next.
     drafters: u64,
 }
 
 impl<M: Model> DraftModel<M> {
     /// Fails unless every id that both vocabularies have means the same text. The models' rows may differ in width.
     pub fn new(model: M, vocabulary: &dyn Vocabulary, target: &dyn Vocabulary) -> Result<Self, Error> {
-        let shared = vocabulary.vocab_size().min(target.vocab_size());
-        if let Some(token) = (0..shared as TokenId).find(|&token| vocabulary.bytes(token) != target.bytes(token)) {
+        let common = vocabulary.vocab_size().min(target.vocab_size());
+        if let Some(token) = (0..common as TokenId).find(|&token| vocabulary.bytes(token) != target.bytes(token)) {
             let text = |vocabulary: &dyn Vocabulary| String::from_utf8_lossy(vocabulary.bytes(token)).into_owned();
             return Err(Error::VocabularyMismatch { token, draft: text(vocabulary), target: text(target) });
         }
         let cache = SharedCache::new(model);
-        let vocab_size = shared.min(cache.limits.vocab_size);
-        let shared = Shared { cache, experience: Experience::default(), vocab_size, drafters: 0 };
+        let vocab_size = common.min(cache.limits.vocab_size);
+        let shared = ModelState { cache, experience: Experience::default(), vocab_size, drafters: 0 };
         Ok(Self { shared: Arc::new(Mutex::new(shared)), scope: Scope::default() })
     }
 
@@ -53,7 +55,7 @@ impl<M: Model> DraftModel<M> {
         let mut shared = lock(&self.shared);
         shared.drafters += 1;
         let user = User { id: shared.drafters, scope: self.scope };
-        ModelDrafter { model: self.clone(), user, growth: Growth::default() }
+        ModelDrafter { model: self.clone(), user, grower: TreeGrower::default() }
     }
 }
 
@@ -65,24 +67,24 @@ impl<M: Model> DraftModel<M> {
 pub struct ModelDrafter<M> {
     model: DraftModel<M>,
     user: User,
-    growth: Growth,
+    grower: TreeGrower,
 }
 
 impl<M: Model> Drafter for ModelDrafter<M> {
     fn start(&mut self, _prompt: &[TokenId]) -> Result<()> {
-        self.growth = Growth::default();
+        self.grower = TreeGrower::default();
         Ok(())
     }
 
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
-        self.growth.draft(&mut lock(&self.model.shared), self.user, history.tokens(), limits, draft)
+        self.grower.draft(&mut lock(&self.model.shared), self.user, history.tokens(), limits, draft)
     }
 
     fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
         let trunk = draft.tree().tokens().get(1..).unwrap_or_default();
         let (context, base) = ([history.tokens(), trunk].concat(), trunk.len());
         let mut below = Draft::default();
-        self.growth.draft(&mut lock(&self.model.shared), self.user, &context, limits, &mut below)?;
+        self.grower.draft(&mut lock(&self.model.shared), self.user, &context, limits, &mut below)?;
         let tree = below.tree();
         for node in 0..tree.len() {
             if let Some(parent) = tree.parent(node) {

@@ -4,6 +4,7 @@ use decode_core::Rng;
 pub use rates::AcceptRates;
 
 use crate::Error;
+use crate::error::check_cost;
 
 /// What speculation adds to a step, as fractions of a plain step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,11 +16,7 @@ pub struct Costs {
 impl Costs {
     /// The costs of drafting one token, and of verifying one more.
     pub fn new(draft: f64, verify: f64) -> Result<Self, Error> {
-        match [("draft", draft), ("verify", verify)].into_iter().find(|(_, cost)| !(0.0..f64::INFINITY).contains(cost))
-        {
-            Some((name, value)) => Err(Error::Cost { name, value }),
-            None => Ok(Self { draft, verify }),
-        }
+        Ok(Self { draft: check_cost("draft", draft)?, verify: check_cost("verify", verify)? })
     }
 
     fn of_step(self, length: usize) -> f64 {
@@ -43,6 +40,13 @@ impl Simulator {
     /// One step's tokens: 1 plus the drafts accepted before the first rejection, but no more than `remaining`.
     pub fn step(&mut self, remaining: usize) -> usize {
         let Some(room) = remaining.checked_sub(1) else { return 0 };
-        1 + self.rates.as_slice().iter().take(room).take_while(|&&rate| self.rng.uniform() < rate).count()
+        let mut tokens = 1;
+        for &rate in self.rates.as_slice().iter().take(room) {
+            if self.rng.uniform() >= rate {
+                break;
+            }
+            tokens += 1;
+        }
+        tokens
     }
 }

@@ -40,6 +40,7 @@ impl AcceptRates {
         Self::new([], nextn)
     }
 
+    /// Each item is a rate, unless it is not a number, and how to quote it in an error.
     fn checked(items: impl Iterator<Item = (Option<f64>, impl fmt::Display)>, nextn: usize) -> Result<Self, Error> {
         if !(1..=Self::MAX_NEXTN).contains(&nextn) {
             return Err(Error::Nextn { nextn });
@@ -50,6 +51,7 @@ impl AcceptRates {
                 || Error::Rate { position: index + 1, text: shown.to_string().chars().take(QUOTED_CHARS).collect() };
             let rate = rate.filter(|rate| (0.0..=1.0).contains(rate)).ok_or_else(bad)?;
             if let Some(kept) = rates.get_mut(index) {
+                // Minus zero is in the range, and would print with its sign.
                 *kept = rate.abs();
             }
         }
@@ -63,7 +65,7 @@ impl AcceptRates {
 
     /// The exact mean: 1 plus the sum of the running products.
     pub fn expected_tokens_per_step(&self) -> f64 {
-        self.means().last().unwrap_or(1.0)
+        self.means().last().copied().unwrap_or(1.0)
     }
 
     /// The predicted speed-up over plain decoding for each draft length, from 1 to `nextn`.
@@ -73,16 +75,24 @@ impl AcceptRates {
 
     /// The shortest draft length with the highest speed-up, or 0 if none beats plain decoding.
     pub fn best_nextn(&self, costs: Costs) -> usize {
-        (1..).zip(self.speedups(costs)).fold((0, 1.0), |best, next| if next.1 > best.1 { next } else { best }).0
+        let (mut best_length, mut best_speedup) = (0, 1.0);
+        for (length, speedup) in (1..).zip(self.speedups(costs)) {
+            if speedup > best_speedup {
+                (best_length, best_speedup) = (length, speedup);
+            }
+        }
+        best_length
     }
 
     /// The mean tokens per step for each draft length.
-    fn means(&self) -> impl Iterator<Item = f64> + '_ {
-        self.0.iter().scan((1.0, 1.0), |(reach, mean), rate| {
-            *reach *= rate;
-            *mean += *reach;
-            Some(*mean)
-        })
+    fn means(&self) -> Vec<f64> {
+        let (mut means, mut reach, mut mean) = (Vec::new(), 1.0, 1.0);
+        for rate in &self.0 {
+            reach *= rate;
+            mean += reach;
+            means.push(mean);
+        }
+        means
     }
 }
 

@@ -17,6 +17,7 @@ const FIRST_NODE_COST: f64 = 0.08;
 /// Past this many nodes the first guess is a power law, so that a curve which is found to be flat is expected to stay
 /// so. With a cost for each node, large sizes would look too dear ever to be tried.
 const FEW_NODES: usize = 8;
+/// Halfway between a flat cost and one in proportion to the size.
 const FIRST_EXPONENT: f64 = 0.5;
 /// How wrong that guess may be, as variances. The curve is a power law of unknown exponent, with a random walk around
 /// it, a quirk of each size, and a level.
@@ -68,32 +69,58 @@ impl CostCurve {
         self.last.is_some()
     }
 
+    /// One step of the filter, for a call of `nodes` that took `seconds`.
     pub(super) fn observe(&mut self, nodes: usize, seconds: f64) {
         if nodes == 0 || seconds <= 0.0 {
             return;
         }
-        self.calls += 1;
         let mut surprise = seconds.ln() - self.log_seconds(nodes);
-        if self.last.replace(nodes).is_none() {
-            self.mean.iter_mut().for_each(|mean| *mean += surprise);
+        if !self.is_timed() {
+            // The first guess has no unit, so the first timing only sets the level.
+            for mean in &mut self.mean {
+                *mean += surprise;
+            }
             surprise = 0.0;
         }
+        self.last = Some(nodes);
+        self.calls += 1;
+        self.let_drift();
+
+        let covariances = self.covariance.each_ref().map(|row| interpolate(row, nodes));
+        let variance = interpolate(&covariances, nodes) + NOISE;
+        let usual = OUTLIER * variance.sqrt();
+        if let Some(surprise) = self.believed(nodes, surprise, usual) {
+            // A timing that is far off is taken to be noisier too.
+            self.correct(&covariances, variance * (surprise.abs() / usual).max(1.0), surprise);
+        }
+    }
+
+    /// Adds the doubt that comes with the passing of one call.
+    fn let_drift(&mut self) {
         for (size, (row, prior)) in self.covariance.iter_mut().zip(&self.shape_prior).enumerate() {
-            row.iter_mut().zip(prior).for_each(|(entry, prior)| *entry += DRIFT + FORGETTING * prior);
+            for (entry, prior) in row.iter_mut().zip(prior) {
+                *entry += DRIFT + FORGETTING * prior;
+            }
             row[size] += FORGETTING;
         }
-        let shared = self.covariance.each_ref().map(|row| interpolate(row, nodes));
-        let variance = interpolate(&shared, nodes) + NOISE;
-        let slow = (surprise > OUTLIER * variance.sqrt()).then_some(surprise);
-        match (std::mem::replace(&mut self.suspect[index(nodes)], slow), slow) {
-            (None, Some(_)) => return,
-            (Some(earlier), Some(_)) => surprise = surprise.min(earlier),
-            _ => {}
-        }
-        let variance = variance * (surprise.abs() / (OUTLIER * variance.sqrt())).max(1.0);
-        for ((mean, row), own) in self.mean.iter_mut().zip(&mut self.covariance).zip(shared) {
+    }
+
+    /// How much of `surprise` to learn from. One above `usual` is held back until the next of its size confirms it.
+    fn believed(&mut self, nodes: usize, surprise: f64, usual: f64) -> Option<f64> {
+        let is_outlier = surprise > usual;
+        let earlier = self.suspect[index(nodes)];
+        self.suspect[index(nodes)] = is_outlier.then_some(surprise);
+        if is_outlier { earlier.map(|earlier| surprise.min(earlier)) } else { Some(surprise) }
+    }
+
+    /// Moves each size by its share of the `surprise` in a timing, given the timing's `variance` and its `covariances`
+    /// with the sizes.
+    fn correct(&mut self, covariances: &[f64; COUNT], variance: f64, surprise: f64) {
+        for ((mean, row), own) in self.mean.iter_mut().zip(&mut self.covariance).zip(covariances) {
             *mean += own / variance * surprise;
-            row.iter_mut().zip(shared).for_each(|(entry, other)| *entry -= own * other / variance);
+            for (entry, other) in row.iter_mut().zip(covariances) {
+                *entry -= own * other / variance;
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! How many guesses a step should evaluate.
 //!
-//! The constants here and in the two submodules are checked by the tests `sizing` and `world`, which run the sizer on
+//! The constants here and in the submodules are checked by the tests `sizing` and `world`, which run the sizer on
 //! made-up machines and compare it with the best fixed size. `cargo xtask bench engine` measures them on a real one.
 
 mod calibration;
@@ -14,7 +14,7 @@ pub(crate) use calibration::Calibration;
 use decode_core::{Draft, DraftLimits, Result, Step, TokenId};
 use state::{Bounds, State};
 
-use crate::error::check_size;
+use crate::error::{check_cost, check_size};
 use crate::{Error, MAX_DRAFT_SIZE, lock};
 
 /// Small enough for a machine whose cost is flat to take over 100 guesses, yet noise cannot make a guess look free.
@@ -64,10 +64,7 @@ impl DraftSizer {
     /// Has an adaptive sizer charge each guess at least this share of a plain step, whatever the timings say. The
     /// default is 0.0005. Raise it where rows cost something that their time does not show, such as energy.
     pub fn least_node_cost(mut self, share: f64) -> Result<Self, Error> {
-        if !(0.0..f64::INFINITY).contains(&share) {
-            return Err(Error::Cost { name: "least node", value: share });
-        }
-        self.bounds.least_node_cost = share;
+        self.bounds.least_node_cost = check_cost("least node", share)?;
         Ok(self)
     }
 

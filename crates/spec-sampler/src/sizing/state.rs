@@ -17,7 +17,7 @@ const ASK_GROWTH: f64 = 1.05;
 /// much larger shows, through the noise, whether more would pay.
 const LARGE_DRAFT: usize = 12;
 const HEADROOM: usize = 3;
-/// The cost of an early guess is the mean over this many.
+/// The cost of an early guess is the mean over this many, since the step between two sizes is too noisy to go by.
 const EARLY_GUESSES: f64 = 4.0;
 /// A guess is asked for if it promises this share of its cost: its score may be too modest, and only trying shows that.
 const BENEFIT_OF_DOUBT: f64 = 0.5;

@@ -137,6 +137,7 @@ impl<D: Drafter> Speculative<D> {
         if tree.tokens().first() != Some(&root) {
             return Err(Error::other("the drafter replaced the draft's root; it may only add guesses"));
         }
+        // A chance of 0 marks a guess to leave out, so every other gets a positive one.
         self.selection.rank(&self.offer, DraftLimits::new(usize::MAX).min_score(f32::MIN_POSITIVE), |node, _| {
             let token = tree.tokens()[node];
             let allowed = (token as usize) < model.vocab_size && (tree.depth(node) > 1 || plain.allows(token));

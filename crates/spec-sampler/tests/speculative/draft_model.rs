@@ -7,7 +7,7 @@ use spec_sampler::{Both, DraftModel, Error, Speculative};
 use crate::support::{Chain, VOCAB, fixed, greedy, knowing, logits, run, vocabulary};
 
 #[test]
-fn v8_two_vocabularies() {
+fn models_may_differ_in_padding_but_not_in_what_an_id_means() {
     // The two agree on the ids that both have, and the wider one now and then picks a padding id.
     for (target, draft) in [(1000, 1024), (1024, 1000)] {
         let model = |width| HashLogits::new(1, width).model();

@@ -22,7 +22,7 @@ fn guessing(tokens: &'static [TokenId]) -> Chain<impl FnMut(&[TokenId]) -> Optio
 }
 
 #[test]
-fn v1_greedy_is_unchanged() {
+fn greedy_tokens_are_the_same_with_any_drafter() {
     let plain = run(logits().model(), greedy(40)).sequences;
     for size in 1..=8 {
         let perfect = run(logits().model(), fixed(greedy(40), knowing(|_| false), size));
@@ -35,7 +35,7 @@ fn v1_greedy_is_unchanged() {
 }
 
 #[test]
-fn v3_an_end_token_in_a_draft() {
+fn a_drafted_end_token_ends_the_answer_only_if_the_model_picks_it() {
     let plain = || Plain::new(Greedy, Stopper::new(6).end_tokens([2]));
     let ended = run(reciting(&[4, 5, 2, 6, 7, 8]), fixed(plain(), guessing(&[4, 5, 2, 6, 7]), 8));
     assert_eq!((&ended.sequences[0].tokens[..], ended.stats.model_calls), (&[4, 5, 2][..], 2));
@@ -49,7 +49,7 @@ fn v3_an_end_token_in_a_draft() {
 }
 
 #[test]
-fn v4_a_stop_string_in_a_draft() {
+fn a_stop_string_inside_a_draft_drops_the_guesses_after_it() {
     const SCRIPT: &[TokenId] = &[3, 4, 5, 6, 7, 8, 9, 10, 11, 3, 4, 6, 7, 8];
     let plain =
         || Plain::new(Greedy, Stopper::new(14).text(Arc::new(vocabulary(VOCAB))).stop_strings(["4><5"]).unwrap());
@@ -61,7 +61,7 @@ fn v4_a_stop_string_in_a_draft() {
 }
 
 #[test]
-fn v5_budgets() {
+fn drafts_keep_within_the_token_budget_and_the_models_limits() {
     assert_eq!(run(logits().model(), fixed(greedy(3), knowing(|_| false), 8)).sequences[0].tokens.len(), 3);
     let all = Limits::new(VOCAB);
     for limits in
@@ -111,7 +111,7 @@ impl Constraint for Only {
 }
 
 #[test]
-fn v7_constraints_follow_the_draft() {
+fn a_constraint_advances_with_each_accepted_guess() {
     for (guesses, tells, calls) in [(&[4, 1, 9, 2][..], false, 3), (&[4, 1, 2, 0, 3], false, 2), (&[], true, 2)] {
         let only = Only { left: &[4, 1, 2], tells, masks_when_met: 0 };
         let plain = Plain::new(Greedy, Stopper::new(9).end_tokens([0])).constraint(only);
@@ -175,7 +175,7 @@ fn a_draft_goes_on_below_forced_tokens() {
 }
 
 #[test]
-fn v9_uneven_batches() {
+fn requests_with_drafts_of_different_sizes_share_a_batch_in_any_order() {
     let requests = [(0, 30), (2, 4), (5, 25)];
     for turn in 0..3 {
         let mut decoder = Decoder::new(logits().model());
@@ -196,7 +196,7 @@ fn v9_uneven_batches() {
 }
 
 #[test]
-fn v10_rollback_that_fails_or_wobbles() {
+fn no_row_is_evaluated_twice_on_a_model_that_cannot_roll_back_or_whose_ties_flip() {
     for limits in [Limits::new(VOCAB).rollback(Rollback::Replay), Limits::new(VOCAB).span(Span::LastRow)] {
         let mut model = Recorder::new(FnModel::with_limits(limits, |tokens| Ok(logits().row(tokens))));
         let output = run(&mut model, fixed(greedy(9), knowing(|at| at == 4), 4));

@@ -17,7 +17,7 @@ fn assert_shares(tokens: &[TokenId], expected: [f32; 3]) {
 }
 
 #[test]
-fn v2_sampling_is_unchanged() {
+fn both_rules_keep_the_targets_distribution() {
     for (k, expected) in [(3, TARGET), (2, [0.625, 0.375, 0.0])] {
         for q in [[0.0, 0.0, 1.0], [0.1, 0.1, 0.8]] {
             let (mut verifier, mut chain, mut rng) = (Verifier::new(), SampledChain::new(), Rng::new(1));

@@ -38,7 +38,7 @@ impl ChainWorld {
 }
 
 #[test]
-fn v11_drafts_that_do_not_pay() {
+fn drafting_stops_while_it_does_not_pay_and_starts_again_when_it_does() {
     let stats = run(logits().model(), fixed(greedy(200), knowing(|_| true), 4)).stats.drafts.unwrap();
     assert!(stats.drafted() > 750 && stats.accepted() == 0 && stats.accept_rates() == [0.0]);
 
@@ -77,7 +77,7 @@ fn a_slow_spell_is_not_blamed_on_the_draft() {
 }
 
 #[test]
-fn v12_simulator_matches_reality() {
+fn the_simulator_predicts_a_real_run_from_its_rates() {
     let wrong = |at: usize| (at * at / 7).is_multiple_of(4);
     let tokens_per_step = [2, 8].map(|size| {
         let stats = run(logits().model(), fixed(greedy(400), knowing(wrong), size)).stats.drafts.unwrap();
