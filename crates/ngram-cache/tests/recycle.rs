@@ -287,7 +287,8 @@ fn processes_that_update_one_file_keep_each_others_predictions() {
         cache.update(&path, FINGERPRINT).unwrap();
     }
     // The later two still held the sample's prediction after 1, but had not learned it themselves.
-    assert_eq!([1, 20, 30].map(|token| guesses(&load(), &[token])[0]), [11, 21, 31]);
+    assert_eq!([1, 20].map(|token| guesses(&load(), &[token])[0]), [11, 21]);
+    assert_eq!(common::chain(&load(), &[30], 1), [31]);
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::search::{self, Cursor, Sources, Tally};
 /// for each candidate, so these bound a node's time.
 const FROM_NGRAMS: usize = 12;
 const LEAST_SHARE: f32 = 0.01;
+/// A clue's part in an n-gram chance is left out below this. The ranker was fitted to chances made so.
+const LEAST_PART: f32 = LEAST_SHARE / 4.0;
 /// The entries that are looked up at a node.
 const LOOKUPS: usize = SHARED_PATTERNS.len() + OWN_PATTERNS.len() + 1;
 const MAX_CANDIDATES: usize = FROM_NGRAMS + LOOKUPS * KEPT;
@@ -97,7 +99,7 @@ impl<'a> RecyclingGuesser<'a> {
         candidates.tokens.clear();
         candidates.features.clear();
 
-        search::weigh(self.sources, &place.cursor, LEAST_SHARE, tally);
+        search::weigh(self.sources, &place.cursor, LEAST_PART, tally);
         for (token, chance) in tally.drain_ranked(LEAST_SHARE).take(FROM_NGRAMS) {
             // The odds tell a nearly certain copy from a likely one.
             let odds = chance / (1.0 - chance).max(LEAST_DOUBT);

@@ -48,17 +48,17 @@ impl Guesser for NgramGuesser<'_> {
 
     #[inline(always)]
     fn guess(&mut self, cursor: &Cursor, needed: f32) -> impl Iterator<Item = (TokenId, f32)> {
-        weigh(self.sources, cursor, needed, self.tally);
+        weigh(self.sources, cursor, needed * NEGLIGIBLE_PART, self.tally);
         self.tally.drain_ranked(needed)
     }
 }
 
-/// Adds to `tally` the chances of the tokens after `cursor`. Those far below `needed` may be left out.
+/// Adds to `tally` the chances of the tokens after `cursor`. Parts of them below `least_part` may be left out.
 #[inline(always)]
-pub(crate) fn weigh(sources: Sources<'_>, cursor: &Cursor, needed: f32, tally: &mut Tally) {
+pub(crate) fn weigh(sources: Sources<'_>, cursor: &Cursor, least_part: f32, tally: &mut Tally) {
     let evidence = Evidence::gather(sources, cursor);
     if !evidence.is_miss() {
         let trust = weights::GATE.trust(&evidence.features());
-        evidence.share_out(&trust, needed * NEGLIGIBLE_PART, |token, part| tally.add(token, part));
+        evidence.share_out(&trust, least_part, |token, part| tally.add(token, part));
     }
 }
