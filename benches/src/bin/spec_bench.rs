@@ -1,10 +1,12 @@
 //! Answers each question in several modes, which take turns so that a noisy spell hits them all alike.
 //!
 //! usage: spec_bench MODEL MODE... < QUESTIONS.jsonl
-//! A mode is `none`, `ngram` or `recycle`, then `:SIZE` for a fixed draft size, then `@TEMPERATURE` to sample. Each has
-//! its own sizer and its own cache, which starts empty. Prints one JSON line for each question and mode.
+//! A mode is `none`, `ngram` or `recycle`, then `:SIZE` for a fixed draft size, then `@TEMPERATURE` to sample, then
+//! `/TOKENS` to cut its answers short. Each has its own sizer and its own cache, which starts empty. Prints one JSON line
+//! for each question and mode.
 
 use std::cell::Cell;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -26,15 +28,20 @@ struct Mode {
     name: String,
     drafter: Option<MakeDrafter>,
     temperature: Option<f32>,
+    new_tokens: usize,
     sizer: DraftSizer,
     cache: DraftCache,
 }
 
 impl Mode {
     fn parse(name: String) -> Result<Self> {
-        let (rest, temperature) = match name.split_once('@') {
+        let (rest, new_tokens) = match name.split_once('/') {
+            Some((rest, tokens)) => (rest, tokens.parse::<NonZeroUsize>()?.get()),
+            None => (&name[..], NEW_TOKENS),
+        };
+        let (rest, temperature) = match rest.split_once('@') {
             Some((rest, temperature)) => (rest, Some(temperature.parse()?)),
-            None => (&name[..], None),
+            None => (rest, None),
         };
         let (kind, sizer) = match rest.split_once(':') {
             Some((kind, size)) => (kind, DraftSizer::fixed(size.parse()?)?),
@@ -47,7 +54,7 @@ impl Mode {
             _ => bail!("there is no mode {kind:?}; choose none, ngram or recycle"),
         };
         let cache = DraftCache::new(CacheOptions::default().max_bytes(CACHE_BYTES))?;
-        Ok(Self { name, drafter, temperature, sizer, cache })
+        Ok(Self { name, drafter, temperature, new_tokens, sizer, cache })
     }
 
     fn strategy<'a>(
@@ -111,7 +118,7 @@ fn main() -> Result<()> {
         let text = question["prompt"].as_str().with_context(|| format!("line {number} has no prompt"))?;
         let prompt = checkpoint.tokenizer().encode_chat(&[Message::new("user", text)])?;
         for mode in &modes {
-            let stopper = Stopper::new(NEW_TOKENS).end_tokens(checkpoint.end_tokens().iter().copied());
+            let stopper = Stopper::new(mode.new_tokens).end_tokens(checkpoint.end_tokens().iter().copied());
             let drafting = Cell::new(Duration::ZERO);
             let output = decoder.generate(&prompt, mode.strategy(stopper, number, &drafting)?)?;
             let (tokens, drafts) = (&output.sequences[0].tokens, output.stats.drafts.unwrap_or_default());

@@ -3,6 +3,7 @@
 mod answers;
 mod chart;
 mod engine;
+mod ngram;
 mod page;
 mod quantised;
 mod requests;
@@ -30,7 +31,7 @@ pub struct Args {
     /// A folder of recorded traffic (*.jsonl.gz), for the ngram suite
     #[arg(long, value_name = "FOLDER")]
     replay: Option<PathBuf>,
-    /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the spec-bench suite
+    /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the two spec-bench suites
     #[arg(long, value_name = "FILE")]
     questions: Option<PathBuf>,
     /// A Python with torch, transformers and ctranslate2, for the beams suite
@@ -64,6 +65,7 @@ enum Suite {
     Samplers,
     Ngram,
     SpecBench,
+    SpecBenchSampled,
 }
 
 impl Suite {
@@ -100,8 +102,9 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Divergence => quantised::divergence()?,
             Suite::Gguf => engine::gguf()?,
             Suite::Samplers => Ok(steps::samplers()?),
-            Suite::SpecBench => spec_bench::run(args.questions.as_deref())?,
-            Suite::Ngram => steps::ngram(args.replay.as_deref())?,
+            Suite::SpecBench => spec_bench::greedy(args.questions.as_deref())?,
+            Suite::SpecBenchSampled => spec_bench::sampled(args.questions.as_deref())?,
+            Suite::Ngram => ngram::run(args.replay.as_deref())?,
         };
         match rows {
             Ok(rows) => {

@@ -14,9 +14,36 @@ use crate::shell::{self, command};
 const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /// Each fixed draft size, with the gain over n-grams that it should show.
 const DRAFT_SIZES: [(usize, f64); 2] = [(7, 1.1), (31, 1.2)];
-const SPEED_OVER_NGRAMS: f64 = 1.05;
-const SPEED_OVER_PLAIN: f64 = 1.2;
 const DRAFTING_SHARE: f64 = 0.02;
+const NO_QUESTIONS: &str = "pass --questions with a JSON Lines file of `prompt` and `category`";
+
+/// The modes of `spec_bench` whose speeds are compared, and the gains that recycling should show over the other two.
+struct Comparison {
+    label: &'static str,
+    recycle: &'static str,
+    ngram: &'static str,
+    plain: &'static str,
+    over_ngrams: f64,
+    over_plain: f64,
+}
+
+const GREEDY: Comparison = Comparison {
+    label: "greedy",
+    recycle: "recycle",
+    ngram: "ngram",
+    plain: "none",
+    over_ngrams: 1.05,
+    over_plain: 1.2,
+};
+/// A plain step takes the same time whatever the tokens are, so a few of them give its speed.
+const SAMPLED: Comparison = Comparison {
+    label: "temperature 0.8",
+    recycle: "recycle@0.8",
+    ngram: "ngram@0.8",
+    plain: "none@0.8/12",
+    over_ngrams: 1.0,
+    over_plain: 1.0,
+};
 
 /// The lines of `spec_bench`, one for each question and mode.
 struct Answers(Vec<Value>);
@@ -45,22 +72,27 @@ impl Answers {
         sum(above) / sum(below)
     }
 
+    /// Fails unless each answer of `mode` starts with that of `other`, which may have been cut short.
     fn check_same_tokens(&self, mode: &str, other: &str) -> Result<()> {
+        let tokens = |answer: &Value| serde_json::from_value::<Vec<u32>>(answer["token_ids"].clone());
         for (ours, theirs) in self.of(mode, None).zip(self.of(other, None)) {
             let question = &ours["question"];
-            ensure!(ours["token_ids"] == theirs["token_ids"], "{mode} and {other} differ on question {question}");
+            ensure!(tokens(ours)?.starts_with(&tokens(theirs)?), "{mode} and {other} differ on question {question}");
         }
         Ok(())
     }
 }
 
-pub(super) fn run(questions: Option<&Path>) -> Result<Outcome> {
-    let Some(questions) = questions else {
-        return Ok(Err("pass --questions with a JSON Lines file of `prompt` and `category`".into()));
-    };
+pub(super) fn greedy(questions: Option<&Path>) -> Result<Outcome> {
+    let Some(questions) = questions else { return Ok(Err(NO_QUESTIONS.into())) };
     let mut rows = tokens_per_step(questions)?;
-    rows.extend(speeds(questions)?);
+    rows.extend(speeds(questions, &GREEDY)?);
     Ok(Ok(rows))
+}
+
+pub(super) fn sampled(questions: Option<&Path>) -> Result<Outcome> {
+    let Some(questions) = questions else { return Ok(Err(NO_QUESTIONS.into())) };
+    Ok(Ok(speeds(questions, &SAMPLED)?))
 }
 
 fn tokens_per_step(questions: &Path) -> Result<Vec<Row>> {
@@ -80,26 +112,25 @@ fn tokens_per_step(questions: &Path) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn speeds(questions: &Path) -> Result<Vec<Row>> {
-    let answers = Answers::run(questions, MODEL, "recycle ngram none recycle@0.8 ngram@0.8")?;
-    answers.check_same_tokens("recycle", "none")?;
-    answers.check_same_tokens("recycle@0.8", "ngram@0.8")?;
+fn speeds(questions: &Path, comparison: &Comparison) -> Result<Vec<Row>> {
+    let &Comparison { label, recycle, ngram, plain, over_ngrams, over_plain } = comparison;
+    // The order is reversed for every other question, so the two drafters go first equally often.
+    let answers = Answers::run(questions, MODEL, &format!("{recycle} {plain} {ngram}"))?;
+    answers.check_same_tokens(recycle, ngram)?;
+    answers.check_same_tokens(recycle, plain)?;
     let mut rows = Vec::new();
-    // Sampling adds microseconds to a plain step, so one run of plain decoding serves for both.
-    for (label, suffix, gains) in
-        [("greedy", "", [SPEED_OVER_NGRAMS, SPEED_OVER_PLAIN]), ("temperature 0.8", "@0.8", [1.0, 1.0])]
-    {
-        for task in answers.tasks() {
-            let name = format!("360M, {label}, {}", task.unwrap_or("all tasks"));
-            let rate = |mode: &str| answers.ratio(mode, task, ["tokens", "seconds"]);
-            let (ours, ngram) = (rate(&format!("recycle{suffix}")), rate(&format!("ngram{suffix}")));
-            let over_ngrams = AtLeast(if task.is_none() { gains[0] } else { 1.0 });
-            rows.push(Row::new(&name, RATE, ours, ("`ngram`", ngram), over_ngrams));
-            rows.push(Row::new(&name, RATE, ours, ("plain decoding", rate("none")), AtLeast(gains[1])));
-        }
+    for task in answers.tasks() {
+        let name = format!("360M, {label}, {}", task.unwrap_or("all tasks"));
+        let rate = |mode| answers.ratio(mode, task, ["tokens", "seconds"]);
+        let over_ngrams = AtLeast(if task.is_none() { over_ngrams } else { 1.0 });
+        rows.push(Row::new(&name, RATE, rate(recycle), ("`ngram`", rate(ngram)), over_ngrams));
+        rows.push(Row::new(&name, RATE, rate(recycle), ("plain decoding", rate(plain)), AtLeast(over_plain)));
     }
-    let per_step = |key| 1e3 * answers.ratio("recycle", None, [key, "steps"]);
-    let (drafting, whole) = (per_step("drafting_seconds"), ("the whole step", per_step("seconds")));
+    let per_step = |mode, key| answers.ratio(mode, None, [key, "steps"]);
+    let (ours, theirs) = (per_step(recycle, "tokens"), ("`ngram`", per_step(ngram, "tokens")));
+    rows.push(Row::new(format!("360M, {label}, all tasks"), "tokens/step", ours, theirs, AtLeast(1.0)));
+    let drafting = 1e3 * per_step(recycle, "drafting_seconds");
+    let whole = ("the whole step", 1e3 * per_step(recycle, "seconds"));
     rows.push(Row::new("360M, drafting and learning", "ms", drafting, whole, AtMost(DRAFTING_SHARE)));
     Ok(rows)
 }
