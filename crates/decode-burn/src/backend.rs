@@ -1,5 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
+#[cfg(feature = "wgpu")]
+use std::sync::{Mutex, PoisonError};
 
 use burn::tensor::Device;
 
@@ -58,28 +60,40 @@ impl Backend {
     }
 }
 
+/// The wgpu adapter, once it is open, and wgpu's own device if this crate started it. Burn can start a device only
+/// once, and a second try builds and drops a whole wgpu device to find that out.
+#[cfg(feature = "wgpu")]
+static OPENED: Mutex<Option<(Adapter, Option<wgpu::Device>)>> = Mutex::new(None);
+
+/// wgpu's own device behind `device`, which alone can report that memory ran out.
+#[cfg(feature = "wgpu")]
+pub(crate) fn wgpu_device(device: &Device) -> Option<wgpu::Device> {
+    let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    opened.as_ref().filter(|(adapter, _)| adapter.device == *device)?.1.clone()
+}
+
 #[cfg(feature = "wgpu")]
 fn open_wgpu() -> Result<Adapter> {
     use burn::tensor::DeviceKind;
     use burn::tensor::wgpu::WgpuInitError;
 
-    // Burn can start a device only once, and a second try builds and drops a whole wgpu device to find that out.
-    static OPENED: std::sync::Mutex<Option<Adapter>> = std::sync::Mutex::new(None);
-    let mut opened = OPENED.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    if let Some(adapter) = &*opened {
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((adapter, _)) = &*opened {
         return Ok(adapter.clone());
     }
-    let device = match Device::wgpu_options().init() {
-        Ok(device) => device,
+    let (device, wgpu_device) = match Device::wgpu_options().init_with_setup() {
+        Ok((device, setup)) => (device, Some(setup.device)),
         // The program has used the device by itself.
-        Err(WgpuInitError::Registration { .. }) => Device::wgpu(DeviceKind::DefaultDevice),
+        Err(WgpuInitError::Registration { .. }) => (Device::wgpu(DeviceKind::DefaultDevice), None),
         Err(error @ WgpuInitError::InvalidConfiguration { .. }) => return Err(Error::device(error)),
         Err(error) => return Err(Error::NoAdapter { reason: error.to_string() }),
     };
     let identity = device.identity().ok_or_else(|| Error::device("the adapter has no identity"))?;
     let is_gpu = identity.physical.is_some();
     let name = if is_gpu { identity.name } else { format!("{}, a software driver and no GPU", identity.name) };
-    Ok(opened.insert(Adapter { device, name, is_gpu }).clone())
+    let adapter = Adapter { device, name, is_gpu };
+    *opened = Some((adapter.clone(), wgpu_device));
+    Ok(adapter)
 }
 
 impl fmt::Display for Backend {

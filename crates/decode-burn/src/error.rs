@@ -1,3 +1,5 @@
+use burn::tensor::DType;
+
 use crate::Backend;
 
 /// A result whose error is [`Error`] unless stated.
@@ -29,6 +31,20 @@ pub enum Error {
     LayerCount { actual: usize, expected: usize },
     #[error(transparent)]
     Checkpoint(#[from] decode_checkpoint::Error),
+    #[error("layer {layer} of the network attends in another way than before; keep the layers' order in every pass")]
+    LayerChanged { layer: usize },
+    #[error("this device cannot keep the KV cache in {dtype:?}; use F32, or F16 on flex or wgpu")]
+    CacheDtype { dtype: DType },
+    #[error(
+        "{what} would need a buffer of {bytes} bytes, and the adapter's limit is {limit}; use a shorter context, fewer \
+         requests at once or a 16-bit cache"
+    )]
+    BufferTooLarge { what: &'static str, bytes: usize, limit: usize },
+    #[error(
+        "the device ran out of memory for {what}, at a buffer of {bytes} bytes; use a smaller model, a shorter context \
+         or a 16-bit cache"
+    )]
+    OutOfMemory { what: &'static str, bytes: usize },
 }
 
 impl Error {

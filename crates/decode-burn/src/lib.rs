@@ -3,6 +3,9 @@
 mod backend;
 mod cache;
 mod error;
+#[cfg(feature = "wgpu")]
+mod fused;
+mod masked;
 mod model;
 mod network;
 mod pass;
@@ -10,6 +13,8 @@ mod rows;
 mod transformer;
 
 pub use backend::{Adapter, Backend};
+#[doc(no_inline)]
+pub use burn::tensor::DType;
 pub use error::{Error, Result};
 pub use model::BurnModel;
 pub use network::Network;

@@ -1,15 +1,17 @@
 use std::fmt;
 
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{DType, Device, Tensor};
 use decode_checkpoint::Checkpoint;
 use decode_core::{Limits, Model, Node, NodeId, NodeTable, Rows};
 
-use crate::cache::{SLOT_GROUP, Store};
+use crate::cache::{Cache, SLOT_GROUP};
+#[cfg(feature = "wgpu")]
+use crate::fused;
 use crate::pass::{check_tensor, indices};
 use crate::rows::DeviceRows;
 use crate::{Error, Network, Pass, Result, Transformer};
 
-/// Attention scores take nodes x slots x heads numbers, so a long prompt goes in pieces.
+/// The memory that a call works in grows with its nodes, so a long prompt goes in pieces.
 const NODES_PER_CALL: usize = 256;
 
 /// A [`Network`] and one KV cache on a Burn device, as a [`Model`].
@@ -17,8 +19,7 @@ pub struct BurnModel<N = Transformer> {
     network: N,
     device: Device,
     table: NodeTable,
-    /// Each layer's keys and values.
-    cache: Vec<[Store; 2]>,
+    cache: Cache,
     rows: DeviceRows,
 }
 
@@ -36,15 +37,33 @@ impl<N: Network> BurnModel<N> {
         if limits.nodes_per_call == usize::MAX {
             limits.nodes_per_call = NODES_PER_CALL;
         }
-        let table = NodeTable::new(limits);
-        Self { network, device: device.clone(), table, cache: Vec::new(), rows: DeviceRows::default() }
+        let (table, cache) = (NodeTable::new(limits), Cache::new(device));
+        Self { network, device: device.clone(), table, cache, rows: DeviceRows::default() }
     }
 
     /// Bounds the KV cache to this many tokens, over all sequences, and empties it.
     #[must_use]
-    pub fn context(self, tokens: usize) -> Self {
+    pub fn context(mut self, tokens: usize) -> Self {
         let limits = self.table.limits();
-        Self { table: NodeTable::new(limits.capacity(tokens.min(limits.capacity))), cache: Vec::new(), ..self }
+        self.restart(limits.capacity(tokens.min(limits.capacity)));
+        self
+    }
+
+    /// Keeps the KV cache in `F32`, or in `F16` and half the memory, and empties it. By default it has the type of the
+    /// network's keys, which is `F32` for a checkpoint.
+    pub fn cache_dtype(mut self, dtype: DType) -> Result<Self> {
+        // The fused kernels pack 16-bit numbers themselves, so they need nothing of the device.
+        if !matches!(dtype, DType::F32 | DType::F16) || !(self.cache.is_fused() || self.device.supports_dtype(dtype)) {
+            return Err(Error::CacheDtype { dtype });
+        }
+        self.cache.dtype = Some(dtype);
+        self.restart(self.table.limits());
+        Ok(self)
+    }
+
+    fn restart(&mut self, limits: Limits) {
+        self.table = NodeTable::new(limits);
+        self.cache.truncate(0);
     }
 
     /// The network.
@@ -59,7 +78,7 @@ impl<N: Network> BurnModel<N> {
 
     /// The device memory that the KV cache takes now.
     pub fn cache_bytes(&self) -> usize {
-        self.cache.iter().flatten().map(Store::bytes).sum()
+        self.cache.bytes()
     }
 
     /// The bytes of logits read back from the device so far.
@@ -71,12 +90,12 @@ impl<N: Network> BurnModel<N> {
         if nodes.is_empty() {
             return Ok(None);
         }
-        let expected = (self.table.len() > nodes.len()).then_some(self.cache.len());
+        let expected = (self.table.len() > nodes.len()).then_some(self.cache.layers.len());
         if expected.is_none() {
-            self.cache.clear();
+            self.cache.truncate(0);
         }
         let mut pass = Pass::new(&self.table, slots, &mut self.cache, &self.device);
-        let states = self.network.states(&mut pass).map(|states| (states, pass.layers()));
+        let states = self.network.states(&mut pass).map(|states| (states, pass.layers));
         // A layer that the held nodes never went through must not stay, even after a failure.
         self.cache.truncate(expected.unwrap_or(usize::MAX));
         let (states, actual) = states?;
@@ -85,30 +104,38 @@ impl<N: Network> BurnModel<N> {
         }
         check_tensor("states", &states, [nodes.len(), states.dims()[1]], &self.device)?;
 
-        let wanted = || (0..nodes.len()).filter(|&node| nodes[node].wants_row());
-        let rows = wanted().count();
+        let wanted: Vec<_> = (0..nodes.len()).filter(|&node| nodes[node].wants_row()).collect();
+        let rows = wanted.len();
         let logits = match rows {
             0 => return Ok(None),
             _ if rows == nodes.len() => self.network.logits(states)?,
-            _ => self.network.logits(states.select(0, indices(wanted(), &self.device)))?,
+            _ => self.network.logits(self.select_rows(states, &wanted)?)?,
         };
         check_tensor("logits", &logits, [rows, self.limits().vocab_size], &self.device)?;
         Ok(Some(logits))
     }
 
+    fn select_rows(&self, states: Tensor<2>, rows: &[usize]) -> Result<Tensor<2>> {
+        #[cfg(feature = "wgpu")]
+        if let Some(selected) = self.cache.gpu.as_ref().and_then(|gpu| fused::select_rows(gpu, &states, rows)) {
+            return selected;
+        }
+        Ok(states.select(0, indices(rows.iter().copied(), &self.device)))
+    }
+
     /// Gives memory back once three quarters of the cache lie past the last held node.
     fn trim_cache(&mut self) {
         if self.table.is_empty() {
-            return self.cache.clear();
+            return self.cache.truncate(0);
         }
-        let held = self.cache.first().map_or(0, |[keys, _]| keys.dims()[1]);
+        let held = self.cache.slots();
         if 4 * self.table.len().max(SLOT_GROUP) > held {
             return;
         }
         let highest = self.table.leaves().iter().flat_map(|&leaf| self.table.ancestry(leaf)).max().unwrap_or(0);
         let needed = (highest + 1).next_multiple_of(SLOT_GROUP);
         if 4 * needed <= held {
-            self.cache.iter_mut().flatten().for_each(|store| store.shrink(needed));
+            self.cache.shrink(needed);
         }
     }
 }

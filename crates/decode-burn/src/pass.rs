@@ -1,41 +1,52 @@
-use burn::tensor::activation::softmax;
-use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
+use std::sync::OnceLock;
+
+use burn::tensor::{Device, Int, Tensor};
 use decode_core::NodeTable;
 
-use crate::cache::{SLOT_GROUP, Store};
+use crate::cache::{Cache, LayerCache, Store};
+#[cfg(feature = "wgpu")]
+use crate::fused::TensorAttention;
+use crate::masked::MaskedAttention;
 use crate::{Error, Result};
 
 /// The nodes that one call evaluates, and their view of the KV cache.
 #[derive(Debug)]
 pub struct Pass<'a> {
-    device: &'a Device,
-    tokens: Tensor<1, Int>,
+    pub(crate) device: &'a Device,
+    pub(crate) table: &'a NodeTable,
+    pub(crate) slots: &'a [usize],
     positions: Vec<usize>,
-    slots: Tensor<1, Int>,
-    /// `[nodes, span]`: true where a slot is neither the node's own nor an ancestor's.
-    unseen: Tensor<2, Bool>,
-    /// Each layer's keys and values.
-    cache: &'a mut Vec<[Store; 2]>,
-    layer: usize,
+    pub(crate) cache: &'a mut Cache,
+    /// How many layers have attended.
+    pub(crate) layers: usize,
+    // Each of these is sent to the device when it is first needed.
+    tokens: OnceLock<Tensor<1, Int>>,
+    masked: Option<MaskedAttention>,
+    #[cfg(feature = "wgpu")]
+    fused: Option<TensorAttention>,
 }
 
 impl<'a> Pass<'a> {
     /// A pass over the nodes in `slots`, of which there is at least one.
-    pub(crate) fn new(table: &NodeTable, slots: &[usize], cache: &'a mut Vec<[Store; 2]>, device: &'a Device) -> Self {
+    pub(crate) fn new(table: &'a NodeTable, slots: &'a [usize], cache: &'a mut Cache, device: &'a Device) -> Self {
         Self {
             device,
-            tokens: indices(slots.iter().map(|&slot| table.token(slot) as usize), device),
+            table,
+            slots,
             positions: slots.iter().map(|&slot| table.position(slot)).collect(),
-            slots: indices(slots.iter().copied(), device),
-            unseen: Tensor::from_data(unseen(table, slots), device),
             cache,
-            layer: 0,
+            layers: 0,
+            tokens: OnceLock::new(),
+            masked: None,
+            #[cfg(feature = "wgpu")]
+            fused: None,
         }
     }
 
     /// Each node's token.
     pub fn tokens(&self) -> Tensor<1, Int> {
-        self.tokens.clone()
+        let tokens = self.slots.iter().map(|&slot| self.table.token(slot) as usize);
+        self.tokens.get_or_init(|| indices(tokens, self.device)).clone()
     }
 
     /// Each node's position in its own sequence, from 0. Siblings share one.
@@ -53,37 +64,56 @@ impl<'a> Pass<'a> {
     ///
     /// `queries` and the result are `[nodes, heads, head_dim]`. `keys` and `values` are `[nodes, kv_heads, head_dim]`,
     /// where each head serves `heads / kv_heads` neighbouring query heads. Scores are divided by `sqrt(head_dim)`.
+    ///
+    /// On a device that runs the fused kernels this takes two or three launches, and builds no mask.
     pub fn attend(&mut self, queries: Tensor<3>, keys: Tensor<3>, values: Tensor<3>) -> Result<Tensor<3>> {
-        self.check(&queries, &keys, &values)?;
-        let ([nodes, heads, head_dim], [_, span]) = (queries.dims(), self.unseen.dims());
-        let (kv_heads, dtype) = (keys.dims()[1], queries.dtype());
-        let (keys, values) = (keys.detach().swap_dims(0, 1), values.detach().swap_dims(0, 1));
-        if self.layer == self.cache.len() {
-            self.cache.push([Store::like(&keys, span), Store::like(&values, span)]);
+        #[cfg(feature = "wgpu")]
+        if let Some(gpu) = self.cache.gpu.clone().filter(|_| TensorAttention::takes(&keys)) {
+            self.check(&queries, &keys, &values)?;
+            let attention = match self.fused.take() {
+                Some(attention) => attention,
+                None => TensorAttention::new(gpu, self)?,
+            };
+            let attended = attention.attend(self, [queries, keys, values]);
+            self.fused = Some(attention);
+            return attended;
         }
-        let [key_store, value_store] = &mut self.cache[self.layer];
-        let keys = key_store.write(self.slots.clone(), keys, span).cast(dtype);
-        let values = value_store.write(self.slots.clone(), values, span).cast(dtype);
-        self.layer += 1;
-
-        // The queries that share a key head are stacked, so that keys are never repeated.
-        let stacked = heads / kv_heads * nodes;
-        let queries = (queries / (head_dim as f32).sqrt()).swap_dims(0, 1).reshape([kv_heads, stacked, head_dim]);
-        let scores = queries.matmul(keys.swap_dims(1, 2)).reshape([heads, nodes, span]);
-        let unseen = self.unseen.clone().unsqueeze::<3>().expand([heads, nodes, span]);
-        let weights = softmax(scores.mask_fill(unseen, f32::NEG_INFINITY), 2).reshape([kv_heads, stacked, span]);
-        Ok(weights.matmul(values).reshape([heads, nodes, head_dim]).swap_dims(0, 1))
+        self.attend_masked(queries, keys, values)
     }
 
-    /// How many layers have attended.
-    pub(crate) fn layers(&self) -> usize {
-        self.layer
+    /// [`attend`](Self::attend) in Burn's own operations, on any device.
+    pub(crate) fn attend_masked(
+        &mut self,
+        queries: Tensor<3>,
+        keys: Tensor<3>,
+        values: Tensor<3>,
+    ) -> Result<Tensor<3>> {
+        self.check(&queries, &keys, &values)?;
+        let masked = self.masked.get_or_insert_with(|| MaskedAttention::new(self.table, self.slots, self.device));
+        if self.layers == self.cache.layers.len() {
+            if let Some(dtype) = self.cache.dtype.filter(|&dtype| !self.device.supports_dtype(dtype)) {
+                return Err(Error::CacheDtype { dtype });
+            }
+            let store = |entries: &Tensor<3>| {
+                let [_, kv_heads, head_dim] = entries.dims();
+                let dtype = self.cache.dtype.unwrap_or(entries.dtype());
+                Store::zeros([kv_heads, masked.span(), head_dim], self.device, dtype)
+            };
+            let layer = LayerCache::Plain { keys: store(&keys), values: store(&values) };
+            self.cache.layers.push(layer);
+        }
+        #[allow(irrefutable_let_patterns, reason = "refutable only with the fused kernels")]
+        let LayerCache::Plain { keys: key_store, values: value_store } = &mut self.cache.layers[self.layers] else {
+            return Err(Error::LayerChanged { layer: self.layers });
+        };
+        self.layers += 1;
+        Ok(masked.attend(queries, (keys, key_store), (values, value_store)))
     }
 
     fn check(&self, queries: &Tensor<3>, keys: &Tensor<3>, values: &Tensor<3>) -> Result<()> {
         let (nodes, [_, heads, _]) = (self.positions.len(), queries.dims());
-        let [kv_heads, _, head_dim] = match self.cache.get(self.layer) {
-            Some([store, _]) => store.dims(),
+        let [kv_heads, _, head_dim] = match self.cache.layers.get(self.layers) {
+            Some(layer) => layer.dims(),
             None => [keys.dims()[1], 0, keys.dims()[2]].map(|size| size.max(1)),
         };
         check_tensor("keys", keys, [nodes, kv_heads, head_dim], self.device)?;
@@ -110,15 +140,4 @@ pub(crate) fn check_tensor<const D: usize>(
 pub(crate) fn indices(values: impl Iterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
     let values: Vec<_> = values.map(|value| value as i64).collect();
     Tensor::from_data(&values[..], device)
-}
-
-/// The attention mask, over as many slots as it takes to reach every ancestor.
-fn unseen(table: &NodeTable, slots: &[usize]) -> TensorData {
-    let highest = slots.iter().flat_map(|&slot| table.ancestry(slot)).max().unwrap_or(0);
-    let span = (highest + 1).next_multiple_of(SLOT_GROUP);
-    let mut unseen = vec![true; slots.len() * span];
-    for (row, &slot) in unseen.chunks_mut(span).zip(slots) {
-        table.ancestry(slot).for_each(|seen| row[seen] = false);
-    }
-    TensorData::new(unseen, [slots.len(), span])
 }

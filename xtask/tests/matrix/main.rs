@@ -5,6 +5,7 @@
 
 #[path = "../../../crates/greedy-multi/tests/suite/tensors.rs"]
 mod checks;
+mod fused_wgpu;
 mod models;
 #[path = "../../../crates/greedy-multi/tests/suite/mod.rs"]
 mod suite;

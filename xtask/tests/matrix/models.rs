@@ -15,9 +15,9 @@ use ngram_cache::{CacheOptions, DraftCache};
 use serde_json::Value;
 use spec_sampler::{DraftSizer, Speculative};
 
-const MODELS: [&str; 5] = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
+pub(crate) const MODELS: [&str; 5] = ["gpt2", "llama", "llama3", "qwen2", "qwen3"];
 
-fn tiny(name: &str) -> PathBuf {
+pub(crate) fn tiny(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/data/tiny", name].iter().collect()
 }
 

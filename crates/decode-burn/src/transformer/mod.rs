@@ -1,60 +1,67 @@
-mod layer;
-mod rotary;
-mod weights;
+//! The network that a checkpoint describes, as fused kernels or as Burn's own operations.
+
+mod plain;
+mod positions;
 
 use std::fmt;
 
-use burn::tensor::activation::{gelu_approximate, silu};
 use burn::tensor::{Device, Tensor};
-use decode_checkpoint::{self as checkpoint, Activation, Architecture};
+use decode_checkpoint::{Architecture, Feature};
 use decode_core::Limits;
 
-use self::layer::Layer;
-use self::rotary::Rotation;
-use self::weights::{Matrix, Norm};
+use self::plain::PlainTransformer;
+pub(crate) use self::positions::{Positions, Turns};
+#[cfg(feature = "wgpu")]
+use crate::fused::{FusedTransformer, Gpu};
 use crate::{Error, Network, Pass, Result};
 
-/// The [`Network`] that a checkpoint describes, in `f32`.
+/// The [`Network`] that a checkpoint describes. It computes in `f32`.
 pub struct Transformer {
     limits: Limits,
-    embedding: Matrix,
-    positions: Positions,
-    layers: Vec<Layer>,
-    final_norm: Norm,
-    head: Option<Matrix>,
+    layers: usize,
+    runner: Runner,
 }
 
-enum Positions {
-    Rotary(Vec<f32>),
-    Learned(Matrix),
+enum Runner {
+    Plain(Box<PlainTransformer>),
+    #[cfg(feature = "wgpu")]
+    Fused(Box<FusedTransformer>),
 }
 
 impl Transformer {
-    /// Copies the weights to `device`.
+    /// Copies the weights to `device`: for the fused kernels if they can run this model there, and otherwise as
+    /// [`load_plain`](Self::load_plain) does.
     pub fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
-        architecture.check_features(&[])?;
-        let activation: layer::Activation = match architecture.activation {
-            Activation::Silu => silu,
-            Activation::GeluTanh => gelu_approximate,
-            other => return Err(Error::Unsupported { what: format!("the activation {other:?}") }),
-        };
-        let positions = match &architecture.positions {
-            checkpoint::Positions::Rotary(frequencies) => Positions::Rotary(frequencies.clone()),
-            checkpoint::Positions::Learned(table) => Positions::Learned(Matrix::load(table, device)?),
-            _ => return Err(Error::Unsupported { what: "positions that are neither rotary nor learned".into() }),
-        };
-        let layer = |layer| Layer::load(layer, architecture.head_dim, activation, device);
-        let transformer = Self {
-            limits: Limits::new(architecture.vocab_size).context(architecture.context),
-            embedding: Matrix::load(&architecture.embedding, device)?,
-            positions,
-            layers: architecture.layers.iter().map(layer).collect::<Result<_>>()?,
-            final_norm: Norm::load(&architecture.final_norm, device)?,
-            head: architecture.head.as_ref().map(|head| Matrix::load(head, device)).transpose()?,
-        };
+        #[cfg(feature = "wgpu")]
+        if let Some(gpu) = Gpu::new(device).filter(|_| FusedTransformer::takes(architecture)) {
+            let mut transformer = Self::new(architecture, device, || {
+                Ok(Runner::Fused(Box::new(FusedTransformer::load(architecture, gpu.clone())?)))
+            })?;
+            // A call's logits must fit one buffer.
+            transformer.limits.rows_per_call = (gpu.largest_buffer() / (4 * architecture.vocab_size)).max(1);
+            return Ok(transformer);
+        }
+        Self::load_plain(architecture, device)
+    }
+
+    /// Copies the weights to `device` in `f32`, to run in Burn's own operations. That works on any device, and is the
+    /// reference for the fused kernels.
+    pub fn load_plain(architecture: &Architecture, device: &Device) -> Result<Self> {
+        Self::new(architecture, device, || Ok(Runner::Plain(Box::new(PlainTransformer::load(architecture, device)?))))
+    }
+
+    fn new(architecture: &Architecture, device: &Device, load: impl FnOnce() -> Result<Runner>) -> Result<Self> {
+        architecture.check_features(&[Feature::SuppressedTokens])?;
+        let runner = load()?;
         // Uploads are queued, so a failed one would otherwise show only at the first row.
         device.sync().map_err(Error::device)?;
-        Ok(transformer)
+        let limits = Limits::new(architecture.vocab_size).context(architecture.context);
+        Ok(Self { limits, layers: architecture.layers.len(), runner })
+    }
+
+    /// Whether it runs on the fused kernels.
+    pub fn is_fused(&self) -> bool {
+        !matches!(self.runner, Runner::Plain(_))
     }
 }
 
@@ -64,26 +71,32 @@ impl Network for Transformer {
     }
 
     fn states(&self, pass: &mut Pass<'_>) -> decode_core::Result<Tensor<2>> {
-        let (mut states, mut rotation) = (self.embedding.lookup(pass.tokens()), None);
-        match &self.positions {
-            Positions::Rotary(frequencies) => {
-                rotation = Some(Rotation::new(frequencies, pass.positions(), &states.device()));
-            }
-            Positions::Learned(table) => states = states + table.lookup(pass.position_ids()),
+        match &self.runner {
+            Runner::Plain(plain) => Ok(plain.states(pass)?),
+            #[cfg(feature = "wgpu")]
+            Runner::Fused(fused) => Ok(fused.states(pass)?),
         }
-        for layer in &self.layers {
-            states = layer.apply(states, rotation.as_ref(), pass)?;
-        }
-        Ok(states)
     }
 
     fn logits(&self, states: Tensor<2>) -> decode_core::Result<Tensor<2>> {
-        Ok(self.head.as_ref().unwrap_or(&self.embedding).apply(&self.final_norm.apply(states)))
+        match &self.runner {
+            Runner::Plain(plain) => Ok(plain.logits(states)),
+            #[cfg(feature = "wgpu")]
+            Runner::Fused(fused) => Ok(fused.logits(states)?),
+        }
     }
 }
 
 impl fmt::Debug for Transformer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transformer").field("limits", &self.limits).field("layers", &self.layers.len()).finish()
+        let mut fields = f.debug_struct("Transformer");
+        fields.field("limits", &self.limits).field("layers", &self.layers).field("is_fused", &self.is_fused()).finish()
+    }
+}
+
+/// Makes `bias`, which has a number for each token, bar the suppressed ones.
+pub(crate) fn suppress(architecture: &Architecture, bias: &mut [f32]) {
+    for &token in &architecture.suppressed_tokens {
+        bias[token as usize] = f32::NEG_INFINITY;
     }
 }

@@ -105,11 +105,11 @@ pub(super) fn upload<const D: usize>(values: Vec<f32>, shape: [usize; D], device
     Tensor::from_data(TensorData::new(values, shape), (device, DType::F32))
 }
 
-fn upload_row(values: &[f32], device: &Device) -> Tensor<2> {
+pub(super) fn upload_row(values: &[f32], device: &Device) -> Tensor<2> {
     upload(values.to_vec(), [1, values.len()], device)
 }
 
-fn add_bias(x: Tensor<2>, bias: Option<&Tensor<2>>) -> Tensor<2> {
+pub(super) fn add_bias(x: Tensor<2>, bias: Option<&Tensor<2>>) -> Tensor<2> {
     match bias {
         Some(bias) => x + bias.clone(),
         None => x,

@@ -1,4 +1,4 @@
-use burn::tensor::{IndexingUpdateOp, Int, Tensor};
+use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor};
 
 /// Slots come in multiples of this, so that a device sees few distinct shapes and compiles few kernels.
 pub(crate) const SLOT_GROUP: usize = 32;
@@ -8,10 +8,14 @@ pub(crate) const SLOT_GROUP: usize = 32;
 pub(crate) struct Store(Tensor<3>);
 
 impl Store {
+    pub(crate) fn zeros(dims: [usize; 3], device: &Device, dtype: DType) -> Self {
+        Self(Tensor::zeros(dims, (device, dtype)))
+    }
+
     /// A store for entries like `entries`, which is `[kv_heads, nodes, head_dim]`.
-    pub(crate) fn like(entries: &Tensor<3>, slots: usize) -> Self {
+    fn like(entries: &Tensor<3>, slots: usize) -> Self {
         let [kv_heads, _, head_dim] = entries.dims();
-        Self(Tensor::zeros([kv_heads, slots, head_dim], (&entries.device(), entries.dtype())))
+        Self::zeros([kv_heads, slots, head_dim], &entries.device(), entries.dtype())
     }
 
     pub(crate) fn dims(&self) -> [usize; 3] {

@@ -60,7 +60,7 @@ impl Layer {
         let queries = self.heads(self.query.apply(&x), self.query_norm.as_ref(), rotation);
         let keys = self.heads(self.key.apply(&x), self.key_norm.as_ref(), rotation);
         let values = self.heads(self.value.apply(&x), None, None);
-        let states = states + self.output.apply(&pass.attend(queries, keys, values)?.flatten(1, 2));
+        let states = states + self.output.apply(&pass.attend_masked(queries, keys, values)?.flatten(1, 2));
 
         let x = self.mlp_norm.apply(states.clone());
         let inner = match &self.gate {

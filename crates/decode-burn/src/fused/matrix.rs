@@ -1,0 +1,299 @@
+//! A checkpoint's matrices on a device, at the width at which they are stored.
+
+use burn_cubecl::cubecl::prelude::Client;
+use burn_cubecl::cubecl::server::Handle;
+use decode_checkpoint::{self as checkpoint, Dtype, NormKind};
+use half::f16;
+
+use super::call::DeviceCall;
+use super::gpu::Gpu;
+use super::kernels::numbers::Format;
+use super::kernels::product::{After, Before, Product, TILE_ROWS};
+use super::kernels::rows::{self, Key, Table};
+use crate::{Error, Result};
+
+/// The bytes that are read and sent at a time, so that the host never holds a whole matrix.
+const BAND_BYTES: usize = 8 << 20;
+/// With more rows, a piece could need more cubes than a device launches.
+const MOST_ROWS: usize = 1 << 18;
+
+/// How the rows of several matrices make one.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Joining {
+    /// One matrix after another.
+    Stacked,
+    /// A row of each in turn. They have one shape.
+    Alternating,
+}
+
+impl Joining {
+    /// Joins lists of equal rows, each of `row_len` items.
+    fn join<T: Copy>(self, mut lists: Vec<Vec<T>>, row_len: usize) -> Vec<T> {
+        match self {
+            _ if lists.len() == 1 => lists.remove(0),
+            Self::Stacked => lists.concat(),
+            Self::Alternating => {
+                let mut joined = Vec::with_capacity(lists.len() * lists[0].len());
+                for start in (0..lists[0].len()).step_by(row_len) {
+                    lists.iter().for_each(|list| joined.extend_from_slice(&list[start..start + row_len]));
+                }
+                joined
+            }
+        }
+    }
+}
+
+/// A matrix in pieces of whole rows, each within the device's largest buffer. Clones share the buffers.
+#[derive(Clone)]
+pub(super) struct Matrix {
+    pieces: Vec<Handle>,
+    piece_rows: usize,
+    rows: usize,
+    cols: usize,
+    format: Format,
+}
+
+impl Matrix {
+    pub(super) fn load(gpu: &Gpu, matrix: &checkpoint::Matrix) -> Result<Self> {
+        Self::join(gpu, &[matrix], Joining::Stacked, gpu.largest_buffer())
+    }
+
+    fn join(gpu: &Gpu, parts: &[&checkpoint::Matrix], joining: Joining, piece_bytes: usize) -> Result<Self> {
+        let format = common_format(parts);
+        let (rows, cols) = (parts.iter().map(|part| part.rows()).sum::<usize>(), parts[0].cols());
+        let row_bytes = cols * format.size();
+        // An even number, so that a gate stays beside its partner.
+        let piece_rows = (piece_bytes / row_bytes).clamp(2, MOST_ROWS) & !1;
+        let reserve = |first: usize| gpu.reserve("the weights", piece_rows.min(rows - first) * row_bytes);
+        let pieces = (0..rows).step_by(piece_rows).map(reserve).collect::<Result<_>>()?;
+        let matrix = Self { pieces, piece_rows, rows, cols, format };
+
+        let band_rows = (BAND_BYTES / row_bytes).max(1);
+        let mut written = 0;
+        let at_once = match joining {
+            Joining::Stacked => 1,
+            Joining::Alternating => parts.len(),
+        };
+        for together in parts.chunks(at_once) {
+            let part_rows = together[0].rows();
+            for first in (0..part_rows).step_by(band_rows) {
+                let band = first..part_rows.min(first + band_rows);
+                let bands = together.iter().map(|part| read_rows(part, band.clone(), format));
+                matrix.write_rows(gpu, written, joining.join(bands.collect::<Result<_>>()?, row_bytes));
+                written += band.len() * together.len();
+            }
+        }
+        Ok(matrix)
+    }
+
+    fn write_rows(&self, gpu: &Gpu, mut first: usize, mut bytes: Vec<u8>) {
+        let row_bytes = self.cols * self.format.size();
+        while !bytes.is_empty() {
+            let (piece, within) = (first / self.piece_rows, first % self.piece_rows);
+            let rest = bytes.split_off(bytes.len().min((self.piece_rows - within) * row_bytes));
+            first += bytes.len() / row_bytes;
+            gpu.write(&self.pieces[piece], within * row_bytes, std::mem::replace(&mut bytes, rest));
+        }
+    }
+
+    fn tables(&self) -> impl Iterator<Item = Table<'_>> {
+        self.pieces.iter().enumerate().map(|(index, weights)| {
+            let first = index * self.piece_rows;
+            let rows = self.piece_rows.min(self.rows - first);
+            Table { weights, format: self.format, first, rows, width: self.cols }
+        })
+    }
+
+    pub(super) fn look_up(&self, client: &Client, key: Key, call: &DeviceCall, states: &Handle) {
+        self.tables().for_each(|table| rows::look_up(client, &table, key, call, states));
+    }
+}
+
+/// The format in which a matrix is kept. A quantised one is kept in `f16`, which adds far less error than it has.
+fn kept_format(matrix: &checkpoint::Matrix) -> Format {
+    match matrix.dtype() {
+        _ if matrix.block_type().is_some() => Format::F16,
+        Dtype::F16 => Format::F16,
+        Dtype::Bf16 => Format::Bf16,
+        _ => Format::F32,
+    }
+}
+
+fn common_format(parts: &[&checkpoint::Matrix]) -> Format {
+    let first = kept_format(parts[0]);
+    if parts.iter().all(|part| kept_format(part) == first) { first } else { Format::F32 }
+}
+
+fn read_rows(matrix: &checkpoint::Matrix, rows: std::ops::Range<usize>, format: Format) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    matrix.read_rows(rows, &mut bytes)?;
+    let widen = |to_f32: fn([u8; 2]) -> f32| bytes.as_chunks().0.iter().flat_map(move |&b| to_f32(b).to_le_bytes());
+    Ok(match (matrix.dtype(), format) {
+        (Dtype::F32, Format::F32) | (Dtype::F16, Format::F16) | (Dtype::Bf16, Format::Bf16) => return Ok(bytes),
+        (Dtype::F32, Format::F16) => {
+            bytes.as_chunks().0.iter().flat_map(|&b| f16::from_f32(f32::from_le_bytes(b)).to_le_bytes()).collect()
+        }
+        (Dtype::F16, Format::F32) => widen(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
+        (Dtype::Bf16, Format::F32) => widen(|bytes| half::bf16::from_le_bytes(bytes).to_f32()).collect(),
+        (dtype, _) => return Err(Error::Unsupported { what: format!("weights in {dtype:?}") }),
+    })
+}
+
+/// A matrix with the norm before it, and its bias and all else after it.
+pub(super) struct Projection {
+    matrix: Matrix,
+    before: Before,
+    scales: Option<Handle>,
+    epsilon: f32,
+    bias: Option<Handle>,
+    after: After,
+    on_cpu: bool,
+}
+
+impl Projection {
+    /// Joins projections that read the same inputs.
+    pub(super) fn load(
+        gpu: &Gpu,
+        norm: Option<&checkpoint::Norm>,
+        parts: &[&checkpoint::Projection],
+        after: After,
+    ) -> Result<Self> {
+        let joining = if after.is_gated { Joining::Alternating } else { Joining::Stacked };
+        let matrices: Vec<_> = parts.iter().map(|part| &part.weight).collect();
+        let biases = parts.iter().map(|part| whole_bias(&part.weight, part.bias.as_deref(), norm));
+        let bias = joining.join(biases.collect::<Result<_>>()?, 1);
+        Self::new(gpu, norm, Matrix::join(gpu, &matrices, joining, gpu.largest_buffer())?, &bias, after)
+    }
+
+    /// `bias` has a number for each output, as [`whole_bias`] gives them.
+    pub(super) fn new(
+        gpu: &Gpu,
+        norm: Option<&checkpoint::Norm>,
+        matrix: Matrix,
+        bias: &[f32],
+        after: After,
+    ) -> Result<Self> {
+        let before = match norm.map(|norm| norm.kind) {
+            None => Before::Nothing,
+            Some(NormKind::Rms) => Before::Scale,
+            Some(NormKind::Layer) => Before::CentreAndScale,
+            Some(other) => return Err(Error::Unsupported { what: format!("the norm {other:?}") }),
+        };
+        Ok(Self {
+            matrix,
+            before,
+            scales: norm.map(|norm| gpu.upload(&norm.weight)).transpose()?,
+            epsilon: norm.map_or(0.0, |norm| norm.epsilon),
+            bias: bias.iter().any(|&number| number != 0.0).then(|| gpu.upload(bias)).transpose()?,
+            after,
+            on_cpu: gpu.is_software(),
+        })
+    }
+
+    /// The numbers that it gives for each row.
+    pub(super) fn width(&self) -> usize {
+        if self.after.is_gated { self.matrix.rows / 2 } else { self.matrix.rows }
+    }
+
+    pub(super) fn apply(&self, client: &Client, rows: usize, source: &Handle, target: &Handle) {
+        self.products().for_each(|product| product.launch(client, rows, source, target, self.width()));
+    }
+
+    /// What sets its kernels apart from those of another projection.
+    pub(super) fn kind(&self) -> (Format, Before) {
+        (self.matrix.format, self.before)
+    }
+
+    /// Compiles its kernel for each size of call, by launching them with nothing to do.
+    pub(super) fn compile(&self, client: &Client) {
+        let [source, target] = [client.create_from_slice(&[0; 16]), client.empty(16)];
+        for product in self.products().take(1) {
+            for rows in TILE_ROWS {
+                Product { outputs: 0, inputs: 0, ..product }.launch(client, rows, &source, &target, 0);
+            }
+        }
+    }
+
+    fn products(&self) -> impl Iterator<Item = Product<'_>> {
+        self.matrix.tables().map(|table| Product {
+            weights: table.weights,
+            format: table.format,
+            first_output: table.first,
+            outputs: table.rows,
+            inputs: table.width,
+            before: self.before,
+            scales: self.scales.as_ref(),
+            epsilon: self.epsilon,
+            bias: self.bias.as_ref(),
+            after: self.after,
+            on_cpu: self.on_cpu,
+        })
+    }
+}
+
+/// The bias of each of a matrix's outputs, with what the bias of the norm before it adds. The kernel then needs none
+/// for the norm.
+pub(super) fn whole_bias(
+    matrix: &checkpoint::Matrix,
+    bias: Option<&[f32]>,
+    norm: Option<&checkpoint::Norm>,
+) -> Result<Vec<f32>> {
+    let mut whole = bias.map_or_else(|| vec![0.0; matrix.rows()], <[f32]>::to_vec);
+    if let Some(shift) = norm.and_then(|norm| norm.bias.as_ref()) {
+        for (bias, row) in whole.iter_mut().zip(matrix.to_f32()?.chunks_exact(matrix.cols())) {
+            *bias += row.iter().zip(shift).map(|(&weight, &shift)| f64::from(weight * shift)).sum::<f64>() as f32;
+        }
+    }
+    Ok(whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use burn_cubecl::cubecl::prelude::CubeElement;
+    use decode_checkpoint::Checkpoint;
+    use decode_core::{Limits, Node, NodeTable, Rng};
+
+    use super::*;
+    use crate::fused::call::Call;
+
+    fn read(gpu: &Gpu, buffer: Handle, len: usize) -> Vec<f32> {
+        f32::from_bytes(&gpu.client().read_one(buffer).unwrap())[..len].to_vec()
+    }
+
+    /// Software Vulkan is given small cubes, so this asks for those of a GPU.
+    #[test]
+    fn a_matrix_in_pieces_acts_as_the_whole() {
+        let Some(gpu) = Gpu::for_tests() else { return };
+        let checkpoint = Checkpoint::open("../../xtask/tests/data/tiny/llama").unwrap();
+        let layer = &checkpoint.architecture().layers[0];
+        let parts = [&layer.gate.as_ref().unwrap().weight, &layer.up.weight];
+        let (outputs, inputs) = (2 * parts[0].rows(), parts[0].cols());
+        let whole = Joining::Alternating.join(parts.map(|part| part.to_f32().unwrap()).to_vec(), inputs);
+        let matrix = Matrix::join(&gpu, &parts, Joining::Alternating, 75 * 2 * inputs).unwrap();
+        assert_eq!(matrix.pieces.len(), 5);
+
+        let tokens = [319, 0, 73, 74];
+        let mut table = NodeTable::new(Limits::new(outputs));
+        let slots = table.extend(&Node::chain(&tokens, None)).unwrap().to_vec();
+        let call = Call::new(&table, &slots, None).upload(&gpu, &gpu.client().empty(1024), tokens.len());
+        let states = gpu.client().empty(4 * tokens.len() * inputs);
+        matrix.look_up(gpu.client(), Key::Token, &call, &states);
+        let rows = tokens.map(|token| &whole[token as usize * inputs..][..inputs]);
+        assert_eq!(read(&gpu, states, tokens.len() * inputs), rows.concat());
+
+        let (projection, mut rng) = (Projection::new(&gpu, None, matrix, &[], After::default()).unwrap(), Rng::new(1));
+        for rows in [1, 3, 7, 18] {
+            let source: Vec<_> = (0..rows * inputs).map(|_| rng.uniform() as f32 - 0.5).collect();
+            let (uploaded, target) = (gpu.upload(&source).unwrap(), gpu.client().empty(4 * rows * outputs));
+            for product in projection.products() {
+                Product { on_cpu: false, ..product }.launch(gpu.client(), rows, &uploaded, &target, outputs);
+            }
+            for (index, actual) in read(&gpu, target, rows * outputs).into_iter().enumerate() {
+                let (row, weights) =
+                    (&source[index / outputs * inputs..], &whole[index % outputs * inputs..][..inputs]);
+                let expected: f32 = weights.iter().zip(row).map(|(weight, input)| weight * input).sum();
+                assert!((actual - expected).abs() < 1e-4, "{rows} rows, at {index}: {actual}, not {expected}");
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Hand-written kernels for CubeCL devices, and the runner that is made of them.
+
+mod attention;
+mod call;
+pub(crate) mod cube;
+mod gpu;
+pub(crate) mod kernels;
+mod matrix;
+mod store;
+mod transformer;
+mod workspace;
+
+pub(crate) use self::attention::{TensorAttention, select_rows};
+pub(crate) use self::gpu::Gpu;
+pub(crate) use self::store::Store;
+pub(crate) use self::transformer::FusedTransformer;
+pub(crate) use self::workspace::Workspace;
