@@ -77,30 +77,34 @@ impl Gpu {
         self.client.properties().memory.max_page_size.min(LARGEST_INDEXED) as usize
     }
 
-    fn check_size(&self, what: &'static str, bytes: usize) -> Result<()> {
-        match self.largest_buffer() {
-            limit if bytes > limit => Err(Error::BufferTooLarge { what, bytes, limit }),
-            _ => Ok(()),
-        }
-    }
-
     /// A buffer that will be kept. It takes no more than its size, and goes back to the driver when it is dropped.
     pub(super) fn reserve(&self, what: &'static str, bytes: usize) -> Result<Handle> {
-        self.check_size(what, bytes)?;
-        // wgpu panics when memory runs out, unless the thread that allocates has asked for the error.
-        let allocate = || {
-            let scope = self.wgpu.as_ref().map(|device| device.push_error_scope(wgpu::ErrorFilter::OutOfMemory));
-            let buffer = self.client.memory_dedicated_allocation((), |()| self.client.empty(bytes));
-            let refusal = scope.and_then(|scope| burn_cubecl::cubecl::future::block_on(scope.pop()));
-            (refusal.is_none() && self.client.check([&buffer]).is_ok()).then_some(buffer)
-        };
-        self.client.exclusive(allocate).ok().flatten().ok_or(Error::OutOfMemory { what, bytes })
+        self.allocate(what, bytes, || self.client.memory_dedicated_allocation((), |()| self.client.empty(bytes)))
     }
 
     /// A buffer for `numbers` numbers in `f32` that lasts for one step, from Burn's pool.
     pub(super) fn temporary(&self, what: &'static str, numbers: usize) -> Result<Handle> {
-        self.check_size(what, 4 * numbers)?;
-        Ok(self.client.empty(4 * numbers))
+        self.allocate(what, 4 * numbers, || self.client.empty(4 * numbers))
+    }
+
+    fn allocate(&self, what: &'static str, bytes: usize, empty: impl FnOnce() -> Handle + Send) -> Result<Handle> {
+        let limit = self.largest_buffer();
+        if bytes > limit {
+            return Err(Error::BufferTooLarge { what, bytes, limit });
+        }
+        // wgpu panics when memory runs out, unless the thread that allocates has asked for the error.
+        let allocate = || {
+            let scope = self.wgpu.as_ref().map(|device| device.push_error_scope(wgpu::ErrorFilter::OutOfMemory));
+            let buffer = empty();
+            let refusal = scope.and_then(|scope| burn_cubecl::cubecl::future::block_on(scope.pop()));
+            (refusal.is_none() && self.client.check([&buffer]).is_ok()).then_some(buffer)
+        };
+        if let Ok(Some(buffer)) = self.client.exclusive(allocate) {
+            return Ok(buffer);
+        }
+        // The pool would otherwise hand out the page that it failed to get.
+        self.client.memory_cleanup().map_err(Error::device)?;
+        Err(Error::OutOfMemory { what, bytes })
     }
 
     /// Writes `bytes` from byte `offset` on.

@@ -2,13 +2,12 @@
 
 use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::cubecl::server::Handle;
-use decode_checkpoint::{self as checkpoint, Dtype, NormKind};
+use decode_checkpoint::{self as checkpoint, Dtype};
 use half::f16;
 
 use super::call::DeviceCall;
 use super::gpu::Gpu;
 use super::kernels::numbers::Format;
-use super::kernels::product::{After, Before, Product, TILE_ROWS};
 use super::kernels::rows::{self, Key, Table};
 use crate::{Error, Result};
 
@@ -28,14 +27,16 @@ pub(super) enum Joining {
 
 impl Joining {
     /// Joins lists of equal rows, each of `row_len` items.
-    fn join<T: Copy>(self, mut lists: Vec<Vec<T>>, row_len: usize) -> Vec<T> {
+    pub(super) fn join<T: Copy>(self, mut lists: Vec<Vec<T>>, row_len: usize) -> Vec<T> {
         match self {
             _ if lists.len() == 1 => lists.remove(0),
             Self::Stacked => lists.concat(),
             Self::Alternating => {
                 let mut joined = Vec::with_capacity(lists.len() * lists[0].len());
                 for start in (0..lists[0].len()).step_by(row_len) {
-                    lists.iter().for_each(|list| joined.extend_from_slice(&list[start..start + row_len]));
+                    for list in &lists {
+                        joined.extend_from_slice(&list[start..start + row_len]);
+                    }
                 }
                 joined
             }
@@ -58,7 +59,7 @@ impl Matrix {
         Self::join(gpu, &[matrix], Joining::Stacked, gpu.largest_buffer())
     }
 
-    fn join(gpu: &Gpu, parts: &[&checkpoint::Matrix], joining: Joining, piece_bytes: usize) -> Result<Self> {
+    pub(super) fn join(gpu: &Gpu, parts: &[&checkpoint::Matrix], joining: Joining, piece_bytes: usize) -> Result<Self> {
         let format = common_format(parts);
         let (rows, cols) = (parts.iter().map(|part| part.rows()).sum::<usize>(), parts[0].cols());
         let row_bytes = cols * format.size();
@@ -86,6 +87,14 @@ impl Matrix {
         Ok(matrix)
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(super) fn format(&self) -> Format {
+        self.format
+    }
+
     fn write_rows(&self, gpu: &Gpu, mut first: usize, mut bytes: Vec<u8>) {
         let row_bytes = self.cols * self.format.size();
         while !bytes.is_empty() {
@@ -96,7 +105,7 @@ impl Matrix {
         }
     }
 
-    fn tables(&self) -> impl Iterator<Item = Table<'_>> {
+    pub(super) fn tables(&self) -> impl Iterator<Item = Table<'_>> {
         self.pieces.iter().enumerate().map(|(index, weights)| {
             let first = index * self.piece_rows;
             let rows = self.piece_rows.min(self.rows - first);
@@ -105,7 +114,9 @@ impl Matrix {
     }
 
     pub(super) fn look_up(&self, client: &Client, key: Key, call: &DeviceCall, states: &Handle) {
-        self.tables().for_each(|table| rows::look_up(client, &table, key, call, states));
+        for table in self.tables() {
+            rows::look_up(client, &table, key, call, states);
+        }
     }
 }
 
@@ -137,163 +148,4 @@ fn read_rows(matrix: &checkpoint::Matrix, rows: std::ops::Range<usize>, format: 
         (Dtype::Bf16, Format::F32) => widen(|bytes| half::bf16::from_le_bytes(bytes).to_f32()).collect(),
         (dtype, _) => return Err(Error::Unsupported { what: format!("weights in {dtype:?}") }),
     })
-}
-
-/// A matrix with the norm before it, and its bias and all else after it.
-pub(super) struct Projection {
-    matrix: Matrix,
-    before: Before,
-    scales: Option<Handle>,
-    epsilon: f32,
-    bias: Option<Handle>,
-    after: After,
-    on_cpu: bool,
-}
-
-impl Projection {
-    /// Joins projections that read the same inputs.
-    pub(super) fn load(
-        gpu: &Gpu,
-        norm: Option<&checkpoint::Norm>,
-        parts: &[&checkpoint::Projection],
-        after: After,
-    ) -> Result<Self> {
-        let joining = if after.is_gated { Joining::Alternating } else { Joining::Stacked };
-        let matrices: Vec<_> = parts.iter().map(|part| &part.weight).collect();
-        let biases = parts.iter().map(|part| whole_bias(&part.weight, part.bias.as_deref(), norm));
-        let bias = joining.join(biases.collect::<Result<_>>()?, 1);
-        Self::new(gpu, norm, Matrix::join(gpu, &matrices, joining, gpu.largest_buffer())?, &bias, after)
-    }
-
-    /// `bias` has a number for each output, as [`whole_bias`] gives them.
-    pub(super) fn new(
-        gpu: &Gpu,
-        norm: Option<&checkpoint::Norm>,
-        matrix: Matrix,
-        bias: &[f32],
-        after: After,
-    ) -> Result<Self> {
-        let before = match norm.map(|norm| norm.kind) {
-            None => Before::Nothing,
-            Some(NormKind::Rms) => Before::Scale,
-            Some(NormKind::Layer) => Before::CentreAndScale,
-            Some(other) => return Err(Error::Unsupported { what: format!("the norm {other:?}") }),
-        };
-        Ok(Self {
-            matrix,
-            before,
-            scales: norm.map(|norm| gpu.upload(&norm.weight)).transpose()?,
-            epsilon: norm.map_or(0.0, |norm| norm.epsilon),
-            bias: bias.iter().any(|&number| number != 0.0).then(|| gpu.upload(bias)).transpose()?,
-            after,
-            on_cpu: gpu.is_software(),
-        })
-    }
-
-    /// The numbers that it gives for each row.
-    pub(super) fn width(&self) -> usize {
-        if self.after.is_gated { self.matrix.rows / 2 } else { self.matrix.rows }
-    }
-
-    pub(super) fn apply(&self, client: &Client, rows: usize, source: &Handle, target: &Handle) {
-        self.products().for_each(|product| product.launch(client, rows, source, target, self.width()));
-    }
-
-    /// What sets its kernels apart from those of another projection.
-    pub(super) fn kind(&self) -> (Format, Before) {
-        (self.matrix.format, self.before)
-    }
-
-    /// Compiles its kernel for each size of call, by launching them with nothing to do.
-    pub(super) fn compile(&self, client: &Client) {
-        let [source, target] = [client.create_from_slice(&[0; 16]), client.empty(16)];
-        for product in self.products().take(1) {
-            for rows in TILE_ROWS {
-                Product { outputs: 0, inputs: 0, ..product }.launch(client, rows, &source, &target, 0);
-            }
-        }
-    }
-
-    fn products(&self) -> impl Iterator<Item = Product<'_>> {
-        self.matrix.tables().map(|table| Product {
-            weights: table.weights,
-            format: table.format,
-            first_output: table.first,
-            outputs: table.rows,
-            inputs: table.width,
-            before: self.before,
-            scales: self.scales.as_ref(),
-            epsilon: self.epsilon,
-            bias: self.bias.as_ref(),
-            after: self.after,
-            on_cpu: self.on_cpu,
-        })
-    }
-}
-
-/// The bias of each of a matrix's outputs, with what the bias of the norm before it adds. The kernel then needs none
-/// for the norm.
-pub(super) fn whole_bias(
-    matrix: &checkpoint::Matrix,
-    bias: Option<&[f32]>,
-    norm: Option<&checkpoint::Norm>,
-) -> Result<Vec<f32>> {
-    let mut whole = bias.map_or_else(|| vec![0.0; matrix.rows()], <[f32]>::to_vec);
-    if let Some(shift) = norm.and_then(|norm| norm.bias.as_ref()) {
-        for (bias, row) in whole.iter_mut().zip(matrix.to_f32()?.chunks_exact(matrix.cols())) {
-            *bias += row.iter().zip(shift).map(|(&weight, &shift)| f64::from(weight * shift)).sum::<f64>() as f32;
-        }
-    }
-    Ok(whole)
-}
-
-#[cfg(test)]
-mod tests {
-    use burn_cubecl::cubecl::prelude::CubeElement;
-    use decode_checkpoint::Checkpoint;
-    use decode_core::{Limits, Node, NodeTable, Rng};
-
-    use super::*;
-    use crate::fused::call::Call;
-
-    fn read(gpu: &Gpu, buffer: Handle, len: usize) -> Vec<f32> {
-        f32::from_bytes(&gpu.client().read_one(buffer).unwrap())[..len].to_vec()
-    }
-
-    /// Software Vulkan is given small cubes, so this asks for those of a GPU.
-    #[test]
-    fn a_matrix_in_pieces_acts_as_the_whole() {
-        let Some(gpu) = Gpu::for_tests() else { return };
-        let checkpoint = Checkpoint::open("../../xtask/tests/data/tiny/llama").unwrap();
-        let layer = &checkpoint.architecture().layers[0];
-        let parts = [&layer.gate.as_ref().unwrap().weight, &layer.up.weight];
-        let (outputs, inputs) = (2 * parts[0].rows(), parts[0].cols());
-        let whole = Joining::Alternating.join(parts.map(|part| part.to_f32().unwrap()).to_vec(), inputs);
-        let matrix = Matrix::join(&gpu, &parts, Joining::Alternating, 75 * 2 * inputs).unwrap();
-        assert_eq!(matrix.pieces.len(), 5);
-
-        let tokens = [319, 0, 73, 74];
-        let mut table = NodeTable::new(Limits::new(outputs));
-        let slots = table.extend(&Node::chain(&tokens, None)).unwrap().to_vec();
-        let call = Call::new(&table, &slots, None).upload(&gpu, &gpu.client().empty(1024), tokens.len());
-        let states = gpu.client().empty(4 * tokens.len() * inputs);
-        matrix.look_up(gpu.client(), Key::Token, &call, &states);
-        let rows = tokens.map(|token| &whole[token as usize * inputs..][..inputs]);
-        assert_eq!(read(&gpu, states, tokens.len() * inputs), rows.concat());
-
-        let (projection, mut rng) = (Projection::new(&gpu, None, matrix, &[], After::default()).unwrap(), Rng::new(1));
-        for rows in [1, 3, 7, 18] {
-            let source: Vec<_> = (0..rows * inputs).map(|_| rng.uniform() as f32 - 0.5).collect();
-            let (uploaded, target) = (gpu.upload(&source).unwrap(), gpu.client().empty(4 * rows * outputs));
-            for product in projection.products() {
-                Product { on_cpu: false, ..product }.launch(gpu.client(), rows, &uploaded, &target, outputs);
-            }
-            for (index, actual) in read(&gpu, target, rows * outputs).into_iter().enumerate() {
-                let (row, weights) =
-                    (&source[index / outputs * inputs..], &whole[index % outputs * inputs..][..inputs]);
-                let expected: f32 = weights.iter().zip(row).map(|(weight, input)| weight * input).sum();
-                assert!((actual - expected).abs() < 1e-4, "{rows} rows, at {index}: {actual}, not {expected}");
-            }
-        }
-    }
 }

@@ -6,6 +6,7 @@ pub(crate) mod cube;
 mod gpu;
 pub(crate) mod kernels;
 mod matrix;
+mod projection;
 mod store;
 mod transformer;
 mod workspace;

@@ -5,7 +5,7 @@ mod random_llama;
 mod walk;
 
 use burn::tensor::{DType, Device};
-use decode_burn::{Backend, BurnModel, Error};
+use decode_burn::{Backend, BurnModel, Error, Transformer};
 use decode_checkpoint::Checkpoint;
 use decode_core::{Decoder, Greedy, Model, Node, Plain, Stopper};
 
@@ -29,6 +29,23 @@ fn the_tiny_checkpoints_run_fused_and_give_the_oracles_logits() {
 }
 
 #[test]
+fn the_plain_path_gives_the_oracles_logits_too() {
+    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    // Between them these two have every kind of layer.
+    for name in ["gpt2", "qwen3"] {
+        let checkpoint = Checkpoint::open(tiny(name)).unwrap();
+        let mut plain = BurnModel::new(Transformer::load_plain(checkpoint.architecture(), &device).unwrap(), &device);
+        let mut oracle = BurnModel::load(&checkpoint, &Device::flex()).unwrap();
+        assert!(!plain.network().is_fused());
+        // Burn compiles kernels for each new shape, so both calls have one size.
+        let prompt = Node::chain(&[3, 1, 4, 1], None);
+        let branches = [1, 3].map(|parent| Node::chain(&[5, 9], Some(prompt[parent].id()))).concat();
+        walk::assert_same_rows(&mut plain, &mut oracle, &prompt, 1e-3);
+        walk::assert_same_rows(&mut plain, &mut oracle, &branches, 1e-3);
+    }
+}
+
+#[test]
 fn a_long_context_grows_the_cache_splits_attention_and_gives_the_memory_back() {
     let Some(device) = crate::device(Backend::Wgpu) else { return };
     // Keys and values of one layer, with 2 heads of 6 numbers that are padded to 8.
@@ -42,7 +59,9 @@ fn a_long_context_grows_the_cache_splits_attention_and_gives_the_memory_back() {
     let nodes = Node::chain(&[7; 1000], None);
     fused.extend(&nodes[..20]).unwrap();
     let early = last_row(&mut fused, &[Node::new(5, Some(nodes[19].id()))]);
-    nodes[20..].chunks(256).for_each(|piece| let _ = fused.extend(piece).unwrap());
+    for piece in nodes[20..].chunks(256) {
+        fused.extend(piece).unwrap();
+    }
     assert_eq!(fused.cache_bytes(), 1280 * BYTES_PER_SLOT);
     fused.retain(&[nodes[19].id()]).unwrap();
     assert_eq!(fused.cache_bytes(), 256 * BYTES_PER_SLOT);
@@ -81,7 +100,7 @@ fn suppressed_tokens_are_barred_on_both_paths() {
     let mut architecture = Checkpoint::open(tiny("llama")).unwrap().architecture().clone();
     architecture.suppressed_tokens = vec![0, 383];
     for device in [device, Device::flex()] {
-        let mut model = BurnModel::new(decode_burn::Transformer::load(&architecture, &device).unwrap(), &device);
+        let mut model = BurnModel::new(Transformer::load(&architecture, &device).unwrap(), &device);
         let row = last_row(&mut model, &Node::chain(&[1, 2], None));
         assert_eq!([row[0], row[383]], [f32::NEG_INFINITY; 2]);
         assert!(row[1..383].iter().all(|logit| logit.is_finite()));
@@ -119,7 +138,7 @@ fn a_model_moves_between_threads() {
 fn weights_on_another_device_are_an_error() {
     let Some(device) = crate::device(Backend::Wgpu) else { return };
     let checkpoint = Checkpoint::open(tiny("llama")).unwrap();
-    let network = decode_burn::Transformer::load(checkpoint.architecture(), &device).unwrap();
+    let network = Transformer::load(checkpoint.architecture(), &device).unwrap();
     let error = BurnModel::new(network, &Device::flex()).extend(&Node::chain(&[1], None)).map(drop).unwrap_err();
     assert!(error.to_string().contains("weights are on"), "{error}");
 }

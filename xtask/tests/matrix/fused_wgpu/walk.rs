@@ -49,7 +49,7 @@ pub(super) fn assert_same_logits(
     }
 }
 
-fn assert_same_rows(model: &mut impl Model, oracle: &mut impl Model, nodes: &[Node], tolerance: f32) {
+pub(super) fn assert_same_rows(model: &mut impl Model, oracle: &mut impl Model, nodes: &[Node], tolerance: f32) {
     let (rows, expected) = (model.extend(nodes).unwrap(), oracle.extend(nodes).unwrap());
     assert_eq!(rows.count(), expected.count());
     for index in 0..rows.count() {
