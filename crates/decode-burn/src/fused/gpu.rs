@@ -99,7 +99,7 @@ impl Gpu {
             let refusal = scope.and_then(|scope| burn_cubecl::cubecl::future::block_on(scope.pop()));
             (refusal.is_none() && self.client.check([&buffer]).is_ok()).then_some(buffer)
         };
-        if let Ok(Some(buffer)) = self.client.exclusive(allocate) {
+        if let Some(buffer) = self.client.exclusive(allocate).map_err(Error::device)? {
             return Ok(buffer);
         }
         // The pool would otherwise hand out the page that it failed to get.
@@ -109,7 +109,7 @@ impl Gpu {
 
     /// Writes `bytes` from byte `offset` on.
     pub(super) fn write(&self, buffer: &Handle, offset: usize, bytes: Vec<u8>) {
-        let after = buffer.size() - (offset + bytes.len()) as u64;
+        let after = buffer.size_in_used() - (offset + bytes.len()) as u64;
         self.client.write(&buffer.clone().offset_start(offset as u64).offset_end(after), Bytes::from_bytes_vec(bytes));
     }
 
