@@ -10,6 +10,8 @@ mod model;
 mod network;
 mod pass;
 mod rows;
+#[cfg(feature = "wgpu")]
+mod select;
 mod transformer;
 
 pub use backend::{Adapter, Backend};
@@ -19,4 +21,5 @@ pub use error::{Error, Result};
 pub use model::BurnModel;
 pub use network::Network;
 pub use pass::Pass;
+pub use rows::TensorRows;
 pub use transformer::Transformer;

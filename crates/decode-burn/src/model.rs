@@ -8,7 +8,7 @@ use crate::cache::{Cache, SLOT_GROUP};
 #[cfg(feature = "wgpu")]
 use crate::fused;
 use crate::pass::{check_tensor, indices};
-use crate::rows::DeviceRows;
+use crate::rows::TensorRows;
 use crate::{Error, Network, Pass, Result, Transformer};
 
 /// The memory that a call works in grows with its nodes, so a long prompt goes in pieces.
@@ -20,7 +20,7 @@ pub struct BurnModel<N = Transformer> {
     device: Device,
     table: NodeTable,
     cache: Cache,
-    rows: DeviceRows,
+    rows: TensorRows,
 }
 
 impl BurnModel {
@@ -38,7 +38,7 @@ impl<N: Network> BurnModel<N> {
             limits.nodes_per_call = NODES_PER_CALL;
         }
         let (table, cache) = (NodeTable::new(limits), Cache::new(device));
-        Self { network, device: device.clone(), table, cache, rows: DeviceRows::default() }
+        Self { network, device: device.clone(), table, cache, rows: TensorRows::default() }
     }
 
     /// Bounds the KV cache to this many tokens, over all sequences, and empties it.
@@ -73,7 +73,7 @@ impl<N: Network> BurnModel<N> {
 
     /// The last call's rows as `[rows, vocab_size]`, if it asked for any, to select from without reading them back.
     pub fn logits(&self) -> Option<Tensor<2>> {
-        self.rows.logits.clone()
+        self.rows.logits()
     }
 
     /// The device memory that the KV cache takes now.
@@ -83,7 +83,7 @@ impl<N: Network> BurnModel<N> {
 
     /// The bytes of logits read back from the device so far.
     pub fn bytes_read(&self) -> u64 {
-        self.rows.bytes_read
+        self.rows.bytes_read()
     }
 
     fn evaluate(&mut self, nodes: &[Node], slots: &[usize]) -> decode_core::Result<Option<Tensor<2>>> {

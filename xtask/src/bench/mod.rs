@@ -3,6 +3,7 @@
 mod answers;
 mod chart;
 mod engine;
+mod gpu;
 mod ngram;
 mod page;
 mod quantised;
@@ -34,9 +35,12 @@ pub struct Args {
     /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the two spec-bench suites
     #[arg(long, value_name = "FILE")]
     questions: Option<PathBuf>,
-    /// A Python with torch, transformers and ctranslate2, for the beams suite
+    /// A Python with torch, transformers and ctranslate2, for the beams and gpu suites
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
+    /// What benches/peers/gpu/run printed on another machine, for the gpu suite to record
+    #[arg(long, value_name = "FILE")]
+    gpu_lines: Option<PathBuf>,
     /// Time the programs that are in the target folder already
     #[arg(long)]
     no_build: bool,
@@ -66,6 +70,7 @@ enum Suite {
     Ngram,
     SpecBench,
     SpecBenchSampled,
+    Gpu,
 }
 
 impl Suite {
@@ -80,7 +85,7 @@ pub fn run(args: &Args) -> Result<()> {
         return page::write();
     }
     let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
-    if !args.no_build {
+    if !args.no_build && suites != [Suite::Gpu] {
         let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
         let mut build = cargo("build --release -p decode-cli -p decode-benches --bins");
         shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
@@ -89,6 +94,7 @@ pub fn run(args: &Args) -> Result<()> {
     for &suite in suites {
         let name = suite.name();
         eprintln!("measuring {name}");
+        let mut machine = machine();
         let rows = match suite {
             Suite::Engine => engine::generation()?,
             Suite::Calls => engine::calls()?,
@@ -105,11 +111,15 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::SpecBench => spec_bench::greedy(args.questions.as_deref())?,
             Suite::SpecBenchSampled => spec_bench::sampled(args.questions.as_deref())?,
             Suite::Ngram => ngram::run(args.replay.as_deref())?,
+            Suite::Gpu => gpu::run(&args.python, !args.no_build, args.gpu_lines.as_deref())?.map(|measured| {
+                machine = measured.machine;
+                measured.rows
+            }),
         };
         match rows {
             Ok(rows) => {
                 println!("{}", page::with_targets(&rows));
-                Measured { machine: machine(), rows }.save(&name)?;
+                Measured { machine, rows }.save(&name)?;
                 page::write()?;
             }
             Err(why) => println!("skipped {name}, and kept its last figures: {why}"),

@@ -21,7 +21,7 @@ pub(crate) fn tiny(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/data/tiny", name].iter().collect()
 }
 
-fn load(name: &str, device: &Device) -> BurnModel {
+pub(crate) fn load(name: &str, device: &Device) -> BurnModel {
     BurnModel::load(&Checkpoint::open(tiny(name)).unwrap(), device).unwrap()
 }
 

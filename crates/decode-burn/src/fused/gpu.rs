@@ -9,13 +9,10 @@ use burn_cubecl::cubecl::bytes::Bytes;
 use burn_cubecl::cubecl::prelude::{Client, CubeElement};
 use burn_cubecl::cubecl::server::Handle;
 use burn_cubecl::tensor::CubeTensor;
+use decode_cube::{cube_device, from_cube};
 
-use super::cube::{cube_device, from_cube};
 use super::kernels;
 use crate::{Error, Result};
-
-/// Kernels index with 32 bits, and some drivers with 31.
-const LARGEST_INDEXED: u64 = (1 << 31) - 1;
 
 #[derive(Clone)]
 pub(crate) struct Gpu {
@@ -29,7 +26,7 @@ pub(crate) struct Gpu {
 impl Gpu {
     /// `None` unless `device` is CubeCL's and has all that the kernels need.
     pub(crate) fn new(device: &Device) -> Option<Self> {
-        let cube = cube_device(device).filter(|_| !device.is_autodiff())?;
+        let cube = cube_device(device)?;
         let client = cube.client();
         let hardware = &client.properties().hardware;
         let suffices = hardware.max_units_per_cube as usize >= kernels::UNITS
@@ -74,7 +71,7 @@ impl Gpu {
 
     /// The bytes of the largest buffer that a kernel can use.
     pub(crate) fn largest_buffer(&self) -> usize {
-        self.client.properties().memory.max_page_size.min(LARGEST_INDEXED) as usize
+        decode_cube::largest_buffer(&self.client)
     }
 
     /// A buffer that will be kept. It takes no more than its size, and goes back to the driver when it is dropped.

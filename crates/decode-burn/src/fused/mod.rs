@@ -2,7 +2,6 @@
 
 mod attention;
 mod call;
-pub(crate) mod cube;
 mod gpu;
 pub(crate) mod kernels;
 mod matrix;

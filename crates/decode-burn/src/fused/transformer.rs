@@ -7,9 +7,9 @@ use burn::tensor::{DType, Tensor};
 use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::kernel::into_contiguous;
 use decode_checkpoint::{self as checkpoint, Architecture, NormKind};
+use decode_cube::to_cube;
 
 use super::call::{Call, DeviceCall};
-use super::cube::to_cube;
 use super::gpu::Gpu;
 use super::kernels::attention::{self, Attention, LARGEST_HEAD};
 use super::kernels::heads::{self, HeadNorms, Heads};

@@ -1,81 +1,95 @@
-use burn::tensor::{Bool, Int, IntDType, Tensor};
+use burn::tensor::{Bool, DType, Device, Int, Tensor};
 use decode_core::TokenId;
 
-use super::Readback;
+#[cfg(feature = "fused")]
+use super::fused::Record;
 use crate::{Block, SelectorOptions};
 
 /// One step's picks, on the device. Each tensor is `[batch_size, slots]`, padded as a [`Block`] is.
 #[derive(Clone, Debug)]
-pub struct DeviceBlock {
+pub struct DeviceBlock(pub(super) Picks);
+
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for a step")]
+pub(super) enum Picks {
+    Plain(Slots),
+    #[cfg(feature = "fused")]
+    Fused(Record),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Slots {
     pub(super) tokens: Tensor<2, Int>,
     pub(super) valid: Tensor<2, Bool>,
     pub(super) confidences: Tensor<2>,
 }
 
+impl Slots {
+    /// For a shape that has no elements.
+    pub(super) fn empty(shape: [usize; 2], device: &Device) -> Self {
+        Self {
+            tokens: Tensor::empty(shape, (device, DType::I32)),
+            valid: Tensor::empty(shape, device),
+            confidences: Tensor::empty(shape, (device, DType::F32)),
+        }
+    }
+}
+
 impl DeviceBlock {
     /// Each slot's token, as `i32`: the end token where the slot is not valid.
     pub fn tokens(&self) -> Tensor<2, Int> {
-        self.tokens.clone()
+        match &self.0 {
+            Picks::Plain(slots) => slots.tokens.clone(),
+            #[cfg(feature = "fused")]
+            Picks::Fused(record) => record.tokens(),
+        }
     }
 
     /// Whether each slot holds a pick.
     pub fn valid(&self) -> Tensor<2, Bool> {
-        self.valid.clone()
+        match &self.0 {
+            Picks::Plain(slots) => slots.valid.clone(),
+            #[cfg(feature = "fused")]
+            Picks::Fused(record) => record.valid(),
+        }
     }
 
     /// Each pick's probability, as `f32`: 0 where the slot is not valid.
     pub fn confidences(&self) -> Tensor<2> {
-        self.confidences.clone()
+        match &self.0 {
+            Picks::Plain(slots) => slots.confidences.clone(),
+            #[cfg(feature = "fused")]
+            Picks::Fused(record) => record.confidences(),
+        }
     }
 }
 
-/// A step that has not been read back.
-#[derive(Clone, Debug)]
-pub(super) struct Unread {
-    pub(super) block: DeviceBlock,
-    /// Columns: the slots that each row filled in this step, its length after it, and its flag.
-    pub(super) filled: Tensor<2, Int>,
-    pub(super) lengths: Tensor<2, Int>,
-    pub(super) finished: Tensor<2, Bool>,
+/// One row of a step, as it is read back.
+pub(super) struct RowPicks<'a> {
+    pub(super) tokens: &'a [i32],
+    pub(super) valid: &'a [i32],
+    /// The slots that the row filled in this step, its length after it, and its flag.
+    pub(super) columns: &'a [i32],
 }
 
-/// Lays the steps side by side: a row of integers has each step's tokens, valid flags and three columns, and a row of
-/// floats has each step's confidences.
-pub(super) fn read_blocks(steps: Vec<Unread>, batch_size: usize, options: SelectorOptions) -> Readback<Vec<Block>> {
-    let slots: Vec<_> = steps.iter().map(|step| step.block.tokens.dims()[1]).collect();
-    let tensors = (batch_size > 0 && !steps.is_empty()).then(|| {
-        let (mut ints, mut floats) = (Vec::new(), Vec::new());
-        for Unread { block, filled, lengths, finished } in steps {
-            if block.tokens.dims()[1] > 0 {
-                ints.extend([block.tokens, block.valid.cast(IntDType::I32)]);
-                floats.push(block.confidences);
-            }
-            ints.extend([filled, lengths, finished.cast(IntDType::I32)]);
+impl RowPicks<'_> {
+    pub(super) fn write(
+        &self,
+        confidences: impl Iterator<Item = f32>,
+        block: &mut Block,
+        row: usize,
+        options: &SelectorOptions,
+    ) {
+        for (slot, confidence) in confidences.enumerate().filter(|&(slot, _)| self.valid[slot] != 0) {
+            block.set_valid(row, slot, self.tokens[slot] as TokenId, confidence);
         }
-        let ints = Tensor::cat(ints, 1);
-        // Not every backend can read a tensor with no elements.
-        let floats = if floats.is_empty() { Tensor::zeros([1, 1], &ints.device()) } else { Tensor::cat(floats, 1) };
-        (ints, floats)
-    });
-    Readback::new(tensors, move |mut ints, mut floats| {
-        let mut blocks = vec![Block::default(); slots.len()];
-        blocks.iter_mut().zip(&slots).for_each(|(block, &slots)| block.reset(batch_size, slots, options.end_token));
-        for row in 0..batch_size {
-            for (block, &slots) in blocks.iter_mut().zip(&slots) {
-                let (tokens, valid, columns) = (take(&mut ints, slots), take(&mut ints, slots), take(&mut ints, 3));
-                let confidences = take(&mut floats, slots);
-                for slot in (0..slots).filter(|&slot| valid[slot] != 0) {
-                    block.set_valid(row, slot, tokens[slot] as TokenId, confidences[slot]);
-                }
-                block.widen(columns[0] as usize);
-                block.close_row(row, columns[2] != 0, (columns[1] as usize) < options.max_tokens);
-            }
-        }
-        blocks
-    })
+        block.widen(self.columns[0] as usize);
+        block.close_row(row, self.columns[2] != 0, (self.columns[1] as usize) < options.max_tokens);
+    }
 }
 
-fn take<'a, T>(values: &mut &'a [T], count: usize) -> &'a [T] {
+/// Splits off the first `count` values.
+pub(super) fn take<'a, T>(values: &mut &'a [T], count: usize) -> &'a [T] {
     let taken;
     (taken, *values) = values.split_at(count);
     taken

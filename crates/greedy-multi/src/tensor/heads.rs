@@ -50,7 +50,8 @@ impl TensorHeads {
             tokens.push(count);
             (Tensor::cat(tokens, 1), (Tensor::cat(logits, 1) - max).exp() / total)
         });
-        Readback::new(tensors, move |ints, probabilities| {
+        let (ints, floats) = tensors.unzip();
+        Readback::new(Vec::from_iter(ints), floats, move |ints, probabilities| {
             let mut candidates = Candidates::default();
             candidates.reset(batch_size, slots);
             for head in 0..heads {

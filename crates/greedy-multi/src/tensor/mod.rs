@@ -23,9 +23,12 @@
 //! ```
 
 mod block;
+#[cfg(feature = "fused")]
+mod fused;
 mod heads;
 mod host;
 mod masked;
+mod plain;
 mod readback;
 mod selector;
 

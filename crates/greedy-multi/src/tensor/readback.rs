@@ -10,39 +10,60 @@ type Decode<T> = Box<dyn FnOnce(&[i32], &[f32]) -> T + Send>;
 #[must_use = "the result is lost unless it is read"]
 pub struct Readback<T> {
     /// Token ids and counts travel as integers, apart from the probabilities. An empty result needs no transfer.
-    tensors: Option<(Tensor<2, Int>, Tensor<2>)>,
+    ints: Vec<Tensor<2, Int>>,
+    floats: Option<Tensor<2>>,
     decode: Decode<T>,
 }
 
 impl<T> Readback<T> {
+    /// `decode` gets the values of all the tensors of integers, one after another, and then the floats.
     pub(super) fn new(
-        tensors: Option<(Tensor<2, Int>, Tensor<2>)>,
+        ints: Vec<Tensor<2, Int>>,
+        floats: Option<Tensor<2>>,
         decode: impl FnOnce(&[i32], &[f32]) -> T + Send + 'static,
     ) -> Self {
-        Self { tensors, decode: Box::new(decode) }
+        Self { ints, floats, decode: Box::new(decode) }
     }
 
     /// How many bytes the transfer moves.
     pub fn bytes(&self) -> usize {
-        self.tensors.as_ref().map_or(0, |(ints, floats)| {
-            ints.shape().num_elements() * ints.dtype().size() + floats.shape().num_elements() * floats.dtype().size()
-        })
+        let ints = self.ints.iter().map(|ints| ints.shape().num_elements() * ints.dtype().size());
+        let floats = self.floats.iter().map(|floats| floats.shape().num_elements() * floats.dtype().size());
+        ints.chain(floats).sum()
     }
 
     /// Blocks until the device has the result, and returns it.
     pub fn read(self) -> Result<T> {
-        match self.tensors {
-            Some(tensors) => finish(transaction(tensors).try_execute(), self.decode),
-            None => Ok((self.decode)(&[], &[])),
-        }
+        let outcome = self.transaction().map_or(Ok(Vec::new()), Transaction::try_execute);
+        self.finish(outcome)
     }
 
     /// As [`read`](Self::read), without blocking. It runs on any executor.
     pub async fn read_async(self) -> Result<T> {
-        match self.tensors {
-            Some(tensors) => finish(transaction(tensors).execute_async().await, self.decode),
-            None => Ok((self.decode)(&[], &[])),
+        let transaction = self.transaction();
+        let outcome = match transaction {
+            Some(transaction) => transaction.execute_async().await,
+            None => Ok(Vec::new()),
+        };
+        self.finish(outcome)
+    }
+
+    fn transaction(&self) -> Option<Transaction> {
+        let with_ints = self.ints.iter().cloned().fold(Transaction::default(), Transaction::register);
+        match &self.floats {
+            Some(floats) => Some(with_ints.register(floats.clone())),
+            None => (!self.ints.is_empty()).then_some(with_ints),
         }
+    }
+
+    fn finish(self, outcome: Result<Vec<TensorData>, ExecutionError>) -> Result<T> {
+        let mut data = outcome.map_err(read_error)?.into_iter();
+        let mut ints = Vec::new();
+        for _ in &self.ints {
+            ints.extend(next_values::<i32>(&mut data)?);
+        }
+        let floats = if self.floats.is_some() { next_values(&mut data)? } else { Vec::new() };
+        Ok((self.decode)(&ints, &floats))
     }
 }
 
@@ -50,15 +71,6 @@ impl<T> fmt::Debug for Readback<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Readback").field("bytes", &self.bytes()).finish_non_exhaustive()
     }
-}
-
-fn transaction((ints, floats): (Tensor<2, Int>, Tensor<2>)) -> Transaction {
-    Transaction::default().register(ints).register(floats)
-}
-
-fn finish<T>(outcome: Result<Vec<TensorData>, ExecutionError>, decode: Decode<T>) -> Result<T> {
-    let mut data = outcome.map_err(read_error)?.into_iter();
-    Ok(decode(&next_values(&mut data)?, &next_values(&mut data)?))
 }
 
 pub(super) fn next_values<E: Element>(data: &mut impl Iterator<Item = TensorData>) -> Result<Vec<E>> {
@@ -71,13 +83,16 @@ pub(super) fn read_error(cause: impl fmt::Display) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use burn::tensor::Device;
+
     use super::*;
 
     #[test]
     fn a_failed_or_short_read_is_an_error() {
         let lost = ExecutionError::WithContext { reason: "the device was lost".into() };
-        let error = finish(Err(lost), Box::new(|_, _| ())).unwrap_err();
+        let readback = || Readback::new(vec![Tensor::zeros([1, 1], &Device::flex())], None, |_, _| ());
+        let error = readback().finish(Err(lost)).unwrap_err();
         assert!(matches!(&error, Error::Read { reason } if reason.contains("the device was lost")), "{error}");
-        assert!(matches!(finish(Ok(Vec::new()), Box::new(|_, _| ())), Err(Error::Read { .. })));
+        assert!(matches!(readback().finish(Ok(Vec::new())), Err(Error::Read { .. })));
     }
 }

@@ -18,13 +18,14 @@ macro_rules! selection_tests {
             $device.inspect(|device| $crate::checks::reference_cases(device, $crate_folder.as_ref()));
         }
         $crate::checks::selection_tests!($device => chunks_agree_with_the_oracle, half_precision_agrees_with_the_oracle,
-            g1_backends_agree_with_the_host, g2_top_k_on_the_device, bytes_read_do_not_depend_on_the_vocabulary,
-            picks_and_state_are_on_the_device, bad_input_is_refused, empty_input_gives_empty_blocks);
+            ties_and_missing_logits_agree_with_the_host, top_k_agrees_with_the_oracle, bytes_read_do_not_depend_on_the_vocabulary,
+            wide_rows_agree_with_the_oracle, heads_that_want_the_same_tokens_take_turns, a_view_gives_the_same_picks,
+            a_clone_has_its_own_bans, picks_and_state_are_on_the_device, bad_input_is_refused, empty_input_gives_empty_blocks);
     };
     ($device:expr => $($check:ident),*) => {$(
         #[test]
         fn $check() {
-            $device.inspect($crate::checks::$check);
+            $device.inspect(|device| $crate::checks::$check(device));
         }
     )*};
 }
@@ -97,6 +98,56 @@ pub(crate) fn chunks_agree_with_the_oracle(device: &Device) {
     for_random_cases(40, &[1, 3, 12, 70], |case| assert_every_way(&case, device, DType::F32));
 }
 
+pub(crate) fn wide_rows_agree_with_the_oracle(device: &Device) {
+    for_random_cases(6, &[257, 8200, 17_001], |case| {
+        assert_blocks(&case, &select(Way::Device { chunk: 4 }, &case, device, DType::F32));
+    });
+}
+
+/// Each pick has nearly all the weight of the later heads too, and the picks lie in one of the fused kernels' groups.
+pub(crate) fn heads_that_want_the_same_tokens_take_turns(device: &Device) {
+    let (slots, mut head) = (6, vec![-200.0; 9000]);
+    for rank in 0..12 {
+        head[5 + 256 * (rank * 7 % 32)] = 100.0 - 40.0 * (rank / 2) as f32;
+    }
+    let step = Step { shape: [1, slots, head.len()], logits: head.repeat(slots), task_loss: vec![0.0; slots] };
+    let case = Case { no_repeat: true, steps: vec![step; 3], ..Case::plain(&[head]) };
+    assert_every_way(&case, device, DType::F32);
+}
+
+pub(crate) fn a_view_gives_the_same_picks(device: &Device) {
+    for_random_cases(6, &[12, 70], |case| {
+        let mut selector = device_selector(&case, device);
+        for step in &case.steps {
+            let [batch_size, slots, vocab_size] = step.shape;
+            let logits = transposed(&step.logits, [batch_size * slots, vocab_size], device);
+            let losses = transposed(&step.task_loss, [batch_size, slots], device);
+            let heads = TensorHeads::new(logits.reshape([vocab_size, batch_size, slots]).permute([1, 2, 0])).unwrap();
+            selector.step(heads.task_loss(losses.transpose()).unwrap()).unwrap();
+        }
+        assert_blocks(&case, &selector.drain().read().unwrap());
+    });
+}
+
+/// The transpose of a matrix, laid out row by row.
+fn transposed(values: &[f32], [rows, columns]: [usize; 2], device: &Device) -> Tensor<2> {
+    let values: Vec<_> = (0..rows * columns).map(|index| values[index % rows * columns + index / rows]).collect();
+    Tensor::from_data(TensorData::new(values, [columns, rows]), device)
+}
+
+pub(crate) fn a_clone_has_its_own_bans(device: &Device) {
+    let mut selector = DeviceSelector::new(SelectorOptions::new(9, 0), 1, device).unwrap();
+    let step = |selector: &mut DeviceSelector, slots| {
+        selector.step(TensorHeads::new(Tensor::zeros([1, slots, 9], device)).unwrap()).unwrap();
+        selector.drain().read().unwrap()[0].row(0).unwrap().tokens().to_vec()
+    };
+    assert_eq!(step(&mut selector, 2), [1, 2]);
+    let mut clone = selector.clone();
+    assert_eq!(step(&mut selector, 3), [3, 4, 5]);
+    assert!(step(&mut clone, 0).is_empty());
+    assert_eq!(step(&mut clone, 1), [3]);
+}
+
 pub(crate) fn half_precision_agrees_with_the_oracle(device: &Device) {
     let Some(dtype) = half(device) else { return };
     for_random_cases(12, &[12, 70], |mut case| {
@@ -106,7 +157,7 @@ pub(crate) fn half_precision_agrees_with_the_oracle(device: &Device) {
     });
 }
 
-pub(crate) fn g1_backends_agree_with_the_host(device: &Device) {
+pub(crate) fn ties_and_missing_logits_agree_with_the_host(device: &Device) {
     let mut wide = vec![-12.0; 150_000];
     (wide[70_001], wide[149_999], wide[3]) = (5.0, 5.0, f32::NAN);
     let rows = [
@@ -122,7 +173,7 @@ pub(crate) fn g1_backends_agree_with_the_host(device: &Device) {
     }
 }
 
-pub(crate) fn g2_top_k_on_the_device(device: &Device) {
+pub(crate) fn top_k_agrees_with_the_oracle(device: &Device) {
     let step = Case::plain(&[vec![2.0, 5.0, 5.0, 1.0]]).steps.remove(0);
     for k in [0, 1, 4, 5, usize::MAX] {
         assert_top_k(&step, k, &upload(&step, device, DType::F32).top_k(k).read().unwrap());
@@ -152,6 +203,7 @@ pub(crate) fn picks_and_state_are_on_the_device(device: &Device) {
     selector.start(&Prior::default().tokens([vec![], vec![1]])).unwrap();
     let picked = selector.step(TensorHeads::new(Tensor::zeros([2, 2, 3], device)).unwrap()).unwrap();
     assert_eq!(picked.tokens().try_into_vec_as::<i32>().unwrap(), [1, 2, 2, 0]);
+    assert_eq!((picked.tokens() + 1).sum_dim(1).try_into_vec_as::<i32>().unwrap(), [5, 4]);
     assert_eq!(picked.valid().int().try_into_vec_as::<i32>().unwrap(), [1, 1, 1, 0]);
     assert_eq!(picked.confidences().try_into_vec_as::<f32>().unwrap(), [0.5, 1.0, 1.0, 0.0]);
     assert_eq!(selector.lengths().try_into_vec_as::<i32>().unwrap(), [2, 2]);

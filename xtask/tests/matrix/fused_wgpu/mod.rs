@@ -99,7 +99,7 @@ fn suppressed_tokens_are_barred_on_both_paths() {
     let Some(device) = crate::device(Backend::Wgpu) else { return };
     let mut architecture = Checkpoint::open(tiny("llama")).unwrap().architecture().clone();
     architecture.suppressed_tokens = vec![0, 383];
-    for device in [device, Device::flex()] {
+    for device in [device.clone(), Device::flex()] {
         let mut model = BurnModel::new(Transformer::load(&architecture, &device).unwrap(), &device);
         let row = last_row(&mut model, &Node::chain(&[1, 2], None));
         assert_eq!([row[0], row[383]], [f32::NEG_INFINITY; 2]);

@@ -2,29 +2,12 @@
 
 use burn_cubecl::cubecl;
 use cubecl::prelude::*;
+pub(crate) use decode_cube::Format;
 
 /// Four numbers, which a device loads at once.
 pub(crate) type Quad = Vector<f32, Const<4>>;
 /// Four 32-bit words.
 pub(crate) type Words = Vector<u32, Const<4>>;
-
-/// How a buffer holds numbers. Two 16-bit numbers share a word, with the first in its low half.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Format {
-    F32,
-    F16,
-    Bf16,
-}
-
-impl Format {
-    /// Bytes per number.
-    pub(crate) fn size(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::F16 | Self::Bf16 => 2,
-        }
-    }
-}
 
 /// Moves an exponent from the bias of `f16`, 15, to that of `f32`, 127.
 const REBIAS: u32 = (127 - 15) << 23;
