@@ -3,7 +3,7 @@
 use burn::tensor::{Device, Tensor};
 use burn_cubecl::cubecl::launched::LaunchedKernels;
 use decode_beam::{BeamOptions, BeamSearch};
-use decode_burn::{BurnModel, TensorRows};
+use decode_burn::{BurnModel, TensorRows, Transformer};
 use decode_checkpoint::Checkpoint;
 use decode_core::{
     Decoder, Greedy, Limits, Logprobs, Model, Node, NodeId, Plain, Prefetched, RowQuery, Rows, Stopper, Strategy,
@@ -12,7 +12,6 @@ use decode_core::{
 use greedy_multi::SelectorOptions;
 use greedy_multi::tensor::{DeviceSelector, TensorHeads};
 use ngram_cache::{CacheOptions, DraftCache};
-use serde_json::Value;
 use spec_sampler::{DraftSizer, Speculative};
 use token_data::{Chain, Preset, Stage};
 
@@ -96,12 +95,9 @@ pub(crate) fn a_step_has_one_small_readback(device: &Device) {
 
 /// A tiny checkpoint without its layers after the first `layers`.
 fn shortened(name: &str, layers: usize, device: &Device) -> BurnModel {
-    let folder = tempfile::tempdir().unwrap();
-    let mut config: Value = serde_json::from_slice(&std::fs::read(tiny(name).join("config.json")).unwrap()).unwrap();
-    config[if name == "gpt2" { "n_layer" } else { "num_hidden_layers" }] = layers.into();
-    std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-    std::fs::copy(tiny(name).join("model.safetensors"), folder.path().join("model.safetensors")).unwrap();
-    BurnModel::load(&Checkpoint::open(folder.path()).unwrap(), device).unwrap()
+    let mut architecture = Checkpoint::open(tiny(name)).unwrap().architecture().clone();
+    architecture.layers.truncate(layers);
+    BurnModel::new(Transformer::load(&architecture, device).unwrap(), device)
 }
 
 /// The launches of a step of each size from 1 to 16 nodes, with its selection.
