@@ -114,12 +114,16 @@ def fastest_lookup(model: Any, answers: Sequence[Answer]) -> Lookup:
 
 def time_runs(model: Any, args: argparse.Namespace) -> None:
     answers = [Answer(*fields) for fields in json.loads(args.answers.read_text())[: args.count]]
+    speculation = Speculation()
+    for answer in answers[: args.skip]:
+        generate(model, answer.prompt, custom_generate=speculation)
+    answers = answers[args.skip :]
     lookup = fastest_lookup(model, answers)
-    contestants = {"plain": {}, "lookup": lookup._asdict(), "ours": {"custom_generate": Speculation()}}
+    contestants = {"plain": {}, "lookup": lookup._asdict(), "ours": {"custom_generate": speculation}}
     names = list(contestants)
     runs: dict[str, list[Run]] = {name: [] for name in names}
     print(f"{len(answers)} questions on {torch.get_num_threads()} threads, against {lookup}")
-    for index, answer in enumerate(answers):
+    for index, answer in enumerate(answers, start=args.skip):
         for name in np.roll(names, index):
             run = generate(model, answer.prompt, **contestants[name])
             if run.tokens != answer.tokens:
@@ -145,6 +149,7 @@ def main() -> None:
     steps.add_argument("--draft-size", type=int, default=31)
     steps.set_defaults(run=count_steps)
     timing = commands.add_parser("time")
+    timing.add_argument("--skip", type=int, default=0, help="answer the first few only to learn from them, untimed")
     timing.set_defaults(run=time_runs)
     for command in (steps, timing):
         command.add_argument("answers", type=Path, help="the file that `steps` writes and `time` reads")
