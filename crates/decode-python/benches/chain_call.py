@@ -1,7 +1,6 @@
 """Times `Chain.sample` from Python and from Rust, in turns, on the same rows. Install a release build first."""
 
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ STAGES = [
     {"type": "min_p", "p": 0.05},
     {"type": "temp", "t": 0.8},
 ]
-SEED, CALLS, ROUNDS = 1, 5000, 15
+SEED, CALLS, ROUNDS = 1, 1000, 50
 
 
 def from_python(row: Any) -> Any:
@@ -43,7 +42,7 @@ def main() -> None:
             rounds = [(from_rust(process, row), from_python(row)) for _ in range(ROUNDS)]
             if any(rust["token_sum"] != python["token_sum"] for rust, python in rounds):
                 sys.exit("the two sides drew different tokens")
-            rust, python = (statistics.median(1e6 * run["seconds"] / CALLS for run in side) for side in zip(*rounds))
+            rust, python = (min(1e6 * run["seconds"] / CALLS for run in side) for side in zip(*rounds))
             print(f"{len(row)} logits: Rust {rust:.2f} µs, Python {python:.2f} µs, {python - rust:+.2f} µs a call")
 
 

@@ -96,16 +96,17 @@ impl Chain {
         mask: Option<&Bound<'_, PyAny>>,
         work: impl FnOnce(&mut token_data::Chain, Row<'_>) -> token_data::Result<T>,
     ) -> PyResult<T> {
+        // Telling two dtypes apart is slow in numpy, so the usual one is tried first.
         let (halves, singles);
-        let (row, width) = match Array::<f16>::in_place(logits, 1) {
-            Some(array) => {
-                halves = array;
-                (Row::f16(halves.values()?.reinterpret_cast()), halves.shape()[0])
-            }
-            None => {
-                singles = arrays::floats("logits", logits, 1)?;
-                (Row::f32(singles.values()?), singles.shape()[0])
-            }
+        let (row, width) = if let Some(array) = Array::<f32>::in_place(logits, 1) {
+            singles = array;
+            (Row::f32(singles.values()?), singles.shape()[0])
+        } else if let Some(array) = Array::<f16>::in_place(logits, 1) {
+            halves = array;
+            (Row::f16(halves.values()?.reinterpret_cast()), halves.shape()[0])
+        } else {
+            singles = arrays::floats("logits", logits, 1)?;
+            (Row::f32(singles.values()?), singles.shape()[0])
         };
         self.for_width(width)?;
         if let Some(mask) = mask {
