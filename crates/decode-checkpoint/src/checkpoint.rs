@@ -41,11 +41,6 @@ impl Checkpoint {
         &self.architecture
     }
 
-    /// All but the layers.
-    pub fn metadata(&self) -> &Metadata {
-        &self.metadata
-    }
-
     /// The tokenizer, with its chat template.
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {
         self.metadata.tokenizer()

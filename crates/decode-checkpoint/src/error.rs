@@ -63,14 +63,14 @@ pub enum Error {
     #[error("`{place}` {problem}")]
     BadChat { place: String, problem: String },
     #[error("{model} has no GGUF file of the quantisation `{wanted}`; it has {}", listed(available))]
-    NoSuchQuantisation { model: String, wanted: String, available: Vec<String> },
+    NoSuchQuantization { model: String, wanted: String, available: Vec<String> },
     #[error(
         "{model} has several GGUF files for `{wanted}`; give one of their names after the colon: {}",
         listed(files)
     )]
-    AmbiguousQuantisation { model: String, wanted: String, files: Vec<String> },
+    AmbiguousQuantization { model: String, wanted: String, files: Vec<String> },
     #[error("{model} holds GGUF files; name one as {model}:QUANT, where QUANT is one of {}", listed(available))]
-    QuantisationNeeded { model: String, available: Vec<String> },
+    QuantizationNeeded { model: String, available: Vec<String> },
     #[error(
         "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
          decode-llama-cpp"
@@ -81,7 +81,7 @@ pub enum Error {
     #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
     UnknownFeature { feature: Feature },
     #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
-    NotQuantised,
+    NotQuantized,
 }
 
 fn listed(names: &[String]) -> String {

@@ -14,7 +14,7 @@ pub use architecture::{Activation, Architecture, Feature, Layer, Norm, NormKind,
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;
 pub use error::{Error, Result};
-pub use gguf::{gguf_generation_config, is_gguf};
+pub use gguf::gguf_generation_config;
 pub use metadata::Metadata;
 pub use source::{Loader, Progress};
 pub use tokenizer::{Chat, ChatTemplate, Encoder, Tokenizer};

@@ -24,7 +24,7 @@ impl fmt::Display for Feature {
 
 impl Architecture {
     /// The features that this model uses.
-    pub fn features(&self) -> Vec<Feature> {
+    fn features(&self) -> Vec<Feature> {
         // Every field is named, so that a new one does not compile until it is weighed here.
         let Self {
             vocab_size: _,

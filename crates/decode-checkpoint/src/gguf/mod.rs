@@ -23,8 +23,7 @@ use crate::json::Object;
 use crate::{Architecture, Metadata, Result, Tokenizer};
 
 /// Whether `path` is a file that claims to be GGUF, by its first bytes or by its name.
-pub fn is_gguf(path: impl AsRef<Path>) -> bool {
-    let path = path.as_ref();
+pub(crate) fn is_gguf(path: &Path) -> bool {
     let has_magic = || {
         let mut start = [0; 4];
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC

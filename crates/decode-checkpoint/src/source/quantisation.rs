@@ -28,7 +28,7 @@ pub(super) fn choose<'a>(id: &str, files: &'a [String], wanted: &str) -> Result<
 
     let (model, wanted) = (id.to_owned(), wanted.to_owned());
     match found[..] {
-        [] => Err(Error::NoSuchQuantisation { model, wanted, available: available(files) }),
+        [] => Err(Error::NoSuchQuantization { model, wanted, available: available(files) }),
         [(_, Model { whole: Some(file), .. })] => Ok(vec![file]),
         [(_, Model { parts, part_count, .. })] if parts.len() == *part_count => Ok(parts.iter().copied().collect()),
         [(stem, Model { parts, part_count, .. })] => {
@@ -38,7 +38,7 @@ pub(super) fn choose<'a>(id: &str, files: &'a [String], wanted: &str) -> Result<
         }
         _ => {
             let files = found.iter().map(|(stem, _)| format!("{stem}.gguf")).collect();
-            Err(Error::AmbiguousQuantisation { model, wanted, files })
+            Err(Error::AmbiguousQuantization { model, wanted, files })
         }
     }
 }

@@ -163,7 +163,7 @@ impl Matrix {
     ///
     /// It is an error if the matrix has no [`block_type`](Self::block_type).
     pub fn read_blocks(&self, rows: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
-        self.block_type().ok_or(Error::NotQuantised)?;
+        self.block_type().ok_or(Error::NotQuantized)?;
         self.read_stored(rows, bytes)
     }
 

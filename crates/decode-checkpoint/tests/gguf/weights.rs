@@ -1,4 +1,4 @@
-use decode_checkpoint::{Architecture, Checkpoint, Dtype, Matrix, Positions, is_gguf};
+use decode_checkpoint::{Architecture, Checkpoint, Dtype, Loader, Matrix, Positions};
 use decode_core::Vocabulary;
 use tempfile::TempDir;
 
@@ -51,7 +51,7 @@ fn every_family_gives_the_checkpoint_that_was_converted() {
         assert_eq!(actual.tokenizer().fingerprint(), expected.tokenizer().fingerprint(), "{name}");
         let text = "The river runs past the café,  12 times.\n";
         assert_eq!(actual.tokenizer().encode(text).unwrap(), expected.tokenizer().encode(text).unwrap());
-        assert!(actual.architecture().features().is_empty());
+        actual.architecture().check_features(&[]).unwrap();
     }
 }
 
@@ -93,5 +93,7 @@ fn a_file_is_known_by_its_first_bytes_whatever_its_name() {
     let path = folder.path().join("sha256-0123");
     std::fs::write(&path, converted("llama").bytes()).unwrap();
     assert_eq!(Checkpoint::open(&path).unwrap().folder(), folder.path());
-    assert!(is_gguf(&path) && !is_gguf(folder.path()) && !is_gguf(folder.path().join("absent.gguf")));
+    assert!(Loader::names_gguf(&path));
+    assert!(!Loader::names_gguf(folder.path()));
+    assert!(!Loader::names_gguf(folder.path().join("absent.gguf")));
 }

@@ -77,7 +77,7 @@ fn gguf(client: &mut Client, repo: &Repo, wanted: &str, progress: &mut dyn FnMut
 /// The error for a repository that lacks `file`, which says so if it holds GGUF files instead.
 fn no_checkpoint(client: &mut Client, repo: &Repo, file: &str) -> Error {
     match client.list(&repo.revision).map(|listing| quantisation::available(&listing.files)) {
-        Ok(available) if !available.is_empty() => Error::QuantisationNeeded { model: repo.id.clone(), available },
+        Ok(available) if !available.is_empty() => Error::QuantizationNeeded { model: repo.id.clone(), available },
         _ => missing(repo, file),
     }
 }
