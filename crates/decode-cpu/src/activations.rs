@@ -69,14 +69,18 @@ impl Activations {
     /// Takes the shape and values of `rows`, which lie one after another.
     pub(crate) fn write_rows(&mut self, rows: &[f32], columns: usize) {
         self.reshape(rows.len() / columns, columns);
-        rows.chunks_exact(columns).enumerate().for_each(|(row, values)| self.write_row(row, values));
+        for (row, values) in rows.chunks_exact(columns).enumerate() {
+            self.write_row(row, values);
+        }
     }
 
     /// Copies the first `values.len()` columns of a row out.
     pub(crate) fn read_row(&self, row: usize, values: &mut [f32]) {
         let mut lines = self.lines()[row..].iter().step_by(self.rows);
         let (whole, tail) = values.as_chunks_mut::<16>();
-        whole.iter_mut().zip(&mut lines).for_each(|(values, line)| *values = line.0);
+        for (values, line) in whole.iter_mut().zip(&mut lines) {
+            *values = line.0;
+        }
         if let Some(line) = lines.next().filter(|_| !tail.is_empty()) {
             tail.copy_from_slice(&line.0[..tail.len()]);
         }
@@ -86,7 +90,9 @@ impl Activations {
     pub(crate) fn write_row(&mut self, row: usize, values: &[f32]) {
         let mut lines = self.storage[row..self.len].iter_mut().step_by(self.rows);
         let (whole, mut tail) = values.as_chunks::<16>();
-        whole.iter().zip(&mut lines).for_each(|(values, line)| line.0 = *values);
+        for (values, line) in whole.iter().zip(&mut lines) {
+            line.0 = *values;
+        }
         for line in lines {
             *line = Line::default();
             line.0[..tail.len()].copy_from_slice(tail);

@@ -6,6 +6,7 @@ use memmap2::MmapMut;
 
 use crate::{CacheType, Error, memory};
 
+/// The cache grows and shrinks by this many tokens: several panels of keys, and a few megabytes for a small model.
 const PAGE_SLOTS: usize = 128;
 
 /// A page holds, for each layer and head, the keys as `[slot / panel][dimension][slot % panel]` and then the values
@@ -69,13 +70,17 @@ impl Cache {
             let memory = memory::allocate(self.page_bytes())?;
             self.pages.push(Page { memory, used: 0 });
         }
-        slots.iter().for_each(|slot| self.pages[slot / PAGE_SLOTS].used += 1);
+        for slot in slots {
+            self.pages[slot / PAGE_SLOTS].used += 1;
+        }
         Ok(())
     }
 
     /// Frees unused pages at the end but one, since a draft on a page's edge comes and goes with every step.
     pub(crate) fn release(&mut self, slots: &[usize]) {
-        slots.iter().for_each(|slot| self.pages[slot / PAGE_SLOTS].used -= 1);
+        for slot in slots {
+            self.pages[slot / PAGE_SLOTS].used -= 1;
+        }
         let in_use = self.pages.iter().rposition(|page| page.used > 0).map_or(0, |last| last + 1);
         self.pages.truncate(in_use + 1);
     }
@@ -127,7 +132,9 @@ impl Cache {
 
 /// Writes a key and a value into a page, from where their first numbers go.
 fn scatter<T: Copy>(page: &mut [T], panel: usize, (keys, values): (usize, usize), key: &[T], value: &[T]) {
-    page[keys..].iter_mut().step_by(panel).zip(key).for_each(|(stored, &key)| *stored = key);
+    for (stored, &key) in page[keys..].iter_mut().step_by(panel).zip(key) {
+        *stored = key;
+    }
     for (part, value) in value.chunks(panel).enumerate() {
         page[values + part * PAGE_SLOTS * panel..][..value.len()].copy_from_slice(value);
     }

@@ -80,7 +80,9 @@ impl Forward {
         let rows = logits.par_chunks_mut(logits.len() / rows).enumerate();
         rows.for_each(|(row, logits)| {
             self.outputs[0].read_row(row, logits);
-            weights.suppressed_tokens.iter().for_each(|&token| logits[token as usize] = f32::NEG_INFINITY);
+            for &token in &weights.suppressed_tokens {
+                logits[token as usize] = f32::NEG_INFINITY;
+            }
         });
     }
 
@@ -116,8 +118,8 @@ impl Forward {
         rayon::join(
             || multiply(weights, &layer.query, input, queries),
             || {
-                [(&layer.key, &mut *keys), (&layer.value, values)]
-                    .map(|(matrix, out)| multiply(weights, matrix, input, out))
+                multiply(weights, &layer.key, input, keys);
+                multiply(weights, &layer.value, input, values);
             },
         );
         let (heads, size) = (weights.heads, weights.heads.size);
@@ -128,8 +130,12 @@ impl Forward {
             let scale = (size as f32).sqrt().recip();
             for (row, query) in self.attended.chunks_exact_mut(heads.queries * size).enumerate() {
                 queries.read_row(row, query);
-                query.chunks_exact_mut(size).for_each(|head| place(head, layer.query_norm.as_ref(), rotation(row)));
-                query.iter_mut().for_each(|value| *value *= scale);
+                for head in query.chunks_exact_mut(size) {
+                    place(head, layer.query_norm.as_ref(), rotation(row));
+                }
+                for value in query {
+                    *value *= scale;
+                }
             }
         };
         let store_keys = || {

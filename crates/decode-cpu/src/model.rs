@@ -71,7 +71,10 @@ impl Model for CpuModel {
         let slots = table.extend(nodes)?.to_vec();
         let wanted: Vec<_> = nodes.iter().map(Node::wants_row).collect();
         let rows = wanted.iter().filter(|&&wanted| wanted).count();
-        logits.reset(rows).and_then(|()| forward.cache.occupy(&slots)).inspect_err(|_| table.undo(nodes))?;
+        if let Err(error) = logits.reset(rows).and_then(|()| forward.cache.occupy(&slots)) {
+            table.undo(nodes);
+            return Err(error.into());
+        }
         let mut outputs = logits.values_mut().chunks_mut(PASS_ROWS * table.limits().vocab_size);
         threads.run(|| {
             states.clear();

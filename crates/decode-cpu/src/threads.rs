@@ -5,8 +5,10 @@ use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::Error;
 
+/// More than any machine has cores, so a greater count is taken for a mistake.
 const MAX_THREADS: usize = 1024;
-/// Looks for work between two offers of the core to another process.
+/// How often an idle thread looks for work before it offers its core to another process. That takes some microseconds,
+/// about as long as the wait between two phases of a pass.
 const SPINS: u32 = 256;
 
 #[derive(Debug)]

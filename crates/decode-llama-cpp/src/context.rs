@@ -11,8 +11,11 @@ use crate::error::in_range;
 use crate::ffi::{self, OwnedContext, log};
 use crate::{Error, Result};
 
+/// GGML's limit.
 pub(crate) const MAX_THREADS: usize = 512;
+/// More than any model's context, and far from overflowing llama.cpp's 32-bit positions.
 pub(crate) const MAX_TOKENS: usize = 1 << 24;
+/// llama.cpp's limit.
 const MAX_SEQUENCES: usize = 256;
 /// llama.cpp rounds its cache up to a multiple of this, but only after it has cut the batch to the size asked for.
 const CACHE_STEP: u32 = 256;

@@ -13,6 +13,7 @@ use crate::ffi::{self, Header, log};
 use crate::tokenizer::WITH_WORDPIECE;
 use crate::{Error, Result};
 
+// llama.cpp's own limits, past which it aborts.
 const MAX_LAYERS: u32 = 512;
 const MAX_EXPERTS: u32 = 1024;
 

@@ -8,6 +8,7 @@ use crate::context::{MAX_THREADS, MAX_TOKENS};
 use crate::error::in_range;
 use crate::{Error, Result, ffi};
 
+/// llama.cpp takes the memory of its whole cache at the start, which for a model's full context can be gigabytes.
 const DEFAULT_CONTEXT: u32 = 8192;
 
 /// The numbers that the KV cache holds.

@@ -52,6 +52,7 @@ impl Config {
         Ok(config)
     }
 
+    /// A key that is left out has the default of the family's config class in transformers.
     fn llama(json: &Object, family: Family) -> Result<Self> {
         let (hidden, heads) = (json.size("hidden_size", None)?, json.size("num_attention_heads", None)?);
         let usual_kv_heads = if family == Family::Mistral && !json.has("num_key_value_heads") { 8 } else { heads };
@@ -90,6 +91,7 @@ impl Config {
         })
     }
 
+    /// The defaults are those of transformers, which are the sizes of the smallest GPT-2.
     fn gpt2(json: &Object) -> Result<Self> {
         for (key, usual) in
             [("scale_attn_weights", true), ("scale_attn_by_inverse_layer_idx", false), ("add_cross_attention", false)]

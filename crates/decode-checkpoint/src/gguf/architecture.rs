@@ -52,7 +52,9 @@ impl Placer<'_> {
             if !divisors.iter().all(|&divisor| divisor > 0.0) {
                 return Err(Error::unsupported("rotary factors that are not above 0 (`rope_freqs.weight`)"));
             }
-            frequencies.iter_mut().zip(divisors).for_each(|(frequency, divisor)| *frequency /= divisor);
+            for (frequency, divisor) in frequencies.iter_mut().zip(divisors) {
+                *frequency /= divisor;
+            }
         }
         Ok(Positions::Rotary(frequencies))
     }

@@ -19,6 +19,7 @@ const MAX_ITEMS: u64 = 1 << 21;
 const MAX_ENTRIES: u64 = 1 << 16;
 /// GGML's limit.
 const MAX_DIMENSIONS: u32 = 4;
+/// That of a file with no `general.alignment`.
 const DEFAULT_ALIGNMENT: usize = 32;
 
 /// All that comes before the tensors' numbers.
@@ -198,6 +199,7 @@ impl Reader<'_> {
     }
 }
 
+// The numbers of two types of value in a header.
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 

@@ -18,7 +18,9 @@ pub(super) fn table(tokenizer: &tokenizers::Tokenizer, spelling: &Spelling, path
         return Err(Error::malformed(path, format!("it has {size} token ids, and needs 1 to {MAX_VOCAB_SIZE}")));
     }
     let mut by_id = vec![""; size];
-    pieces.iter().for_each(|(piece, &id)| by_id[id as usize] = piece);
+    for (piece, &id) in &pieces {
+        by_id[id as usize] = piece;
+    }
 
     let mut table = TokenTable::default();
     for (id, piece) in (0..).zip(by_id) {

@@ -205,6 +205,7 @@ impl Matrix {
 
     /// Reads rows of a matrix that is stored by columns, a band of columns at a time so that writes fill cache lines.
     fn gather<const SIZE: usize>(&self, rows: Range<usize>, stride: usize, out: &mut [[u8; SIZE]]) -> Result<()> {
+        /// A cache line of 16-bit numbers.
         const BAND: usize = 32;
         let mut band = vec![[0; SIZE]; BAND * rows.len()];
         for first in (0..self.cols).step_by(BAND) {
@@ -224,6 +225,7 @@ impl Matrix {
 
     /// The whole matrix, row by row.
     pub fn to_f32(&self) -> Result<Vec<f32>> {
+        /// The rows read at once, so that the matrix is never held twice.
         const PIECE: usize = 512;
         let (mut values, mut bytes) = (Vec::with_capacity(self.rows * self.cols), Vec::new());
         for first in (0..self.rows).step_by(PIECE) {
@@ -235,9 +237,11 @@ impl Matrix {
 
     /// Whether the two have the same numbers in a few rows spread over them. Both have the same shape.
     pub(crate) fn looks_like(&self, other: &Self) -> Result<bool> {
+        /// Matrices that were trained apart differ in nearly every row, and reading these takes no time.
+        const SAMPLED_ROWS: usize = 64;
         let sample = |matrix: &Self| {
             let (mut values, mut bytes) = (Vec::new(), Vec::new());
-            for row in (0..matrix.rows).rev().step_by(matrix.rows.div_ceil(64)) {
+            for row in (0..matrix.rows).rev().step_by(matrix.rows.div_ceil(SAMPLED_ROWS)) {
                 matrix.read_stored(row..row + 1, &mut bytes)?;
                 matrix.storage.widen(&bytes, &mut values);
             }

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use crate::activations::Floats;
 use crate::cache::Cache;
+use crate::kernels::LEAST_EXPONENT;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Heads {
@@ -83,12 +84,16 @@ impl Attention {
             let mut total = 0.0;
             output.fill(0.0);
             for ((own_max, sum), values) in parts {
-                let factor = (own_max - max).max(-60.0).exp();
+                let factor = (own_max - max).max(LEAST_EXPONENT).exp();
                 total += factor * sum;
-                output.iter_mut().zip(values).for_each(|(output, value)| *output += factor * value);
+                for (output, value) in output.iter_mut().zip(values) {
+                    *output += factor * value;
+                }
             }
             let scale = total.recip();
-            output.iter_mut().for_each(|output| *output *= scale);
+            for output in output {
+                *output *= scale;
+            }
         }
     }
 }

@@ -6,7 +6,8 @@ use decode_core::NodeTable;
 
 use crate::kernels::SEGMENT;
 
-/// The most queries in a tile, unless one row has more.
+/// The most queries in a tile, unless one row has more. Their weights for a segment take 24 KB, which fits in the
+/// first-level cache.
 const TILE_QUERIES: usize = 24;
 
 /// Slots that follow one another within a panel of keys, holding positions that follow one another.

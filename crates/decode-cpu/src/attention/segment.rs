@@ -11,7 +11,8 @@ use crate::activations::{Activations, Floats};
 use crate::cache::Cache;
 use crate::kernels::{self, SEGMENT, Span};
 
-/// Slots between the values being read and those being asked for.
+/// Slots between the values being read and those being asked for, so that they arrive from memory in time. Like the
+/// other distances, it is timed by `cpu_calls` in the benchmarks, here at a depth of some thousands.
 const LOOK_AHEAD: usize = 14;
 
 #[derive(Default)]

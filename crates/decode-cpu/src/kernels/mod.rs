@@ -19,7 +19,7 @@ pub(crate) use formats::Format;
 pub(crate) use lanes::Vectors;
 pub(crate) use matmul::{multiply_panel, panel_columns};
 pub(crate) use normalise::{Normalisation, normalise};
-pub(crate) use pointwise::{Nonlinearity, activate};
+pub(crate) use pointwise::{LEAST_EXPONENT, Nonlinearity, activate};
 
 /// Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
 pub(crate) const ROUND: f32 = 12_582_912.0;

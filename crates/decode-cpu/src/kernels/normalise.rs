@@ -22,7 +22,9 @@ pub(crate) fn normalise(level: Level, norm: &Normalisation, input: &Activations,
             means = row_means::<_, false>(simd, input, norm.columns, &means);
         }
         let mut scales = row_means::<_, true>(simd, input, norm.columns, &means);
-        scales[..input.rows()].iter_mut().for_each(|scale| *scale = (*scale + norm.epsilon).sqrt().recip());
+        for scale in &mut scales[..input.rows()] {
+            *scale = (*scale + norm.epsilon).sqrt().recip();
+        }
         let columns = input.lines().chunks_exact(input.rows()).zip(output.chunks_exact_mut(input.rows()));
         for ((lines, outputs), (weight, bias)) in columns.zip(norm.weight.iter().zip(&norm.bias)) {
             let (weight, bias) = (f32x16::load_array_ref(simd, &weight.0), f32x16::load_array_ref(simd, &bias.0));

@@ -18,13 +18,17 @@ fn transpose<const N: usize>(rows: &[u8], row_bytes: usize, panel: &mut [u8], wi
         for (column, row) in rows.chunks_exact(row_bytes).enumerate() {
             let row = &row[row_bytes.min(index * BLOCK * N)..row_bytes.min((index + 1) * BLOCK * N)];
             let (elements, tail) = row.as_chunks::<N>();
-            block.chunks_exact_mut(width).zip(elements).for_each(|(line, element)| line[column] = *element);
+            for (line, element) in block.chunks_exact_mut(width).zip(elements) {
+                line[column] = *element;
+            }
             if !tail.is_empty() {
                 block[elements.len() * width + column][..tail.len()].copy_from_slice(tail);
             }
         }
         if cfg!(target_endian = "big") {
-            block.iter_mut().for_each(|element| element.reverse());
+            for element in block {
+                element.reverse();
+            }
         }
     }
 }

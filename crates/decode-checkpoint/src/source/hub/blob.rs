@@ -12,6 +12,7 @@ use super::retry::Retries;
 use super::{Download, Progress, store};
 use crate::{Error, Result};
 
+/// The bytes read from the network at once: enough to make the writes cheap, and few enough to report progress often.
 const PIECE: usize = 1 << 18;
 
 /// How one request for a file's bytes ended.

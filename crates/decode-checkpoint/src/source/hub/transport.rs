@@ -13,7 +13,9 @@ use super::retry::{self, Retries};
 use crate::source::settings::{Proxies, Settings};
 use crate::{Error, Result};
 
+/// A download takes two at most, from a mirror to the hub and on to its storage. Many more are a loop.
 const MAX_REDIRECTS: usize = 10;
+/// Long enough for a few lost packets, and short enough that a cached model soon opens when the hub is out of reach.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// What the hub says of a file when it redirects to a server that does not know it.
 const HUB_HEADERS: [&str; 2] = ["x-repo-commit", "x-linked-etag"];
@@ -49,7 +51,9 @@ impl Transport {
         let token = token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let authorization = token.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
         let mut authorization = authorization.map_err(|_| bad("HF_TOKEN", "(hidden)", "one line of plain text"))?;
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        if let Some(value) = &mut authorization {
+            value.set_sensitive(true);
+        }
 
         #[allow(deprecated, reason = "the other provider, aws-lc, is a long C build")]
         let tls = TlsConfig::builder()
