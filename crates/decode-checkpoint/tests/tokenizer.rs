@@ -34,7 +34,7 @@ fn sentencepiece_forms() -> [Tokenizer; 2] {
 }
 
 #[test]
-fn t3_the_space_after_the_prompt() {
+fn the_first_piece_after_a_prompt_keeps_its_space() {
     for tokenizer in sentencepiece_forms() {
         let tokens = tokenizer.encode("Good morning all!!\n🦀").unwrap();
         assert!(tokens.starts_with(&tokenizer.encode("Good").unwrap()));
@@ -90,7 +90,7 @@ fn a_decoder_that_needs_context_is_refused() {
 }
 
 #[test]
-fn l2_one_bos() {
+fn a_chat_has_one_bos_and_a_templates_refusal_is_passed_on() {
     let tokenizer = Folder::sentencepiece().tokenizer();
     assert_eq!(tokenizer.encode("all").unwrap()[0], BOS);
     let chat = [Message::new("user", " Good "), Message::new("assistant", "morning"), Message::new("user", "all")];
@@ -102,7 +102,7 @@ fn l2_one_bos() {
 }
 
 #[test]
-fn l2_template_features() {
+fn templates_have_pythons_methods_and_the_extensions_of_transformers() {
     for (template, expected) in [
         ("{{ messages[0]['content'].strip() }}", "hi"),
         ("{% if messages[0].role.startswith('us') %}yes{% endif %}", "yes"),

@@ -92,7 +92,7 @@ fn a_download_fills_the_standard_cache_and_is_made_once() {
 }
 
 #[test]
-fn shards_and_revisions() {
+fn a_sharded_model_is_fetched_at_the_revision_asked_for() {
     let world = World::new(Folder::tiny("llama3"));
     world.loader().revision("refs/pr/1").open(ID).unwrap();
     assert_eq!(world.hub.take_requests()[0].path, "/owner/model/resolve/refs%2Fpr%2F1/config.json");

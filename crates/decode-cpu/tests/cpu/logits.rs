@@ -74,7 +74,7 @@ fn merging_segments_agrees_between_simd_levels() {
 }
 
 #[test]
-fn l4_several_tokens_on_a_warm_cache() {
+fn several_tokens_on_a_warm_cache_give_the_rows_of_one_at_a_time() {
     let mut model = load("qwen2", SimdLevel::current(), 2);
     let prompt = Node::chain(&[5, 6, 7, 8, 9], None);
     model.extend(&prompt).unwrap();

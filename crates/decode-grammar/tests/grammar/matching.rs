@@ -72,7 +72,7 @@ fn lark_can_ask_for_a_special_token() {
 }
 
 #[test]
-fn l5_padded_rows_with_any_set_of_end_tokens() {
+fn padded_ids_are_never_picked_and_any_set_of_end_tokens_works() {
     let grammar = compiler().regex("[a-c]{3}").unwrap();
     let cases = [(vec![], FinishReason::Complete), (vec![END, TOOL, id("a"), 300], FinishReason::EndToken)];
     for (end_tokens, reason) in cases {
