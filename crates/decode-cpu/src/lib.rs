@@ -13,6 +13,7 @@ mod model;
 mod norm;
 mod options;
 mod packed;
+mod stripes;
 mod threads;
 mod weights;
 

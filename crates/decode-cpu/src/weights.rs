@@ -8,6 +8,7 @@ use crate::attention::Heads;
 use crate::kernels::Nonlinearity;
 use crate::norm::Norm;
 use crate::packed::Packed;
+use crate::stripes::STRIPES;
 use crate::{Error, InstructionSet, Quantization, memory};
 
 #[derive(Debug)]
@@ -81,7 +82,7 @@ impl Weights {
             head: source.head.as_ref().map(|head| layout.matrix(head, None, for_tokens)).transpose()?,
             suppressed_tokens: source.suppressed_tokens.clone(),
             quantised: layout.placed.iter().any(|(packed, _)| packed.is_quantised()),
-            memory: memory::allocate(layout.end)?,
+            memory: memory::allocate(STRIPES * layout.end)?,
         };
         layout.placed.iter().try_for_each(|(packed, matrix)| packed.pack(matrix, &mut weights.memory))?;
         Ok(weights)
@@ -92,6 +93,7 @@ impl Weights {
 struct Layout<'a> {
     instructions: InstructionSet,
     quantization: Option<Quantization>,
+    /// The bytes of each stripe that are taken.
     end: usize,
     placed: Vec<(Packed, &'a Matrix)>,
 }

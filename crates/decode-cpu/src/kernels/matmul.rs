@@ -2,11 +2,16 @@
 
 use super::formats::{Bf16, F16, F32, Format, Widen};
 use super::lanes::{Lanes, Vectors, with_portable_lanes};
-use super::{for_each_height, not_unrolled, prefetch, prefetch_near};
+use super::{for_each_height, prefetch, prefetch_near};
 use crate::activations::{Activations, Line};
+use crate::stripes::Panel;
 
-/// How far ahead of the sums the weights are asked for, in bytes.
-const AHEAD: usize = 8192;
+/// The inputs of one step of a panel, which are those of one line.
+pub(crate) const STEP_INPUTS: usize = 16;
+
+/// How far ahead of the sums the weights of each stripe are asked for, in bytes. On a Skylake, 512 is a little
+/// slower. `cpu_calls` in the benchmarks times it.
+const AHEAD: usize = 2048;
 
 /// The columns of one panel: 32 where the registers hold that many sums for several rows, or else 16.
 pub(crate) fn panel_columns(vectors: Vectors) -> usize {
@@ -18,8 +23,13 @@ pub(crate) fn panel_columns(vectors: Vectors) -> usize {
 }
 
 /// Adds `input` times one panel of weights to `output`, which is `[column / 16][row]`.
-pub(crate) fn multiply_panel(vectors: Vectors, format: Format, panel: &[u8], input: &Activations, output: &mut [Line]) {
-    let panel = bytemuck::cast_slice(panel);
+pub(crate) fn multiply_panel(
+    vectors: Vectors,
+    format: Format,
+    panel: Panel<'_>,
+    input: &Activations,
+    output: &mut [Line],
+) {
     match vectors {
         #[cfg(target_arch = "x86_64")]
         Vectors::Avx512Vnni(lanes, _) | Vectors::Avx512(lanes) => multiply::<_, 2>(lanes, format, panel, input, output),
@@ -33,7 +43,7 @@ pub(crate) fn multiply_panel(vectors: Vectors, format: Format, panel: &[u8], inp
 fn multiply<L: Lanes, const P: usize>(
     lanes: L,
     format: Format,
-    panel: &[u32],
+    panel: Panel<'_>,
     input: &Activations,
     output: &mut [Line],
 ) {
@@ -57,27 +67,31 @@ fn multiply<L: Lanes, const P: usize>(
 #[inline(always)]
 fn tile<L: Lanes, W: Widen, const R: usize, const P: usize>(
     lanes: L,
-    panel: &[u32],
+    panel: Panel<'_>,
     input: &Activations,
     first: usize,
     output: &mut [Line],
 ) {
     let (rows, width) = (input.rows(), P * L::LEN);
+    // A high tile is often one of several, whose inputs do not all fit in the first-level cache.
+    let is_high = R > 3 * width / 16;
     let mut sums = [[lanes.splat_float(0.0); P]; R];
-    for (weights, inputs) in
-        panel.chunks_exact(not_unrolled(8) * W::WORDS * width).zip(input.lines().chunks_exact(rows))
-    {
+    for (step, inputs) in panel.steps().zip(input.lines().chunks_exact(rows)) {
+        let weights: &[u32] = bytemuck::cast_slice(step);
         let inputs = &inputs[first..][..R];
         for (pair, words) in weights.chunks_exact(W::WORDS * width).enumerate() {
-            // A high tile is often one of several, whose inputs do not all fit in the first-level cache.
-            if R > 3 * width / 16 {
+            if is_high {
                 prefetch_near(inputs.as_ptr(), (rows + pair) * size_of::<Line>());
             }
             if R > 8 {
                 prefetch_near(inputs.as_ptr(), (rows + pair + R - 8) * size_of::<Line>());
             }
             for line in words.as_chunks::<16>().0 {
-                prefetch(line, AHEAD);
+                if is_high {
+                    prefetch(line, AHEAD);
+                } else {
+                    prefetch_near(line, AHEAD);
+                }
             }
             for half in 0..2 {
                 let mut widened = [lanes.splat_float(0.0); P];

@@ -17,7 +17,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 pub(crate) use formats::Format;
 pub(crate) use lanes::Vectors;
-pub(crate) use matmul::{multiply_panel, panel_columns};
+pub(crate) use matmul::{STEP_INPUTS, multiply_panel, panel_columns};
 pub(crate) use normalise::{Normalisation, normalise};
 pub(crate) use pointwise::{LEAST_EXPONENT, Nonlinearity, activate};
 

@@ -1,6 +1,7 @@
 //! Rows of GGML's blocks into the panels that the quantised kernels read, and one row back out.
 
 use crate::kernels::quantised::{BlockFormat, COLUMNS};
+use crate::stripes::Panel;
 
 /// Interleaves up to 32 `rows` of blocks into `panel`.
 pub(super) fn pack(format: BlockFormat, rows: &[u8], panel: &mut [u8]) {
@@ -26,10 +27,10 @@ pub(super) fn pack(format: BlockFormat, rows: &[u8], panel: &mut [u8]) {
 }
 
 /// The numbers of one column of `panel`.
-pub(super) fn dequantise_column(format: BlockFormat, panel: &[u8], column: usize) -> Vec<f32> {
+pub(super) fn dequantise_column(format: BlockFormat, panel: Panel<'_>, column: usize) -> Vec<f32> {
     let (halves, words) = format.halves_and_words();
     let (mut block, mut values) = (vec![0; format.block_type().bytes()], Vec::new());
-    for packed in panel.chunks_exact(COLUMNS * block.len()) {
+    for packed in panel.steps() {
         let (packed_halves, packed_words) = packed.split_at(COLUMNS * halves.len());
         let packed_halves: &[[u16; COLUMNS]] = bytemuck::cast_slice(packed_halves);
         let packed_words: &[[u32; COLUMNS]] = bytemuck::cast_slice(packed_words);

@@ -8,20 +8,19 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-
 use decode_checkpoint::Matrix;
 pub(crate) use input::Input;
 use rayon::prelude::*;
 use source::{Buffers, Source, Stored};
 
 use crate::activations::{Activations, Line};
-use crate::kernels;
 use crate::kernels::quantised::{self, Product};
+use crate::kernels::{self, STEP_INPUTS};
+use crate::stripes::{Panel, Place, STRIPES};
 use crate::{Error, InstructionSet, Quantization};
 
-/// Outputs read from the file at once while packing, so that little is held twice.
-const PIECE: usize = 128;
+/// Outputs read from the file at once while packing, so that little is held twice. They fill each stripe alike.
+const PIECE: usize = STRIPES * PART;
 /// The outputs that a thread computes together: one or two panels, and one group of the next product's inputs.
 const PART: usize = 32;
 /// Splitting all the way down lets a thread stream its half in order while the other steals only what is left.
@@ -37,13 +36,14 @@ pub(crate) struct Packed {
     outputs: usize,
     /// The outputs in one panel.
     width: usize,
+    panel_steps: usize,
     panel_bytes: usize,
-    bytes: Range<usize>,
+    place: Place,
     bias: Vec<Line>,
 }
 
 impl Packed {
-    /// Gives `matrix` the place that starts at byte `start`.
+    /// Gives `matrix` the place that starts at byte `start` of each stripe.
     pub(crate) fn place(
         matrix: &Matrix,
         bias: Option<&[f32]>,
@@ -52,23 +52,28 @@ impl Packed {
         start: usize,
     ) -> Result<Self, Error> {
         let source = Source::new(matrix, quantization)?;
-        let (width, column_bytes) = match source.stored() {
+        let (width, step_inputs, column_bytes) = match source.stored() {
             Stored::Floats(format) => {
-                let inputs = matrix.cols().next_multiple_of(16);
-                (kernels::panel_columns(instructions.vectors()), inputs * format.bytes_per_weight())
+                (kernels::panel_columns(instructions.vectors()), STEP_INPUTS, STEP_INPUTS * format.bytes_per_weight())
             }
-            Stored::Blocks(format) => {
-                let blocks = matrix.cols().div_ceil(format.block_type().numbers());
-                (quantised::COLUMNS, blocks * format.block_type().bytes())
-            }
+            Stored::Blocks(format) => (quantised::COLUMNS, format.block_type().numbers(), format.block_type().bytes()),
         };
-        let (outputs, bias) = (matrix.rows().next_multiple_of(PART), Line::split(bias.unwrap_or_default()));
-        let bytes = start..start + outputs * column_bytes;
-        Ok(Self { source, instructions, outputs, width, panel_bytes: width * column_bytes, bytes, bias })
+        let outputs = matrix.rows().next_multiple_of(PART);
+        let (panel_steps, step_bytes) = (matrix.cols().div_ceil(step_inputs), width * column_bytes);
+        Ok(Self {
+            source,
+            instructions,
+            outputs,
+            width,
+            panel_steps,
+            panel_bytes: panel_steps * step_bytes,
+            place: Place::new(start, step_bytes, outputs / width * panel_steps),
+            bias: Line::split(bias.unwrap_or_default()),
+        })
     }
 
     pub(crate) fn end(&self) -> usize {
-        self.bytes.end
+        self.place.end()
     }
 
     pub(crate) fn outputs(&self) -> usize {
@@ -81,16 +86,23 @@ impl Packed {
 
     /// Reads `matrix` into its place in `memory`.
     pub(crate) fn pack(&self, matrix: &Matrix, memory: &mut [u8]) -> Result<(), Error> {
-        let pieces = memory[self.bytes.clone()].par_chunks_mut(PIECE / self.width * self.panel_bytes).enumerate();
-        pieces.try_for_each_init(Buffers::default, |buffers, (piece, panels)| {
-            let outputs = piece * PIECE..matrix.rows().min((piece + 1) * PIECE);
+        let pieces = self.place.pieces(memory, PIECE / self.width * self.panel_steps).into_par_iter().enumerate();
+        let buffers = || (Buffers::default(), vec![Line::default(); self.panel_bytes / size_of::<Line>()]);
+        pieces.try_for_each_init(buffers, |(buffers, panel), (index, mut piece)| {
+            let outputs = index * PIECE..matrix.rows().min((index + 1) * PIECE);
             let rows = self.source.read(self.instructions.level(), matrix, outputs.clone(), buffers)?;
             let row_bytes = rows.len() / outputs.len();
-            for (panel, rows) in panels.chunks_mut(self.panel_bytes).zip(rows.chunks(self.width * row_bytes)) {
+            let panel: &mut [u8] = bytemuck::cast_slice_mut(panel);
+            for rows in rows.chunks(self.width * row_bytes) {
+                // The last panel's padding would otherwise keep the columns of the one before.
+                if rows.len() < self.width * row_bytes {
+                    panel.fill(0);
+                }
                 match self.source.stored() {
                     Stored::Floats(format) => floats::pack(format, rows, row_bytes, panel, self.width),
                     Stored::Blocks(format) => blocks::pack(format, rows, panel),
                 }
+                piece.append(panel);
             }
             Ok(())
         })
@@ -101,8 +113,10 @@ impl Packed {
         let (panel, column) = (self.panel(memory, output / self.width), output % self.width);
         match self.source.stored() {
             Stored::Floats(format) => {
-                for (input, value) in values.iter_mut().enumerate() {
-                    *value += format.weight(panel, self.width, input, column);
+                for (values, step) in values.chunks_mut(STEP_INPUTS).zip(panel.steps()) {
+                    for (input, value) in values.iter_mut().enumerate() {
+                        *value += format.weight(step, self.width, input, column);
+                    }
                 }
             }
             Stored::Blocks(format) => {
@@ -127,7 +141,9 @@ impl Packed {
     pub(crate) fn add_product(&self, memory: &[u8], index: usize, input: &Input, part: &mut [Line]) {
         let biases = self.bias.iter().skip(index * PART / 16);
         for (lines, bias) in part.chunks_exact_mut(input.rows()).zip(biases) {
-            lines.iter_mut().for_each(|line| line.0 = std::array::from_fn(|lane| line.0[lane] + bias.0[lane]));
+            for line in lines {
+                line.0 = std::array::from_fn(|lane| line.0[lane] + bias.0[lane]);
+            }
         }
         let outputs = part.chunks_exact_mut(self.width / 16 * input.rows());
         for (panel, output) in (index * PART / self.width..).zip(outputs) {
@@ -144,7 +160,7 @@ impl Packed {
         }
     }
 
-    fn panel<'a>(&self, memory: &'a [u8], panel: usize) -> &'a [u8] {
-        &memory[self.bytes.start + panel * self.panel_bytes..][..self.panel_bytes]
+    fn panel<'a>(&self, memory: &'a [u8], panel: usize) -> Panel<'a> {
+        self.place.panel(memory, panel * self.panel_steps..(panel + 1) * self.panel_steps)
     }
 }

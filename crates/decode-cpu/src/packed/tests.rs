@@ -8,6 +8,7 @@ use super::quantise::{quantise_row, widen_iq4_nl};
 use super::{Input, blocks};
 use crate::activations::{Activations, Line};
 use crate::kernels::quantised::{BlockFormat, COLUMNS, GROUP, Product, multiply_blocks};
+use crate::stripes::{self, Place, STRIPES};
 use crate::{InstructionSet, Quantization};
 
 /// Two blocks of the K types.
@@ -16,7 +17,8 @@ const INPUTS: usize = 512;
 /// A panel of weights, and the same as plain numbers by column.
 struct Panel {
     format: BlockFormat,
-    packed: Vec<Line>,
+    place: Place,
+    memory: Vec<Line>,
     columns: Vec<Vec<f32>>,
 }
 
@@ -30,9 +32,23 @@ impl Panel {
                 *half = f16::from_f32(between(rng, -1.0, 1.0)).to_le_bytes();
             }
         }
+        Self::of_rows(format, &rows)
+    }
+
+    fn of_rows(format: BlockFormat, rows: &[u8]) -> Self {
+        let kind = format.block_type();
         let mut packed = vec![Line::default(); rows.len() / size_of::<Line>()];
-        blocks::pack(format, &rows, bytemuck::cast_slice_mut(&mut packed));
-        Self { format, packed, columns: dequantised(kind, &rows).chunks(INPUTS).map(<[f32]>::to_vec).collect() }
+        blocks::pack(format, rows, bytemuck::cast_slice_mut(&mut packed));
+        let steps = INPUTS / kind.numbers();
+        let place = Place::new(0, COLUMNS * kind.bytes(), steps);
+        let mut memory = vec![Line::default(); STRIPES * place.end() / size_of::<Line>()];
+        let mut pieces = place.pieces(bytemuck::cast_slice_mut(&mut memory), steps.next_multiple_of(STRIPES));
+        pieces[0].append(bytemuck::cast_slice(&packed));
+        Self { format, place, memory, columns: dequantised(kind, rows).chunks(INPUTS).map(<[f32]>::to_vec).collect() }
+    }
+
+    fn packed(&self) -> stripes::Panel<'_> {
+        self.place.panel(bytemuck::cast_slice(&self.memory), 0..INPUTS / self.format.block_type().numbers())
     }
 
     fn random(format: BlockFormat, rng: &mut Rng) -> Self {
@@ -43,7 +59,7 @@ impl Panel {
         let (mut input, mut output) = (Input::new(set.level(), true), Activations::default());
         input.write(|input| input.write_rows(rows, INPUTS));
         output.reshape(input.rows(), COLUMNS);
-        let panel = bytemuck::cast_slice(&self.packed);
+        let panel = self.packed();
         let product = Product { format: self.format, panel, inputs: input.groups(), output: output.lines_mut() };
         multiply_blocks(set.vectors(), product);
         let mut products = vec![[0.0; COLUMNS]; input.rows()];
@@ -119,8 +135,7 @@ fn inputs_are_rounded_to_the_nearest_code() {
         row[..2].copy_from_slice(&f16::ONE.to_le_bytes());
         row[2 + column] = 1;
     }
-    let mut picker = Panel::random(BlockFormat::Q8_0, &mut rng);
-    blocks::pack(BlockFormat::Q8_0, &rows, bytemuck::cast_slice_mut(&mut picker.packed));
+    let picker = Panel::of_rows(BlockFormat::Q8_0, &rows);
     for size in [1e-20, 1.0, 1e20] {
         let inputs: Vec<f32> = random_values(&mut rng, INPUTS).iter().map(|input| input * size).collect();
         let step = peak(&inputs[..GROUP]) / 127.0;
@@ -166,7 +181,7 @@ fn a_column_comes_back_out_of_its_panel() {
     for format in BlockFormat::ALL {
         let panel = Panel::random(format, &mut Rng::new(6));
         for (column, want) in panel.columns.iter().enumerate() {
-            assert_eq!(&blocks::dequantise_column(format, bytemuck::cast_slice(&panel.packed), column), want);
+            assert_eq!(&blocks::dequantise_column(format, panel.packed(), column), want);
         }
     }
 }

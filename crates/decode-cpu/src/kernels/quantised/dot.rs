@@ -6,6 +6,8 @@ use crate::kernels::lanes::{Lanes, in_each_byte};
 pub(super) trait Dot<L: Lanes>: Copy {
     /// Whether codes of 8 bits are taken as signed. Narrower ones read the same either way.
     const SIGNED: bool = false;
+    /// Whether codes of 8 bits are split into halves.
+    const SPLITS_BYTES: bool = false;
 
     /// `start` plus each lane's products. There are 4 or 8 quads, codes have `bits` bits, and no input is -128.
     fn dot(self, lanes: L, bits: u32, start: L::Ints, codes: &[L::Ints], inputs: &[i32]) -> L::Ints;
@@ -16,6 +18,8 @@ pub(super) trait Dot<L: Lanes>: Copy {
 pub(super) struct InShorts;
 
 impl<L: Lanes> Dot<L> for InShorts {
+    const SPLITS_BYTES: bool = true;
+
     #[inline(always)]
     fn dot(self, lanes: L, bits: u32, start: L::Ints, codes: &[L::Ints], inputs: &[i32]) -> L::Ints {
         if bits == 8 {

@@ -8,6 +8,7 @@ mod dot;
 mod inputs;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod pace;
 mod product;
 mod unpack;
 #[cfg(target_arch = "x86_64")]
@@ -20,6 +21,7 @@ pub(crate) use unpack::BlockFormat;
 
 use super::lanes::{Lanes, Vectors, with_portable_lanes};
 use crate::activations::Line;
+use crate::stripes::Panel;
 
 /// The columns of a panel.
 pub(crate) const COLUMNS: usize = 32;
@@ -29,7 +31,7 @@ pub(crate) const GROUP: usize = 32;
 /// One panel of weights, and the rows that it multiplies.
 pub(crate) struct Product<'a> {
     pub(crate) format: BlockFormat,
-    pub(crate) panel: &'a [u8],
+    pub(crate) panel: Panel<'a>,
     /// `[input / 32][row]`.
     pub(crate) inputs: &'a [InputGroup],
     /// `[column / 16][row]`. The product is added to it.

@@ -1,19 +1,17 @@
 //! The loop that every instruction set shares. All of it is inlined, so that the format is a constant in each copy.
 
 use super::dot::Dot;
+use super::pace::Pace;
 use super::unpack::{BlockFormat, Columns, Group};
 use super::{COLUMNS, InputGroup, Product};
-use crate::activations::Line;
 use crate::kernels::lanes::Lanes;
-use crate::kernels::prefetch;
-
-/// How far ahead of the sums the weights are asked for, in bytes.
-const AHEAD: usize = 8192;
 
 /// Keeps the codes of `VECTORS` vectors of columns in registers at once.
 #[inline(always)]
 pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, product: Product<'_>) {
     match product.format {
+        // Split in two, its codes take twice the registers.
+        BlockFormat::Q8_0 if D::SPLITS_BYTES => stream::<L, D, 1>(lanes, dot, BlockFormat::Q8_0, product),
         BlockFormat::Q8_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q8_0, product),
         BlockFormat::Q4_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_0, product),
         BlockFormat::Q4_1 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_1, product),
@@ -31,23 +29,24 @@ pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot:
 fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
     let Product { panel, inputs, output, .. } = product;
     let (rows, groups) = (output.len() / 2, format.groups());
-    let block_bytes = COLUMNS * format.bytes();
-    let mut inputs = inputs.chunks_exact(rows);
-    for block in panel.chunks_exact(block_bytes) {
+    // Each vector of columns is unpacked once, and multiplied once for each row.
+    let ticks = COLUMNS / L::LEN * (1 + rows);
+    for (position, (block, inputs)) in panel.steps().zip(inputs.chunks_exact(groups * rows)).enumerate() {
+        let block = &block[..COLUMNS * format.bytes()];
         let (halves, words) = block.split_at(COLUMNS * format.halves_and_words().0.len());
         let (halves, words) = (bytemuck::cast_slice(halves), bytemuck::cast_slice(words));
-        for (index, inputs) in (0..groups).zip(&mut inputs) {
-            for offset in (0..block_bytes / groups).step_by(size_of::<Line>()) {
-                prefetch(block.as_ptr(), AHEAD + index * (block_bytes / groups) + offset);
-            }
+        for (index, inputs) in (0..groups).zip(inputs.chunks_exact(rows)) {
+            let mut pace = Pace::new(panel, format, position * groups + index, ticks);
             for first in (0..COLUMNS).step_by(VECTORS * L::LEN) {
                 let mut weights = [Group::zero(lanes); VECTORS];
                 for (vector, weights) in weights.iter_mut().enumerate() {
+                    pace.tick();
                     let columns = Columns { lanes, halves, words, first: first + vector * L::LEN };
                     *weights = columns.unpack(format, index, D::SIGNED);
                 }
                 for (row, input) in inputs.iter().enumerate() {
                     for (vector, weights) in weights.iter().enumerate() {
+                        pace.tick();
                         let column = first + vector * L::LEN;
                         let sums = &mut output[column / 16 * rows + row].0[column % 16..];
                         let sum = add_group(lanes, dot, format, weights, input, lanes.load_floats(sums));
