@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Target::{AtLeast, AtMost, Faster};
 use super::answers::Answers;
+use super::few_rows::step_milliseconds;
 use super::server::{Server, native};
 use super::{MODEL, Outcome, RATE, Row, binary, cores, figure, peer};
 use crate::shell::{self, command};
@@ -17,7 +18,6 @@ pub(super) fn generation() -> Result<Outcome> {
     let server = Server::run(MODEL, "f16")?;
     let fast = Answers::run(MODEL, None, "-n 160")?;
     let plain = Answers::run(MODEL, None, "-n 160 --draft none")?;
-    let together = Answers::run(MODEL, None, "-n 160 --draft none --batch 4")?;
     let theirs = |category| server.plain(category, "decode_tokens_per_s");
     let ours = |label| ("our plain decoding", plain.rate(label));
     let mut rows = Vec::new();
@@ -43,33 +43,13 @@ pub(super) fn generation() -> Result<Outcome> {
     let worst = ids
         .min_by(|a, b| (fast.rate(a) / plain.rate(a)).total_cmp(&(fast.rate(b) / plain.rate(b))))
         .context("no answers")?;
-    let tokens = plain.sum("", "generated_tokens");
     let grounded = |other, least| Row::new("Speculation, grounded", RATE, fast.rate("grounded"), other, AtLeast(least));
     rows.extend([
         grounded(theirs("grounded")?, 2.5).headline("Grounded text, against plain llama.cpp"),
         grounded(server.best_ngram("grounded"), 1.5).headline("Grounded text, against llama.cpp's n-grams"),
         Row::new("Speculation, open", RATE, fast.rate("open"), ours("open"), AtLeast(1.1)),
         Row::new("Speculation, the prompt that gains least", RATE, fast.rate(worst), ours(worst), AtLeast(0.97)),
-        Row::new(
-            "`--batch 4`, prompts included",
-            RATE,
-            tokens / together.seconds,
-            ("`--batch 1`", tokens / plain.seconds),
-            AtLeast(2.8),
-        ),
     ]);
-    let (single, four) = (
-        Answers::run(MODEL, Some("open"), "-n 160 --draft none")?,
-        Answers::run(MODEL, Some("open"), "-n 160 --draft none --batch 4")?,
-    );
-    let tokens = single.sum("", "generated_tokens");
-    rows.push(Row::new(
-        "`--batch 4`, open prompts only",
-        RATE,
-        tokens / four.seconds,
-        ("`--batch 1`", tokens / single.seconds),
-        AtLeast(2.8),
-    ));
     Ok(Ok(rows))
 }
 
@@ -107,15 +87,8 @@ pub(super) fn beams(python: &Path) -> Result<Outcome> {
     let theirs = shell::read_json(command(python, "").args([peer("engine/beams.py"), peer("engine/prompts.jsonl")]))?;
     let steps = theirs.iter().filter_map(|line| line["engine"].as_str().zip(line["step_ms"].as_f64()));
     let fastest = steps.min_by(|a, b| a.1.total_cmp(&b.1)).context("beams.py timed nothing")?;
-    let step = |flags| {
-        anyhow::Ok(1e3 / Answers::run(MODEL, Some("open"), &format!("-n 40 --min-new-tokens 40 {flags}"))?.rate(""))
-    };
-    let (ours, greedy) = (step("--num-beams 4")?, step("--draft none")?);
-    Ok(Ok(vec![
-        Row::new("A step of 4 beams", "ms", ours, fastest, Faster(2.0))
-            .headline(format!("4 beams at bf16, against {}", fastest.0)),
-        Row::new("A step of 4 beams", "ms", ours, ("our greedy step", greedy), AtMost(1.35)),
-    ]))
+    let row = Row::new("A step of 4 beams", "ms", step_milliseconds("--num-beams 4")?, fastest, Faster(2.0));
+    Ok(Ok(vec![row.headline(format!("4 beams at bf16, against {}", fastest.0))]))
 }
 
 pub(super) fn gguf() -> Result<Outcome> {

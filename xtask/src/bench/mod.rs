@@ -3,6 +3,7 @@
 mod answers;
 mod chart;
 mod engine;
+mod few_rows;
 mod gpu;
 mod ngram;
 mod page;
@@ -53,6 +54,7 @@ pub struct Args {
 enum Suite {
     Engine,
     Calls,
+    FewRows,
     DraftModel,
     Beams,
     Requests,
@@ -98,6 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
         let rows = match suite {
             Suite::Engine => engine::generation()?,
             Suite::Calls => engine::calls()?,
+            Suite::FewRows => Ok(few_rows::run()?),
             Suite::DraftModel => engine::draft_model()?,
             Suite::Beams => engine::beams(&args.python)?,
             Suite::Requests => requests::run()?,

@@ -144,8 +144,10 @@ impl Case {
     }
 
     fn divergence(&self) -> Result<Row> {
+        let file = shell::target().join("divergence-prompts.jsonl");
+        std::fs::write(&file, [self.requests("grounded")?, self.requests("open")?].concat().join("\n"))?;
         let mut run = command(binary("divergence"), self.model);
-        let lines = shell::read_json(run.args([self.files()?.1, peer("engine/prompts.jsonl"), peer("engine/logits")]))?;
+        let lines = shell::read_json(run.args([self.files()?.1, file, peer("engine/logits")]))?;
         let mean = |key| anyhow::Ok(1e3 * figure(&lines, &json!({}), key)?);
         let name = format!("{} as {}", self.size, self.kind);
         Ok(Row::new(name, "millinats", mean("ours")?, ("llama.cpp", mean("peer")?), AtMost(1.1)))
