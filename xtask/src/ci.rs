@@ -15,7 +15,7 @@ pub fn run(skips: &mut Skips) -> Result<()> {
 
     // Every step selects the same packages and features, so that Burn and llama.cpp compile only once.
     let everything = match shell::llama_cpp_obstacle() {
-        None => "--workspace --all-features",
+        None => &crate::release::whole_workspace()?,
         Some(why) => {
             skips.skip("llama.cpp and GGUF", why)?;
             "--workspace --exclude decode-llama-cpp --features xtask/burn,xtask/candle,decode-cli/flex"

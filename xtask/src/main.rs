@@ -59,7 +59,7 @@ enum Task {
         #[arg(long, default_value_t = 180)]
         seconds: u32,
     },
-    /// Check that each crate builds with no features, and with each feature alone
+    /// Check that each crate builds with no features, and with each feature alone but `cuda` and `vulkan`
     Features,
     /// Check that no public API of a commit is broken; needs cargo-semver-checks
     Semver {

@@ -13,11 +13,20 @@ const MAX_DEPENDENCIES: usize = 15;
 /// The runners, the hub's client and the command's parser. An engine for one's own model needs none of them.
 const OPTIONAL_IN_ENGINE: [&str; 6] = ["decode-cpu", "decode-burn", "decode-llama-cpp", "hf-hub", "ureq", "clap"];
 
+/// Features that only have llama.cpp compiled with a GPU's toolkit. No check builds them, so none can use cargo's
+/// `--all-features`.
+const TOOLKIT_FEATURES: [&str; 2] = ["cuda", "vulkan"];
+
+/// The manifests of the workspace's crates.
+fn members() -> Result<Vec<Value>> {
+    let metadata = shell::read_json(&mut cargo("metadata --no-deps --format-version 1"))?;
+    metadata.first().and_then(|all| all["packages"].as_array()).cloned().context("cargo listed no packages")
+}
+
 /// The manifests of the published crates, or of the one that is named.
 pub fn published(name: Option<&str>) -> Result<Vec<Value>> {
-    let metadata = shell::read_json(&mut cargo("metadata --no-deps --format-version 1"))?;
-    let packages = metadata.first().and_then(|all| all["packages"].as_array()).context("cargo listed no packages")?;
-    let mut packages: Vec<_> = packages.iter().filter(|package| package["publish"].is_null()).cloned().collect();
+    let mut packages = members()?;
+    packages.retain(|package| package["publish"].is_null());
     let all = packages.iter().map(name_of).collect::<Vec<_>>().join(", ");
     packages.retain(|package| name.is_none_or(|name| name_of(package) == name));
     ensure!(!packages.is_empty(), "there is no crate {}; the crates are {all}", name.unwrap_or_default());
@@ -28,9 +37,24 @@ pub fn name_of(package: &Value) -> &str {
     package["name"].as_str().unwrap_or_default()
 }
 
+/// The features of a crate that need no GPU toolkit.
 pub fn features_of(package: &Value) -> impl Iterator<Item = &str> {
     let features = package["features"].as_object().into_iter().flatten().map(|(feature, _)| feature.as_str());
-    features.filter(|&feature| feature != "default")
+    features.filter(|&feature| feature != "default" && !TOOLKIT_FEATURES.contains(&feature))
+}
+
+/// Cargo's flag for every feature of these crates that needs no GPU toolkit.
+fn features_flag(packages: &[Value]) -> String {
+    let mut features = Vec::new();
+    for package in packages {
+        features.extend(features_of(package).map(|feature| format!("{}/{feature}", name_of(package))));
+    }
+    format!("--features={}", features.join(","))
+}
+
+/// Cargo's words for every crate, with every feature that needs no GPU toolkit.
+pub fn whole_workspace() -> Result<String> {
+    Ok(format!("--workspace {}", features_flag(&members()?)))
 }
 
 /// The name and version of each crate that building `name` compiles, itself included.
@@ -88,7 +112,8 @@ pub fn publish(name: Option<&str>, dry_run: bool) -> Result<()> {
     check_packages()?;
     if let (true, Some(name)) = (dry_run, name) {
         // Its dependencies here may not be in the registry yet, at this version.
-        let tree = shell::read(&mut cargo(&format!("tree -p {name} -e normal,dev --all-features --prefix none")))?;
+        let features = features_flag(&published(Some(name))?);
+        let tree = shell::read(&mut cargo(&format!("tree -p {name} -e normal,dev {features} --prefix none")))?;
         let needed = |other: &&str| tree.lines().any(|line| line.split(' ').next() == Some(other));
         names = published(None)?.iter().map(name_of).filter(needed).map(String::from).collect();
     }

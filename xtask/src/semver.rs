@@ -40,12 +40,9 @@ fn check(commit: &str, package: &Value, light: bool) -> Result<()> {
     let mut check = cargo(&format!("semver-checks --release-type minor -p {name} --baseline-rev"));
     // The tool builds each side of each crate in a folder of its own. This has them compile a dependency once.
     check.arg(commit).env("CARGO_BUILD_BUILD_DIR", shell::target().join("semver-build"));
-    if !light {
-        return shell::run(check.arg("--all-features"));
-    }
     check.arg("--only-explicit-features");
     for feature in features_of(package) {
-        if !is_heavy(name, feature)? {
+        if !light || !is_heavy(name, feature)? {
             check.args(["--features", feature]);
         }
     }

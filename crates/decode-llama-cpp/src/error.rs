@@ -24,8 +24,8 @@ pub enum Error {
     #[error("{name} is {value}, and llama.cpp takes {min} to {max} here")]
     OutOfRange { name: &'static str, value: i128, min: usize, max: usize },
     #[error(
-        "{layers} layers were to go to a GPU, and llama.cpp has none; ask for 0, or build llama-cpp-2 with its \
-         feature `cuda`, `rocm` or `vulkan`"
+        "{layers} layers were to go to a GPU, and llama.cpp has none; ask for 0, or build with the feature `cuda` or \
+         `vulkan`"
     )]
     NoGpu { layers: usize },
     #[error("llama.cpp cannot make a context of {tokens} tokens: {cause}; try a smaller one")]
