@@ -134,7 +134,8 @@ pub(crate) fn lists_of_the_widest_rows_agree_with_a_sort(device: &Device) {
 }
 
 pub(crate) fn lists_of_half_precision_agree_with_a_sort(device: &Device) {
-    let roundings: [(DType, fn(f32) -> f32); 2] =
+    type Rounding = fn(f32) -> f32;
+    let roundings: [(DType, Rounding); 2] =
         [(DType::F16, |logit| f16::from_f32(logit).to_f32()), (DType::BF16, |logit| bf16::from_f32(logit).to_f32())];
     // The kernels read both types on any device, even one that has no arithmetic for them.
     let has_kernels = TensorRows::new(Tensor::zeros([1, 1], device)).is_on_device();

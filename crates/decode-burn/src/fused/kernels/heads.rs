@@ -1,5 +1,7 @@
 //! Makes a call's heads ready for attention: it normalises and turns queries and keys, and caches keys and values.
 
+#![allow(clippy::collapsible_if, reason = "the outer conditions are settled when a kernel is compiled")]
+
 use burn_cubecl::cubecl;
 use cubecl::prelude::*;
 use cubecl::server::Handle;

@@ -75,7 +75,7 @@ pub(super) fn fill_rows(
         length += u32::cast_from(going);
         let ends = valid & (pick.token == step.end_token);
         finished = finished | ends | (going & !valid);
-        going = going & !ends;
+        going = going && !ends;
     }
     if UNIT_POS == 0 {
         record[column(row, step.slots, FILLED)] = length - last_length;
