@@ -13,6 +13,7 @@ mod rows;
 #[cfg(feature = "wgpu")]
 mod select;
 mod transformer;
+mod unwind;
 
 pub use backend::{Adapter, Backend};
 #[doc(no_inline)]

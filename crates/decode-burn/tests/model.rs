@@ -1,9 +1,10 @@
 //! The cache, the rows and bad input, on flex. `cargo xtask matrix` checks the logits on every backend.
 
 use std::cell::Cell;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use burn::tensor::{Device, Tensor};
-use decode_burn::{Backend, BurnModel, Error, Network, Pass};
+use decode_burn::{Backend, BurnModel, Error, Network, Pass, Transformer};
 use decode_checkpoint::Checkpoint;
 use decode_core::testing::check_model;
 use decode_core::{Limits, Model, Node, NodeId};
@@ -152,4 +153,15 @@ fn a_missing_adapter_is_a_typed_error() {
     let output = test.arg("a_missing_adapter").envs(DRIVER_LISTS.map(|name| (name, NO_DRIVER))).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains("1 passed"), "{report}");
+}
+
+#[test]
+fn models_can_cross_threads_and_caught_panics() {
+    fn can_be_moved<T: Send + UnwindSafe>() {}
+    fn can_be_lent<T: Sync + RefUnwindSafe>() {}
+    can_be_moved::<BurnModel>();
+    can_be_moved::<Transformer>();
+    can_be_lent::<BurnModel>();
+    can_be_lent::<Transformer>();
+    can_be_lent::<Pass<'_>>();
 }
