@@ -57,10 +57,12 @@ pub enum CacheType {
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(super) backend: Option<Backend>,
+    #[allow(dead_code, reason = "only our runner and llama.cpp read it")]
     pub(super) threads: Option<usize>,
     pub(super) gpu_layers: Option<usize>,
     pub(super) context: Option<usize>,
     pub(super) quantize: Option<Quantization>,
+    #[allow(dead_code, reason = "a build with no runner loads nothing")]
     pub(super) cache_type: Option<CacheType>,
     pub(super) revision: Option<String>,
     pub(super) draft_model: Option<PathBuf>,
