@@ -85,10 +85,19 @@ impl<'a> Panel<'a> {
     /// The steps, in the order of their inputs.
     #[inline(always)]
     pub(crate) fn steps(self) -> impl Iterator<Item = &'a [u8]> {
-        let (Place { start, step_bytes, .. }, stride) = (self.place, self.memory.len() / STRIPES);
-        (self.first..self.first + self.len).map(move |step| {
-            &self.memory[step % STRIPES * stride + start + step / STRIPES * step_bytes..][..step_bytes]
-        })
+        (0..self.len).map(move |step| &self.memory[self.offset_of_step(step)..][..self.place.step_bytes])
+    }
+
+    /// Where a step starts, to prefetch from. Steps past the panel's end are those of the next panels.
+    #[inline(always)]
+    pub(crate) fn start_of_step(self, step: usize) -> *const u8 {
+        self.memory.as_ptr().wrapping_add(self.offset_of_step(step))
+    }
+
+    #[inline(always)]
+    fn offset_of_step(self, step: usize) -> usize {
+        let (step, stride) = (self.first + step, self.memory.len() / STRIPES);
+        step % STRIPES * stride + self.place.start + step / STRIPES * self.place.step_bytes
     }
 
     /// Where the panel would start in `stripe` if the steps before it were shared out evenly. It is near enough to

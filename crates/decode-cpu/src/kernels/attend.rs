@@ -6,7 +6,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 
 use super::pointwise::exp;
-use super::{for_each_tile, halves, not_unrolled, prefetch, sum_lanes};
+use super::prefetch::CacheLevel;
+use super::{for_each_tile, halves, not_unrolled, sum_lanes};
 use crate::CacheType;
 use crate::activations::Line;
 
@@ -135,7 +136,7 @@ fn step<S: Simd, T: Stored, const R: usize, const P: usize>(
 ) {
     let mut loaded = [f32x16::splat(simd, 0.0); P];
     for offset in (0..P * size_of::<T>()).step_by(size_of::<Line>()) {
-        prefetch(lines.as_ptr(), ahead.wrapping_add(offset));
+        CacheLevel::Second.prefetch(lines.as_ptr(), ahead.wrapping_add(offset));
     }
     for (loaded, line) in loaded.iter_mut().zip(lines) {
         *loaded = line.widen(simd);

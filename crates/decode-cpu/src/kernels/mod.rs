@@ -10,6 +10,7 @@ mod lanes;
 mod matmul;
 mod normalise;
 mod pointwise;
+mod prefetch;
 pub(crate) mod quantised;
 
 pub(crate) use attend::{SEGMENT, Span, score_panel, softmax, weigh_values};
@@ -106,28 +107,4 @@ use for_each_tile;
 #[inline(always)]
 fn not_unrolled(count: usize) -> usize {
     std::hint::black_box(count)
-}
-
-/// Asks for the line `ahead` bytes past `from` to be in the second-level cache.
-#[inline(always)]
-fn prefetch<T>(from: *const T, ahead: usize) {
-    prefetch_to::<2>(from.cast::<i8>().wrapping_add(ahead));
-}
-
-/// The same for the first-level cache.
-#[inline(always)]
-fn prefetch_near<T>(from: *const T, ahead: usize) {
-    prefetch_to::<3>(from.cast::<i8>().wrapping_add(ahead));
-}
-
-#[inline(always)]
-#[allow(unsafe_code)]
-fn prefetch_to<const HINT: i32>(address: *const i8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: A prefetch reads nothing and cannot fault at any address, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<HINT>(address);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -6,19 +6,19 @@
 use super::COLUMNS;
 use super::unpack::BlockFormat;
 use crate::activations::Line;
-use crate::kernels::{prefetch, prefetch_near};
+use crate::kernels::prefetch::CacheLevel;
 use crate::stripes::{Panel, STRIPES};
 
-/// How far ahead the weights of each stripe are asked for, in bytes. On a Skylake, 2,048 is as fast and 512 is slower.
-/// `cpu_calls` in the benchmarks times it.
-const AHEAD: usize = 1024;
+/// How far ahead short blocks are asked for, in bytes of each stripe. On a Skylake and a Zen 4, 2,048 is no faster.
+/// On the former, 512 is slower. `cpu_calls` in the benchmarks times it.
+const BYTES_AHEAD: usize = 1024;
+/// How far ahead long blocks are asked for. On a Zen 4, one to four are about as fast.
+const LONG_BLOCKS_AHEAD: usize = 2;
 
-/// The requests for one group's worth of weights. Each *round* of them takes one line from every stripe.
-pub(super) struct Pace<'a> {
-    panel: Panel<'a>,
-    /// Whether what is asked for fits in the first-level cache until it is used. A long block from each stripe does not.
-    fits_near: bool,
-    /// The byte of each stripe that the next round asks for, counted from the panel's start.
+/// The requests for one group's worth of weights. Each *round* of them takes one line from every run of addresses.
+pub(super) struct Pace {
+    runs: Runs,
+    /// The byte of each run that the next round asks for.
     next: usize,
     rounds: usize,
     ticks: usize,
@@ -26,17 +26,31 @@ pub(super) struct Pace<'a> {
     credit: usize,
 }
 
-impl<'a> Pace<'a> {
+/// Where the runs start.
+#[derive(Clone, Copy)]
+enum Runs {
+    /// Blocks of one group are short, so all the stripes advance together.
+    EveryStripe([*const u8; STRIPES]),
+    /// A block of eight groups keeps the kernel in one stripe for a page or more, so the requests follow the order of
+    /// the reading. Taking them from all the stripes at once makes a call on a Zen 4 a quarter slower.
+    LongBlock(*const u8),
+}
+
+impl Pace {
     /// For the work on the panel's group numbered `group`, which will call [`tick`](Self::tick) `ticks` times.
     #[inline(always)]
-    pub(super) fn new(panel: Panel<'a>, format: BlockFormat, group: usize, ticks: usize) -> Self {
-        let block_bytes = COLUMNS * format.bytes();
-        let group_bytes = block_bytes / format.groups();
-        let share = group_bytes / STRIPES;
-        // A stripe's whole block is read before the next stripe's, so a long one must be asked for sooner.
-        let next = group * share + AHEAD + block_bytes - group_bytes;
-        let rounds = share.div_ceil(size_of::<Line>());
-        Self { panel, fits_near: format.groups() == 1, next, rounds, ticks, credit: ticks - 1 }
+    pub(super) fn new(panel: Panel<'_>, format: BlockFormat, group: usize, ticks: usize) -> Self {
+        let groups = format.groups();
+        let group_bytes = COLUMNS * format.bytes() / groups;
+        let (runs, run_bytes, next) = if groups == 1 {
+            let share = group_bytes / STRIPES;
+            let starts = std::array::from_fn(|stripe| panel.start_in(stripe));
+            (Runs::EveryStripe(starts), share, group * share + BYTES_AHEAD)
+        } else {
+            let start = panel.start_of_step(group / groups + LONG_BLOCKS_AHEAD);
+            (Runs::LongBlock(start), group_bytes, group % groups * group_bytes)
+        };
+        Self { runs, next, rounds: run_bytes.div_ceil(size_of::<Line>()), ticks, credit: ticks - 1 }
     }
 
     /// Makes the requests that are due before the next piece of work.
@@ -44,12 +58,14 @@ impl<'a> Pace<'a> {
     pub(super) fn tick(&mut self) {
         self.credit += self.rounds;
         while self.credit >= self.ticks {
-            for stripe in 0..STRIPES {
-                if self.fits_near {
-                    prefetch_near(self.panel.start_in(stripe), self.next);
-                } else {
-                    prefetch(self.panel.start_in(stripe), self.next);
+            match self.runs {
+                Runs::EveryStripe(starts) => {
+                    for start in starts {
+                        CacheLevel::First.prefetch(start, self.next);
+                    }
                 }
+                // Long blocks would push the inputs out of the first level.
+                Runs::LongBlock(start) => CacheLevel::Second.prefetch(start, self.next),
             }
             self.next += size_of::<Line>();
             self.credit -= self.ticks;
