@@ -26,6 +26,8 @@ pub enum Error {
     NoVocabulary,
     #[error("the model does not hold {node}: it was never evaluated, or `retain` dropped it")]
     StaleNode { node: NodeId },
+    #[error("the model keeps no state at {node}; go on from its `resume_point`, or make it an anchor")]
+    CannotResume { node: NodeId },
     #[error("the model already holds {node}; make a new node to evaluate a token again")]
     DuplicateNode { node: NodeId },
     /// Nothing changed, so the call can be made again once `retain` has freed room.
@@ -60,6 +62,8 @@ pub enum Error {
     Other(Arc<dyn std::error::Error + Send + Sync>),
     #[error("one step needs {needed} rows of logits and there is memory for {limit}; use fewer beams or sequences")]
     TooManyRows { needed: usize, limit: usize },
+    #[error("{name:?} is not a {what}; use one of {}", known.join(", "))]
+    UnknownName { what: &'static str, name: String, known: &'static [&'static str] },
 }
 
 impl Error {

@@ -36,8 +36,8 @@ pub use logprobs::Logprobs;
 pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
-    BestLogits, FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Prefetched, Rollback,
-    RowBuffer, RowQuery, Rows, Scope, Span,
+    BestLogits, CacheType, FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Prefetched,
+    Quantization, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;

@@ -12,10 +12,11 @@ mod replay;
 mod tokenizer;
 
 pub use decode_checkpoint::{Chat, Encoder};
+pub use decode_core::CacheType;
 pub use decode_core::Message;
 pub use error::{Error, Result};
 /// The bindings whose model and parameters [`LlamaCppModel::new`] takes.
 pub use llama_cpp_2;
 pub use model::LlamaCppModel;
-pub use options::{CacheType, LlamaCppOptions};
+pub use options::LlamaCppOptions;
 pub use tokenizer::Tokenizer;

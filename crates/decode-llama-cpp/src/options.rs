@@ -1,5 +1,6 @@
 use std::num::NonZeroU32;
 
+use decode_core::CacheType;
 use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
@@ -11,24 +12,13 @@ use crate::{Error, Result, ffi};
 /// llama.cpp takes the memory of its whole cache at the start, which for a model's full context can be gigabytes.
 const DEFAULT_CONTEXT: u32 = 8192;
 
-/// The numbers that the KV cache holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CacheType {
-    /// 32-bit floats.
-    F32,
-    /// 16-bit floats.
-    #[default]
-    F16,
-}
-
 /// The usual settings, for [`LlamaCppModel::open_with`](crate::LlamaCppModel::open_with), which checks them.
 #[derive(Clone, Debug, Default)]
 pub struct LlamaCppOptions {
     threads: Option<usize>,
     context: Option<usize>,
     gpu_layers: Option<usize>,
-    cache_type: CacheType,
+    cache_type: Option<CacheType>,
 }
 
 impl LlamaCppOptions {
@@ -59,7 +49,7 @@ impl LlamaCppOptions {
     /// The width of the KV cache. The default is llama.cpp's, 16 bits.
     #[must_use]
     pub fn cache_type(self, cache_type: CacheType) -> Self {
-        Self { cache_type, ..self }
+        Self { cache_type: Some(cache_type), ..self }
     }
 
     pub(crate) fn model_params(&self) -> Result<LlamaModelParams> {
@@ -77,7 +67,7 @@ impl LlamaCppOptions {
         let context = NonZeroU32::new(in_range("the context", context, 1, MAX_TOKENS)?);
         let params =
             LlamaContextParams::default().with_n_ctx(context).with_n_threads(threads).with_n_threads_batch(threads);
-        Ok(match self.cache_type {
+        Ok(match self.cache_type.unwrap_or(CacheType::F16) {
             CacheType::F16 => params,
             // Flash attention would round the cache to 16 bits each time it read it.
             CacheType::F32 => params

@@ -6,18 +6,26 @@ pub struct Prompt {
     pub(super) tokens: Vec<TokenId>,
     pub(super) scope: Scope,
     pub(super) wants_logprobs: bool,
+    pub(super) anchors: Vec<usize>,
 }
 
 impl Prompt {
     /// A prompt in the default scope.
     pub fn new(tokens: impl Into<Vec<TokenId>>) -> Self {
-        Self { tokens: tokens.into(), scope: Scope::default(), wants_logprobs: false }
+        Self { tokens: tokens.into(), scope: Scope::default(), wants_logprobs: false, anchors: Vec::new() }
     }
 
     /// Shares a cached prefix only with requests of this scope.
     #[must_use]
     pub fn scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
+    }
+
+    /// Names the token counts after which a later request is likely to branch off, such as the end of a system turn.
+    /// Those tokens become [anchors](crate::Node::with_anchor). Counts outside the prompt mean nothing.
+    #[must_use]
+    pub fn anchors(self, token_counts: impl IntoIterator<Item = usize>) -> Self {
+        Self { anchors: token_counts.into_iter().collect(), ..self }
     }
 
     /// Says whether to fill [`Output::prompt_logprobs`](crate::Output::prompt_logprobs). The whole prompt is then

@@ -78,7 +78,8 @@ impl<S: Strategy> QueuedRequest<S> {
             Some((node, len)) => (Some(node), len),
             None => (None, 0),
         };
-        let chain = Node::chain(&tokens[cached_tokens..], prompt_tip).into_iter();
+        let chain = Node::chain(&tokens[cached_tokens..], prompt_tip).into_iter().zip(cached_tokens + 1..);
+        let chain = chain.map(|(node, count)| node.with_anchor(prompt.anchors.contains(&count)));
         let mut pending: VecDeque<_> =
             chain.map(|node| node.with_scope(prompt.scope).with_row(prompt.wants_logprobs)).collect();
         let root = pending.pop_back().ok_or(Error::EmptyPrompt)?.with_row(true);

@@ -43,6 +43,8 @@ pub struct Limits {
     pub rows_per_step: usize,
     /// The most nodes without children held at once.
     pub tips: usize,
+    /// The most ended sequences that are worth keeping, for a model to which each one costs a state.
+    pub remembered: usize,
     /// How it goes back. The default is [`Rollback::Truncate`].
     pub rollback: Rollback,
     /// What one pass gives. The default is [`Span::Tree`].
@@ -72,6 +74,7 @@ impl Limits {
             rows_per_call: usize::MAX,
             rows_per_step: usize::MAX,
             tips: usize::MAX,
+            remembered: usize::MAX,
             rollback: Rollback::Truncate,
             span: Span::Tree,
             shape_independent: false,
@@ -79,7 +82,7 @@ impl Limits {
     }
 
     setters!(context: usize, capacity: usize, nodes_per_call: usize, rows_per_call: usize, tips: usize);
-    setters!(rows_per_step: usize, rollback: Rollback, span: Span, shape_independent: bool);
+    setters!(rows_per_step: usize, remembered: usize, rollback: Rollback, span: Span, shape_independent: bool);
 
     /// Refuses the first of `tokens` that is outside the vocabulary.
     pub fn check_tokens(&self, tokens: &[TokenId]) -> Result<()> {

@@ -2,6 +2,7 @@ mod closure;
 mod limits;
 mod linear;
 mod node;
+mod precision;
 mod prefetched;
 mod query;
 mod rows;
@@ -12,6 +13,7 @@ pub use closure::FnModel;
 pub use limits::{Limits, Rollback, Span};
 pub use linear::{Linear, LinearModel};
 pub use node::{Node, NodeId, Scope};
+pub use precision::{CacheType, Quantization};
 pub use prefetched::Prefetched;
 pub use query::{BestLogits, RowQuery};
 pub use rows::{FlatRows, RowBuffer, Rows};
@@ -24,19 +26,40 @@ use crate::Result;
 ///
 /// Most models need not implement this: [`FnModel`] adapts a function, and [`Linear`] a model with an ordinary cache.
 /// For one that does, a [`NodeTable`] does the checking and bookkeeping.
+///
+/// # Models that cannot go on from every node
+///
+/// A recurrent state is too large to keep for each node, and a sliding window lets go of old ones. Such a model
+/// implements [`resume_point`](Self::resume_point), and promises this much:
+///
+/// - Within one call, any earlier node of that call can be a parent.
+/// - A node that asks for a row, is an [anchor](Node::with_anchor), or has no child in its call is a resume point until
+///   the next `retain`.
+/// - Only `retain` takes resume points away. After it, each tip that was one still is, even if it lies on the path to
+///   another tip. So are the held anchors, but for the oldest if they take too much memory.
 pub trait Model {
     /// What the model can take. The answer never changes.
     fn limits(&self) -> Limits;
 
-    /// Evaluates `nodes`, each seeing only its ancestors. A parent is either held already or earlier in `nodes`.
+    /// Evaluates `nodes`, each seeing only its ancestors. A parent is either earlier in `nodes`, or is held already
+    /// and its own [resume point](Self::resume_point).
     ///
     /// Returns a row of logits for each node that asks for one, in order. After an error none of `nodes` is held, and
     /// all else still is, unless the error is [`MustClear`](crate::Error::MustClear).
     fn extend(&mut self, nodes: &[Node]) -> Result<&mut dyn Rows>;
 
     /// Forgets every node that is not one of `tips` or an ancestor of one. A tip that is not held is an error, and
-    /// changes nothing. With no tips, it clears the model.
+    /// changes nothing. With no tips, it clears the model. A tip need not be a resume point.
     fn retain(&mut self, tips: &[NodeId]) -> Result<()>;
+
+    /// The nearest node at or before the held `node` on its path that can be a parent in the next call. `None` means
+    /// that the sequence must start again. By default every node can.
+    ///
+    /// Extending any other node is the error [`CannotResume`](crate::Error::CannotResume). A model never evaluates
+    /// the gap in secret, as that would falsify the statistics and the timings that size drafts.
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        Some(node)
+    }
 }
 
 macro_rules! forward_model {
@@ -50,6 +73,9 @@ macro_rules! forward_model {
             }
             fn retain(&mut self, tips: &[NodeId]) -> Result<()> {
                 (**self).retain(tips)
+            }
+            fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+                (**self).resume_point(node)
             }
         }
     };

@@ -35,6 +35,7 @@ pub struct Node {
     token: TokenId,
     parent: Option<NodeId>,
     wants_row: bool,
+    is_anchor: bool,
     scope: Scope,
 }
 
@@ -43,12 +44,12 @@ impl Node {
     pub fn new(token: TokenId, parent: Option<NodeId>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NodeId(NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { id, token, parent, wants_row: true, scope: Scope::default() }
+        Self { id, token, parent, wants_row: true, is_anchor: false, scope: Scope::default() }
     }
 
     /// A node that a model once held, to be evaluated again without its row.
     pub(crate) fn again(id: NodeId, token: TokenId, parent: Option<NodeId>, scope: Scope) -> Self {
-        Self { id, token, parent, wants_row: false, scope }
+        Self { id, token, parent, wants_row: false, is_anchor: false, scope }
     }
 
     /// One node per token, each following the one before. Only the last asks for a row.
@@ -65,6 +66,13 @@ impl Node {
     #[must_use]
     pub fn with_row(self, wants_row: bool) -> Self {
         Self { wants_row, ..self }
+    }
+
+    /// Says whether the model should stay able to [go on](crate::Model::resume_point) from this node once it has
+    /// children. A model that can go on from every node ignores it. The default is false.
+    #[must_use]
+    pub fn with_anchor(self, is_anchor: bool) -> Self {
+        Self { is_anchor, ..self }
     }
 
     /// Sets the scope of the sequence that this node starts. A node with a parent is in its parent's scope.
@@ -102,5 +110,10 @@ impl Node {
     /// Whether the logits after it are wanted.
     pub fn wants_row(&self) -> bool {
         self.wants_row
+    }
+
+    /// Whether a later sequence is likely to branch off after it.
+    pub fn is_anchor(&self) -> bool {
+        self.is_anchor
     }
 }

@@ -72,6 +72,10 @@ impl<M: Model> Model for OnDevice<M> {
     fn retain(&mut self, tips: &[NodeId]) -> Result<()> {
         self.model.retain(tips)
     }
+
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        self.model.resume_point(node)
+    }
 }
 
 impl<M> Rows for OnDevice<M> {

@@ -94,4 +94,8 @@ impl<M: Model> Model for Recorder<M> {
     fn retain(&mut self, tips: &[NodeId]) -> Result<()> {
         self.model.retain(tips)
     }
+
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        self.model.resume_point(node)
+    }
 }
