@@ -1,6 +1,6 @@
 //! A GGUF file gives the logits of the checkpoint that it was converted from.
 
-#[path = "../../crates/decode-checkpoint/tests/gguf/writer.rs"]
+#[path = "../../crates/decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
 mod writer;
 
 use std::path::Path;

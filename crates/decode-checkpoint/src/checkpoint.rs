@@ -2,10 +2,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use decode_core::TokenId;
+use decode_files::{Object, names};
 use serde_json::{Map, Value};
 
-use crate::json::Object;
-use crate::source::files;
 use crate::{Architecture, Loader, Metadata, Result, Tokenizer, gguf};
 
 /// A model's layers, tokenizer and end tokens. Opening one checks every shape, and reads no matrix.
@@ -30,7 +29,7 @@ impl Checkpoint {
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             return Ok(Self { folder: folder.to_owned(), architecture, metadata });
         }
-        let config = Object::read(&path.join(files::CONFIG))?;
+        let config = Object::read(&path.join(names::CONFIG))?;
         let architecture = Architecture::read(&config, &path)?;
         let metadata = Metadata::read_folder(&path, &config, Some(architecture.vocab_size))?;
         Ok(Self { folder: path, architecture, metadata })

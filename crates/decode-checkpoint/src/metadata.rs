@@ -2,10 +2,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use decode_core::TokenId;
+use decode_files::{Object, names};
 use serde_json::{Map, Value};
 
-use crate::json::Object;
-use crate::source::files;
 use crate::{Result, Tokenizer, gguf};
 
 /// All of a checkpoint but its layers: what it takes to decode with a model that some other library runs.
@@ -47,16 +46,16 @@ impl Metadata {
         if path.is_file() {
             return gguf::read_metadata(path);
         }
-        Self::read_folder(path, &Object::read_optional(&path.join(files::CONFIG))?, None)
+        Self::read_folder(path, &Object::read_optional(&path.join(names::CONFIG))?, None)
     }
 
     /// `vocab_size` is the width of the logits, where it is known better than from `config`.
     pub(crate) fn read_folder(folder: &Path, config: &Object, vocab_size: Option<usize>) -> Result<Self> {
-        let tokenizer = Tokenizer::read(folder)?;
+        let tokenizer = Tokenizer::open(folder)?;
         let text_config = TEXT_CONFIGS.iter().find_map(|key| config.object(key).ok().flatten());
         let configs = || text_config.iter().chain([config]);
 
-        let generation_path = folder.join(files::GENERATION_CONFIG);
+        let generation_path = folder.join(names::GENERATION_CONFIG);
         let generation = Object::read_optional(&generation_path)?;
         let mut end_tokens = Vec::from_iter(tokenizer.eos());
         for source in configs().chain([&generation]) {

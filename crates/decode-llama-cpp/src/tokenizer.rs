@@ -2,8 +2,8 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use decode_checkpoint::{Chat, ChatTemplate, Encoder, Error as TextError};
 use decode_core::{TokenId, TokenTable, Vocabulary};
+use decode_text::{Chat, ChatTemplate, Encoder, Error as TextError};
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;

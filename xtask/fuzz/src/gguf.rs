@@ -1,14 +1,15 @@
 //! Any bytes, bare and laid over the header of a sound GGUF file, are refused or give a model that can be read.
 #![no_main]
 
-#[path = "../../../crates/decode-checkpoint/tests/gguf/writer.rs"]
+#[path = "../../../crates/decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
 mod writer;
 
 use std::sync::LazyLock;
 
 use decode_checkpoint::{Checkpoint, Loader, Tokenizer};
 use decode_core::Vocabulary;
-use writer::{F16, Gguf, projections, write};
+use writer::container::write;
+use writer::{F16, Gguf, projections};
 
 static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let tiny = Checkpoint::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/tiny/llama")).unwrap();

@@ -7,7 +7,7 @@ mod parity;
 mod rows;
 mod sampler;
 mod tokenizer;
-#[path = "../../../crates/decode-checkpoint/tests/gguf/writer.rs"]
+#[path = "../../../crates/decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
 mod writer;
 
 use std::fs;
@@ -31,7 +31,7 @@ fn tiny() -> Checkpoint {
 /// The tiny Llama with a SentencePiece-style tokenizer, which is smaller than its logits are wide.
 fn sentencepiece() -> (Checkpoint, Gguf) {
     let folder = TempDir::new().unwrap();
-    for source in ["tests/data/tiny/llama", "../crates/decode-checkpoint/tests/data/sentencepiece"] {
+    for source in ["tests/data/tiny/llama", "../crates/decode-text/tests/data/sentencepiece"] {
         for file in fs::read_dir(Path::new(ROOT).join(source)).unwrap().map(Result::unwrap) {
             fs::write(folder.path().join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
         }

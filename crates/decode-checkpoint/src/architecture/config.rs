@@ -1,7 +1,7 @@
+use decode_files::{Object, names};
+
 use super::rotary::Rotary;
 use super::{Activation, window};
-use crate::json::Object;
-use crate::source::files;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Config {
             return Err(Error::unsupported("layers with settings of their own (`per_layer_config`)"));
         }
         if let Some(file) = json.get::<String>("transformers_weights")?
-            && ![files::WEIGHTS, files::WEIGHTS_INDEX].contains(&file.as_str())
+            && ![names::WEIGHTS, names::WEIGHTS_INDEX].contains(&file.as_str())
         {
             return Err(Error::unsupported(format!("weights in a file named `{file}` (`transformers_weights`)")));
         }
@@ -63,7 +63,9 @@ impl Config {
             _ => json.size("head_dim", Some(128))?,
         };
         if head_dim % 2 != 0 {
-            return Err(json.malformed(format!("`head_dim` is {head_dim}, and rotary positions need an even one")));
+            return Err(json
+                .malformed(format!("`head_dim` is {head_dim}, and rotary positions need an even one"))
+                .into());
         }
         let usual_context = match family {
             Family::Mistral => 131_072,
@@ -163,6 +165,6 @@ fn divide(json: &Object, (whole_key, whole): (&str, usize), (parts_key, parts): 
     if whole % parts == 0 {
         Ok(whole / parts)
     } else {
-        Err(json.malformed(format!("`{whole_key}` ({whole}) is not a multiple of `{parts_key}` ({parts})")))
+        Err(json.malformed(format!("`{whole_key}` ({whole}) is not a multiple of `{parts_key}` ({parts})")).into())
     }
 }

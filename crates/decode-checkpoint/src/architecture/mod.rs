@@ -8,11 +8,11 @@ mod window;
 use std::path::Path;
 
 use decode_core::TokenId;
+use decode_files::Object;
 
 pub(crate) use self::config::{Config, Family};
 pub use self::feature::Feature;
 pub(crate) use self::rotary::Rotary;
-use crate::json::Object;
 use crate::weights::Tensors;
 use crate::{Matrix, Result};
 

@@ -1,9 +1,9 @@
 use std::f32::consts::TAU;
 
+use decode_files::Object;
 use serde_json::Value;
 
 use super::window::FULL;
-use crate::json::Object;
 use crate::{Error, Result};
 
 /// The settings of rotary positions.
@@ -97,15 +97,15 @@ fn nested_settings(json: &Object) -> Result<Option<Object>> {
 impl Scaling {
     fn read(config: &Object, json: &Object, context: usize) -> Result<Self> {
         match json.get::<String>("rope_type")?.or(json.get("type")?).as_deref() {
-            None if json.value("factor").is_some() => Err(json.missing("rope_type")),
+            None if json.value("factor").is_some() => Err(json.missing("rope_type").into()),
             None | Some("default") => Ok(Self::Linear { factor: 1.0 }),
             Some("linear") => Ok(Self::Linear { factor: json.positive("factor", None)? }),
             Some("llama3") => {
                 let (low, high) = (json.positive("low_freq_factor", None)?, json.positive("high_freq_factor", None)?);
                 if high <= low {
-                    return Err(
-                        json.malformed(format!("`high_freq_factor` ({high}) is not above `low_freq_factor` ({low})"))
-                    );
+                    return Err(json
+                        .malformed(format!("`high_freq_factor` ({high}) is not above `low_freq_factor` ({low})"))
+                        .into());
                 }
                 // In transformers this key wins if it is also at the top of the config.
                 const ORIGINAL: &str = "original_max_position_embeddings";

@@ -1,7 +1,8 @@
 //! Which tokens a layer attends to. Only attention to all earlier tokens is run.
 
+use decode_files::Object;
+
 use super::Family;
-use crate::json::Object;
 use crate::{Error, Result};
 
 pub(super) const FULL: &str = "full_attention";

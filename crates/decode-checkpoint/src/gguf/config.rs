@@ -1,9 +1,9 @@
 //! What a GGUF file's keys say of its layers, checked. Defaults are those of llama.cpp.
 
+use decode_files::Object;
 use serde_json::Value;
 
 use crate::architecture::{Family, Rotary};
-use crate::json::Object;
 use crate::{Error, Result};
 
 pub(super) struct Config {
@@ -40,7 +40,9 @@ impl Config {
         let (hidden, heads) = (model.size("embedding_length", None)?, model.size("attention.head_count", None)?);
         let kv_heads = model.size("attention.head_count_kv", Some(heads))?;
         if !heads.is_multiple_of(kv_heads) {
-            return Err(keys.malformed(format!("its {heads} heads are not a multiple of its {kv_heads} key heads")));
+            return Err(keys
+                .malformed(format!("its {heads} heads are not a multiple of its {kv_heads} key heads"))
+                .into());
         }
         let (epsilon_key, rotary) = match family {
             Family::Gpt2 => ("attention.layer_norm_epsilon", Rotary::default()),
@@ -87,7 +89,7 @@ impl Config {
         }
         if !self.head_dim.is_multiple_of(2) {
             let problem = format!("its heads are {} wide, and rotary positions need an even width", self.head_dim);
-            return Err(model.keys.malformed(problem));
+            return Err(model.keys.malformed(problem).into());
         }
         Ok(())
     }
@@ -107,7 +109,7 @@ impl ModelKeys<'_> {
     /// A size, which a file may also give for each layer.
     fn size(&self, part: &str, default: Option<usize>) -> Result<usize> {
         let key = self.key(part);
-        let Some(Value::Array(_)) = self.keys.value(&key) else { return self.keys.size(&key, default) };
+        let Some(Value::Array(_)) = self.keys.value(&key) else { return Ok(self.keys.size(&key, default)?) };
         let mut sizes: Vec<u32> = self.keys.require(&key)?;
         sizes.dedup();
         match sizes[..] {
@@ -135,7 +137,7 @@ impl ModelKeys<'_> {
             match self.keys.get::<f32>(&key)? {
                 None => {}
                 Some(0.0) => break,
-                Some(_) => return self.keys.positive(&key, None),
+                Some(_) => return Ok(self.keys.positive(&key, None)?),
             }
         }
         Ok(1.0)

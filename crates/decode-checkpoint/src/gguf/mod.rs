@@ -2,34 +2,19 @@
 
 mod architecture;
 mod config;
-mod header;
-mod parts;
 mod tensors;
-mod tokenizer;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use decode_core::TokenId;
+use decode_files::Object;
+use decode_files::gguf::{Header, Parts};
+use decode_text::GgufTokenizer;
 use serde_json::{Map, Value};
 
 use self::config::Config;
-use self::header::{Header, MAGIC};
-use self::parts::Parts;
 use self::tensors::Tensors;
-use self::tokenizer::Tokens;
-use crate::json::Object;
-use crate::{Architecture, Metadata, Result, Tokenizer};
-
-/// Whether `path` is a file that claims to be GGUF, by its first bytes or by its name.
-pub(crate) fn is_gguf(path: &Path) -> bool {
-    let has_magic = || {
-        let mut start = [0; 4];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
-    };
-    path.is_file() && (path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gguf")) || has_magic())
-}
+use crate::{Architecture, Metadata, Result};
 
 pub(crate) fn read(path: &Path) -> Result<(Architecture, Metadata)> {
     let (parts, Header { mut keys, tensors: first_entries }) = Parts::find(path)?;
@@ -41,31 +26,24 @@ pub(crate) fn read(path: &Path) -> Result<(Architecture, Metadata)> {
         tensors.add(&parts.path(index), parts.header(index)?.tensors)?;
     }
     if let Some(count) = keys.get::<usize>("split.tensors.count")?.filter(|&n| parts.count > 1 && n != tensors.len()) {
-        return Err(keys.malformed(format!("its parts hold {} tensors and should hold {count}", tensors.len())));
+        return Err(keys.malformed(format!("its parts hold {} tensors and should hold {count}", tensors.len())).into());
     }
 
-    let tokens = Tokens::read(&mut keys)?;
-    let mut architecture = architecture::read(&config, tokens.len(), tensors)?;
-    architecture.suppressed_tokens = suppressed_tokens(&keys, tokens.len())?;
-    Ok((architecture, metadata(keys, tokens)?))
+    let tokens = GgufTokenizer::read(&mut keys)?;
+    let mut architecture = architecture::read(&config, tokens.vocab_size, tensors)?;
+    architecture.suppressed_tokens = suppressed_tokens(&keys, tokens.vocab_size)?;
+    Ok((architecture, metadata(&keys, tokens)))
 }
 
 /// Reads no tensor and no size, so the model can be of any architecture.
 pub(crate) fn read_metadata(path: &Path) -> Result<Metadata> {
     let (_, Header { mut keys, .. }) = Parts::find(path)?;
-    let tokens = Tokens::read(&mut keys)?;
-    metadata(keys, tokens)
+    let tokens = GgufTokenizer::read(&mut keys)?;
+    Ok(metadata(&keys, tokens))
 }
 
-pub(crate) fn read_tokenizer(path: &Path) -> Result<Tokenizer> {
-    let (_, Header { mut keys, .. }) = Parts::find(path)?;
-    let tokens = Tokens::read(&mut keys)?;
-    tokenizer::build(keys, tokens)
-}
-
-fn metadata(keys: Object, tokens: Tokens) -> Result<Metadata> {
-    let (end_tokens, generation_config) = (tokens.ends.clone(), generation_config(&keys));
-    Ok(Metadata::new(tokenizer::build(keys, tokens)?, end_tokens, generation_config))
+fn metadata(keys: &Object, tokens: GgufTokenizer) -> Metadata {
+    Metadata::new(tokens.tokenizer, tokens.end_tokens, generation_config(keys))
 }
 
 fn suppressed_tokens(keys: &Object, vocab_size: usize) -> Result<Vec<TokenId>> {

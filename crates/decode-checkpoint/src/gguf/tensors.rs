@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::header::TensorEntry;
+use decode_files::gguf::TensorEntry;
+
 use crate::weights::{Storage, WeightFile};
 use crate::{BlockType, Dtype, Error, Matrix, Result};
 

@@ -72,7 +72,11 @@ impl WeightFile {
 
     pub(crate) fn check_length(&self, expected: u64) -> Result<()> {
         let actual = self.file.metadata().map_err(Error::io(&self.path))?.len();
-        if actual < expected { Err(Error::Truncated { path: self.path.clone(), expected, actual }) } else { Ok(()) }
+        if actual < expected {
+            Err(decode_files::Error::Truncated { path: self.path.clone(), expected, actual }.into())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {

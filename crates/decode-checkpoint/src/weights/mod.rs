@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use decode_files::names;
+
 pub use self::blocks::BlockType;
 use self::file::Entry;
 pub(crate) use self::file::WeightFile;
 pub use self::matrix::{Dtype, Matrix};
 pub(crate) use self::matrix::{Storage, paired_place};
-use crate::source::files;
 use crate::{Error, Result};
 
 /// The tensors of a folder that have not been given a place yet, by name.
@@ -21,7 +22,7 @@ impl Tensors {
     /// Reads the headers. Names lose `prefix`, which a model saved without its head does not have.
     pub(crate) fn open(folder: &Path, prefix: &str) -> Result<Self> {
         let mut tensors = BTreeMap::new();
-        for name in files::weights(folder)? {
+        for name in names::weights(folder)? {
             let file = Arc::new(WeightFile::open(&folder.join(name))?);
             for (name, entry) in file.entries()? {
                 let short = name.strip_prefix(prefix).unwrap_or(&name).to_owned();

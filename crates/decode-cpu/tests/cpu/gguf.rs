@@ -1,6 +1,6 @@
 //! A GGUF file that mixes every type of block, as files in the wild do.
 
-#[path = "../../../decode-checkpoint/tests/gguf/writer.rs"]
+#[path = "../../../decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
 mod writer;
 
 use decode_checkpoint::{BlockType, Checkpoint};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use decode_checkpoint::{Chat, Result};
 use decode_core::{FnModel, TokenId, Vocabulary};
 use decode_engine::{Encoder, Engine};
+use decode_text::{Chat, Result};
 use serde_json::json;
 
 use crate::{VOCAB_SIZE, chat_engine, request};

@@ -13,7 +13,8 @@ import llama_cpp
 import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
+FOLDERS = {"blocks": HERE, "tokenizers": HERE.parents[3] / "decode-text/tests/data/gguf"}
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 
 # Where each type's block has its half-precision scales.
@@ -146,7 +147,7 @@ def main() -> None:
     }
     for name, recorded in [("blocks", blocks()), ("tokenizers", tokenizers)]:
         lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in recorded.items())
-        (HERE / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        (FOLDERS[name] / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,55 @@
+use decode_checkpoint::{Feature, Loader, Positions};
+use serde_json::{Value, json};
+
+use super::{converted, open};
+use crate::common::assert_says;
+
+#[test]
+fn linear_scaling_slows_every_wave_and_stretches_the_context() {
+    let slowing = |keys: Value| {
+        let checkpoint = open(&converted("llama").set_all("llama.rope", keys)).unwrap();
+        let Positions::Rotary(frequencies) = &checkpoint.architecture().positions else { panic!() };
+        (1.0 / frequencies[0], checkpoint.architecture().context)
+    };
+    assert_eq!(slowing(json!({"scaling.type": "linear", "scaling.factor": 4.0})), (4.0, 2048));
+    assert_eq!(slowing(json!({"scale_linear": 2.0})), (2.0, 1024));
+    assert_eq!(slowing(json!({"scaling.type": "none", "scaling.factor": 4.0})), (1.0, 512));
+    assert_eq!(slowing(json!({"scaling.factor": 0.0})), (1.0, 512));
+}
+
+#[test]
+fn a_size_may_be_given_for_each_layer() {
+    let checkpoint = open(&converted("llama").set("llama.attention.head_count_kv", json!([2, 2]))).unwrap();
+    assert_eq!(checkpoint.architecture().kv_heads, 2);
+}
+
+#[test]
+fn suppressed_tokens_are_a_feature_that_a_runner_must_know() {
+    let checkpoint =
+        open(&converted("llama").set("tokenizer.ggml.suppress_tokens", json!([9, 4, -1, 384, 9]))).unwrap();
+    let architecture = checkpoint.architecture();
+    assert_eq!(architecture.suppressed_tokens, [4, 9]);
+    architecture.check_features(&[Feature::SuppressedTokens]).unwrap();
+    assert_says(architecture.check_features(&[]), "suppressed tokens, which this runner does not know");
+}
+
+#[test]
+fn sampling_keys_become_a_generation_config() {
+    let config = |keys| {
+        Value::from(open(&converted("llama").set_all("general.sampling", keys)).unwrap().generation_config().clone())
+    };
+    assert_eq!(
+        config(json!({"temp": 0.6, "top_k": 20, "top_p": 0.95, "penalty_repeat": 1.1})),
+        json!({"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": 0.95, "repetition_penalty": 1.1})
+    );
+    assert_eq!(config(json!({"temp": 0.0})), json!({"do_sample": false, "temperature": 0.0}));
+    assert_eq!(config(json!({})), json!({}));
+}
+
+#[test]
+fn the_metadata_of_any_architecture_can_be_read() {
+    let file = converted("llama").set("general.architecture", "mamba").set("general.sampling.top_k", 7).write();
+    let metadata = Loader::new().open_metadata(&file).unwrap();
+    assert_eq!((metadata.end_tokens(), &metadata.generation_config()["top_k"]), (&[1][..], &json!(7)));
+    assert_eq!(metadata.tokenizer().encode("").unwrap(), [0]);
+}

@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+
+mod error;
+pub mod gguf;
+mod json;
+pub mod names;
+mod text;
+
+pub use error::{Error, Result};
+pub use json::Object;
+pub use text::read_text;

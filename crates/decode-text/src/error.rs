@@ -1,0 +1,53 @@
+use std::io;
+use std::path::Path;
+
+/// A result whose error is [`Error`] unless stated.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What can go wrong in reading a tokenizer, or in using one.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Error {
+    #[error("the model uses {feature}, which is not supported; use a model without it")]
+    Unsupported { feature: String },
+    #[error(
+        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
+         decode-llama-cpp"
+    )]
+    NeedsLlamaCpp { feature: String },
+    #[error("the text cannot be tokenized: {cause}")]
+    Tokenize { cause: String },
+    #[error("the model has no chat template; give it a plain prompt, or use an instruction-tuned model")]
+    NoChatTemplate,
+    #[error("the model's chat template cannot be used: {cause}; change the messages or give a plain prompt")]
+    ChatTemplate { cause: String },
+    #[error("`{place}` {problem}")]
+    BadChat { place: String, problem: String },
+    #[error(transparent)]
+    File(#[from] decode_files::Error),
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        |cause| decode_files::Error::io(path)(cause).into()
+    }
+
+    pub(crate) fn malformed(path: &Path, problem: impl ToString) -> Self {
+        decode_files::Error::malformed(path, problem).into()
+    }
+
+    pub(crate) fn needs_llama_cpp(feature: impl Into<String>) -> Self {
+        Self::NeedsLlamaCpp { feature: feature.into() }
+    }
+
+    pub(crate) fn unsupported(feature: impl Into<String>) -> Self {
+        Self::Unsupported { feature: feature.into() }
+    }
+}
+
+impl From<Error> for decode_core::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}

@@ -1,0 +1,152 @@
+use std::fmt;
+use std::path::Path;
+
+use decode_core::{Message, TokenId, TokenTable, Vocabulary};
+use decode_files::gguf::Parts;
+use serde_json::{Map, Value};
+
+use crate::config::TokenizerConfig;
+use crate::pipeline::Pipeline;
+use crate::{Chat, ChatTemplate, Encoder, GgufTokenizer, Result, encoder, template};
+
+/// The part of a tokenizer that depends on its file's format.
+pub(crate) trait Splitter: Send + Sync {
+    /// Splits a text in which special tokens' names are tokens. `add_special_tokens` adds BOS and the like.
+    fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>>;
+
+    /// Splits a text in the middle of a sequence: no space is added, and special tokens' names stay text.
+    fn continuation(&self, text: &str) -> Option<Vec<TokenId>>;
+
+    /// The token that the file lists under `name`.
+    fn token(&self, name: &str) -> Option<TokenId>;
+
+    /// Whether decoding drops the space that begins a sequence.
+    fn strips_first_space(&self) -> bool;
+
+    /// The text of `tokens`, where the format has its own rules for that.
+    fn decode(&self, _tokens: &[TokenId], _skip_special_tokens: bool) -> Option<String> {
+        None
+    }
+}
+
+/// Turns text and chats into tokens, and as a [`Vocabulary`] turns tokens into bytes. [`Encoder`] has more methods.
+pub struct Tokenizer {
+    splitter: Box<dyn Splitter>,
+    table: TokenTable,
+    template: Option<ChatTemplate>,
+    eos: Option<TokenId>,
+    /// How many ids the main file lists. Only they count in the fingerprint, which saved files hold.
+    listed_ids: usize,
+}
+
+impl Tokenizer {
+    /// Reads the tokenizer and the chat template of a folder or a GGUF file.
+    pub fn open(folder_or_file: impl AsRef<Path>) -> Result<Self> {
+        let path = folder_or_file.as_ref();
+        if !path.is_file() {
+            return Self::read_folder(path);
+        }
+        let (_, mut header) = Parts::find(path)?;
+        Ok(GgufTokenizer::read(&mut header.keys)?.tokenizer)
+    }
+
+    fn read_folder(folder: &Path) -> Result<Self> {
+        let config = TokenizerConfig::read(folder)?;
+        let (pipeline, table) = Pipeline::read(folder, &config)?;
+        let named_tokens = config.named_tokens(pipeline.class);
+        let listed_ids = pipeline.listed_ids;
+        let templates = template::read(folder, &config.file);
+        let mut tokenizer = Self::from_parts(Box::new(pipeline), table, Vec::new(), named_tokens.clone());
+        tokenizer.template = templates.map(|template| template.with_tokens(named_tokens));
+        Ok(Self { listed_ids, ..tokenizer })
+    }
+
+    /// `templates` are names, such as `default`, with their sources. `named_tokens` maps `bos_token` to `<s>`.
+    pub(crate) fn from_parts(
+        splitter: Box<dyn Splitter>,
+        table: TokenTable,
+        templates: Vec<(String, String)>,
+        named_tokens: Map<String, Value>,
+    ) -> Self {
+        let eos = named_tokens.get("eos_token").and_then(Value::as_str).and_then(|name| splitter.token(name));
+        let template = ChatTemplate::from_sources(templates).map(|template| template.with_tokens(named_tokens));
+        Self { splitter, listed_ids: table.vocab_size(), table, template, eos }
+    }
+
+    /// The tokens of a prompt, with those that the tokenizer adds, such as BOS.
+    pub fn encode(&self, text: &str) -> Result<Vec<TokenId>> {
+        self.splitter.encode(text, true)
+    }
+
+    /// Whether the model comes with a chat template. Only [`encode_chat`](Self::encode_chat) finds out if it works.
+    pub fn has_chat_template(&self) -> bool {
+        self.template.is_some()
+    }
+
+    /// The tokens of a chat, up to where the assistant's answer starts. The template alone writes BOS.
+    pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
+        self.chat_tokens(&Chat::new(messages))
+    }
+
+    /// The token that the files name as `eos_token`.
+    pub fn eos(&self) -> Option<TokenId> {
+        self.eos
+    }
+}
+
+impl Encoder for Tokenizer {
+    fn encode(&self, text: &str) -> Result<Vec<TokenId>> {
+        self.splitter.encode(text, true)
+    }
+
+    fn encode_bare(&self, text: &str) -> Result<Vec<TokenId>> {
+        self.splitter.encode(text, false)
+    }
+
+    fn chat_template(&self) -> Option<&ChatTemplate> {
+        self.template.as_ref()
+    }
+
+    fn decode(&self, tokens: &[TokenId], skip_special_tokens: bool) -> String {
+        let own = self.splitter.decode(tokens, skip_special_tokens);
+        own.unwrap_or_else(|| encoder::spell(self, tokens, skip_special_tokens))
+    }
+
+    fn token_id(&self, name: &str) -> Option<TokenId> {
+        self.splitter.token(name)
+    }
+}
+
+impl Vocabulary for Tokenizer {
+    fn vocab_size(&self) -> usize {
+        self.table.vocab_size()
+    }
+
+    fn bytes(&self, token: TokenId) -> &[u8] {
+        self.table.bytes(token)
+    }
+
+    fn is_special(&self, token: TokenId) -> bool {
+        self.table.is_special(token)
+    }
+
+    fn tokenize(&self, text: &str) -> Option<Vec<TokenId>> {
+        let tokens = self.splitter.continuation(text)?;
+        let exact = tokens.iter().flat_map(|&token| self.bytes(token)).eq(text.as_bytes());
+        (exact && !tokens.iter().any(|&token| self.is_special(token))).then_some(tokens)
+    }
+
+    fn strips_leading_space(&self) -> bool {
+        self.splitter.strips_first_space()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        (0..self.listed_ids as TokenId).map(|token| self.bytes(token)).collect::<TokenTable>().fingerprint()
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer").field("vocab_size", &self.vocab_size()).finish_non_exhaustive()
+    }
+}
