@@ -43,6 +43,12 @@ pub enum Error {
     EmptySet,
     #[error("sequence {index} of the closed set is empty; give it at least one token")]
     EmptySequence { index: usize },
+    #[error("the closed set has {tokens} tokens in all and the limit is {limit}; use fewer or shorter sequences")]
+    SetTooLarge { tokens: usize, limit: usize },
+    #[error("item {index} cannot be excluded, as the closed set has {items}; indices count from 0")]
+    UnknownItem { index: usize, items: usize },
+    #[error("all {items} items of the closed set are excluded; leave at least one")]
+    AllExcluded { items: usize },
     #[error("{option} needs whole rows of logits; apply it before picking the top logits, or call `step`")]
     NeedsWholeRows { option: &'static str },
     #[error("the top logits of beam {beam} list token {token} twice; list each token once")]

@@ -5,6 +5,7 @@ mod closed_set;
 mod draw;
 mod error;
 mod input;
+mod item_trie;
 mod options;
 mod phrases;
 mod pool;

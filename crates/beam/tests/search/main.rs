@@ -3,6 +3,7 @@
 mod bad_input;
 mod brute_force;
 mod choices;
+mod closed_set;
 mod device;
 mod sampling;
 mod steps;
