@@ -11,6 +11,16 @@ impl Rng {
         Self(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
+    /// Carries on where the generator that gave `state` stood.
+    pub fn from_state(state: [u8; 32]) -> Self {
+        Self(Xoshiro256PlusPlus::from_seed(state))
+    }
+
+    /// All that [`from_state`](Self::from_state) needs.
+    pub fn state(&self) -> [u8; 32] {
+        self.0.state()
+    }
+
     /// A seed that differs from call to call and from run to run.
     pub fn random_seed() -> u64 {
         std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)

@@ -16,6 +16,8 @@ mod warpers;
 
 pub use candidates::{RawTokenDataArray, TokenData, TokenDataArray};
 pub use chain::Chain;
+#[cfg(feature = "serde")]
+pub use chain::ChainState;
 pub use decode_core::{History, Processor, TokenId, TokenMask};
 pub use edit::{Dry, Penalties};
 pub use error::{Error, Result};

@@ -5,6 +5,7 @@ use crate::{TokenDataArray, TokenId};
 
 /// What such a stage has learned from the sequence so far.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Feedback {
     None,
     Mirostat { tau: f32, eta: f32, mu: f32 },
@@ -53,6 +54,7 @@ impl Feedback {
 /// The distribution of a row, as a stage with feedback needs it once the token is known. Sampling and listing make the
 /// same one, so neither changes what the other leads to.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Offer {
     /// Each token that can be drawn, with its chance.
     pub(super) chances: Vec<(TokenId, f32)>,

@@ -3,6 +3,8 @@
 mod feedback;
 mod recent;
 mod sampler;
+#[cfg(feature = "serde")]
+mod state;
 
 use std::fmt;
 
@@ -16,6 +18,8 @@ use crate::stage::Kind;
 use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
 use feedback::{Feedback, Offer};
 use recent::RecentTokens;
+#[cfg(feature = "serde")]
+pub use state::ChainState;
 
 /// A chain may come from a client, and each stage can cost a pass over the row. Real chains have about ten.
 const MAX_STAGES: usize = 256;

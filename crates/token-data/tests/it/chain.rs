@@ -182,3 +182,22 @@ fn a_custom_stage_follows_the_sequence_and_can_fail() {
     assert_eq!(early.sample(&row).unwrap(), 2);
     assert!(serde_json::to_string(&chain).unwrap_err().to_string().contains("`rising`"));
 }
+
+#[test]
+fn a_chain_carries_on_from_its_saved_state() {
+    let row = |step: usize| -> Vec<f32> { (0..12).map(|token| ((token * 7 + step * 3) % 11) as f32 / 4.0).collect() };
+    for last in [Stage::temp(0.9), Stage::mirostat_v2(2.0, 0.5), Stage::adaptive_p(0.3, 0.5)] {
+        let mut original = Chain::new([Stage::min_new_tokens(8, [3]), Stage::repetition_penalty(3.0), last]).unwrap();
+        original.start(&[1, 2]);
+        let mut restored = original.clone();
+        for step in 0..30 {
+            let token = original.sample(&row(step)[..]).unwrap();
+            assert_eq!(restored.sample(&row(step)[..]).unwrap(), token);
+            let json = serde_json::to_string(&restored.state()).unwrap();
+            restored = Chain::from_state(serde_json::from_str(&json).unwrap()).unwrap();
+            original.commit(token);
+            restored.commit(token);
+        }
+        assert_eq!(restored.mu(), original.mu());
+    }
+}
