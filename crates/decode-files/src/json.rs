@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Error, Result, read_text};
+use crate::{Error, Result, python, read_text};
 
 /// A JSON object whose errors name the file and the key. A null counts as absent.
 #[derive(Clone, Debug)]
@@ -19,8 +19,11 @@ impl Object {
     }
 
     /// Reads a file that holds one object.
+    ///
+    /// Python's `Infinity` and `-Infinity` become the largest and the smallest `f64`, which are infinite as an `f32`.
+    /// `NaN` becomes text, so it is an error only where a number is asked for.
     pub fn read(path: &Path) -> Result<Self> {
-        let fields = serde_json::from_str(&read_text(path)?).map_err(|error| Error::malformed(path, error))?;
+        let fields = python::parse_object(&read_text(path)?).map_err(|error| Error::malformed(path, error))?;
         Ok(Self::new(path, fields))
     }
 

@@ -4,8 +4,9 @@ mod error;
 pub mod gguf;
 mod json;
 pub mod names;
+mod python;
 mod text;
 
 pub use error::{Error, Result};
 pub use json::Object;
-pub use text::read_text;
+pub use text::{read_text, text_reader};
