@@ -70,18 +70,18 @@ impl Loader {
     /// Opens a folder or a GGUF file, or else a hub id: from the cache if it is whole there, with no use of the network.
     /// `OWNER/REPO:Q4_K_M` names the GGUF file of that quantisation.
     pub fn open(self, id_or_folder: impl AsRef<Path>) -> Result<Checkpoint> {
-        Checkpoint::read(self.fetch(id_or_folder)?)
+        Checkpoint::read(self.fetch(id_or_folder.as_ref())?)
     }
 
     /// Opens only the tokenizer and chat template, so the model can be of any architecture and needs no weights.
     pub fn open_tokenizer(self, id_or_folder: impl AsRef<Path>) -> Result<Tokenizer> {
-        let path = self.hub.fetch_tokenizer(id_or_folder)?;
+        let path = self.hub.fetch_tokenizer(id_or_folder.as_ref())?;
         Ok(Tokenizer::open(path)?)
     }
 
     /// Opens all but the layers, so the model can be of any architecture and needs no weights.
     pub fn open_metadata(self, id_or_folder: impl AsRef<Path>) -> Result<Metadata> {
-        Metadata::read(&self.hub.fetch_tokenizer(id_or_folder)?)
+        Metadata::read(&self.hub.fetch_tokenizer(id_or_folder.as_ref())?)
     }
 
     /// Downloads what [`open`](Self::open) would, and returns where it is: a folder, or a GGUF file (the first, if the
