@@ -27,7 +27,7 @@ pub struct GgufTokenizer {
     pub tokenizer: Tokenizer,
     /// How many tokens the file lists, padding included. This is the width of the logits.
     pub vocab_size: usize,
-    /// The tokens at which llama.cpp ends generation.
+    /// The tokens at which llama.cpp ends generation, rising.
     pub end_tokens: Vec<TokenId>,
 }
 
@@ -35,7 +35,9 @@ impl GgufTokenizer {
     /// Takes the vocabulary out of `keys`, which are those of a [header](decode_files::gguf::Header).
     pub fn read(keys: &mut Object) -> Result<Self> {
         let tokens = Tokens::read(keys)?;
-        let (vocab_size, end_tokens) = (tokens.len(), tokens.ends.clone());
+        let (vocab_size, mut end_tokens) = (tokens.len(), tokens.ends.clone());
+        end_tokens.sort_unstable();
+        end_tokens.dedup();
         let (table, templates, named_tokens) = (table(&tokens), templates(keys)?, named_tokens(keys, &tokens)?);
         let splitter = GgufSplitter::read(keys, tokens)?;
         let tokenizer = Tokenizer::from_parts(Box::new(splitter), table, templates, named_tokens);
