@@ -1,9 +1,7 @@
 //! `generate --backend` on each Burn backend that this build has.
 #![cfg(any(feature = "ndarray", feature = "flex", feature = "wgpu"))]
 
-mod common;
-
-use common::{DATA, Run, decode};
+use crate::common::{DATA, Run, decode};
 
 fn generate(backend: &str, args: &[&str]) -> Run {
     let model = format!("{DATA}/tiny/llama");

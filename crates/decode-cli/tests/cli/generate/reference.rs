@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::{lines, tiny, with};
 use crate::common::{DATA, decode};
-use crate::{lines, tiny, with};
 
 fn cases(file: &str, model: &str) -> Vec<Value> {
     let file: Value = serde_json::from_slice(&std::fs::read(format!("{DATA}/{file}")).unwrap()).unwrap();

@@ -1,9 +1,8 @@
 //! `decode simulate`.
 
-mod common;
-
-use common::decode;
 use serde_json::json;
+
+use crate::common::decode;
 
 #[test]
 fn the_answer_has_the_rates_the_means_and_the_best_length() {

@@ -1,12 +1,11 @@
 //! `decode chat`.
 
-mod common;
-
 use std::io::{Read, Write};
 
-use common::{DATA, command, decode};
 use serde_json::json;
 use tempfile::TempDir;
+
+use crate::common::{DATA, command, decode};
 
 /// The tiny Llama with a chat template and a long context.
 fn chat_model() -> TempDir {
@@ -53,7 +52,7 @@ fn ctrl_c_ends_the_answer_and_not_the_chat() {
         writeln!(stdin, "go on").unwrap();
         let mut byte = [0];
         stdout.read_exact(&mut byte).unwrap();
-        common::signal(&child, "INT");
+        crate::common::signal(&child, "INT");
         while byte != *b"\n" {
             stdout.read_exact(&mut byte).unwrap();
         }

@@ -1,5 +1,4 @@
 //! Runs the built command.
-#![allow(dead_code, reason = "each test file uses a part")]
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -47,6 +46,7 @@ pub(crate) fn simulated_tokens_per_step(rates: &Value) -> f64 {
 }
 
 /// Sends a running command the signal called `name`, such as `INT`.
+#[cfg(unix)]
 pub(crate) fn signal(child: &std::process::Child, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
 }

@@ -1,10 +1,9 @@
 //! `decode sample`, run as a user runs it.
 
-mod common;
-
-use common::{Run, decode};
 use serde_json::{Value, json};
 use token_data::{Chain, Stage};
+
+use crate::common::{Run, decode};
 
 const VECTORS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../token-data/tests/data");
 

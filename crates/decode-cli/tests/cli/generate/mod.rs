@@ -1,7 +1,5 @@
 //! `decode generate`, as a script would use it.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod files;
 mod keys;
 mod reference;
@@ -9,8 +7,9 @@ mod reference;
 mod saving;
 mod speculation;
 
-use common::{DATA, Run, decode};
 use serde_json::Value;
+
+use crate::common::{DATA, Run, decode};
 
 fn tiny(name: &str) -> String {
     format!("{DATA}/tiny/{name}")

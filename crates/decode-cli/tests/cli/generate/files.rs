@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
+use super::{answers, generate, lines, sequences, tiny};
 use crate::common::command;
-use crate::{answers, generate, lines, sequences, tiny};
 
 /// The same text as editors, Windows and PowerShell save it.
 fn saved_forms(text: &str) -> Vec<Vec<u8>> {

@@ -4,8 +4,8 @@ use std::io::Read;
 
 use serde_json::json;
 
+use super::{answers, generate, sequences, tiny, with};
 use crate::common::{command, decode};
-use crate::{answers, generate, sequences, tiny, with};
 
 #[test]
 fn a_bad_request_gets_its_cause_and_the_others_still_run() {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::{answers, generate, sequences, tiny, with};
 use crate::common::simulated_tokens_per_step;
-use crate::{answers, generate, sequences, tiny, with};
 
 fn requests() -> Vec<Value> {
     let dry =

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::{answers, generate, tiny};
 use crate::common::{command, signal};
-use crate::{answers, generate, tiny};
 
 const SETTINGS: [&str; 10] = ["--draft", "ngram", "--draft-size", "8", "-n", "60", "--seed", "1", "--temp", "5"];
 

@@ -1,12 +1,11 @@
 //! `decode replay`, on made-up records.
 
-mod common;
-
 use std::io::Write;
 
-use common::{decode, simulated_tokens_per_step};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
+
+use crate::common::{decode, simulated_tokens_per_step};
 
 fn record(prompt: impl IntoIterator<Item = u32>, output: impl IntoIterator<Item = u32>) -> String {
     let (prompt, output) = (Vec::from_iter(prompt), Vec::from_iter(output));
