@@ -7,7 +7,6 @@ mod fit;
 mod matrix;
 mod python;
 mod release;
-mod semver;
 mod shell;
 mod skips;
 
@@ -61,17 +60,6 @@ enum Task {
     },
     /// Check that each crate builds with no features, and with each feature alone but `cuda` and `vulkan`
     Features,
-    /// Check that no public API of a commit is broken; needs cargo-semver-checks
-    Semver {
-        /// The released commit
-        commit: String,
-        /// Check only this crate
-        #[arg(value_name = "CRATE")]
-        name: Option<String>,
-        /// Leave out the crates and features that need Burn or llama.cpp
-        #[arg(long)]
-        light: bool,
-    },
     /// Publish one crate, or all in dependency order
     Publish {
         #[arg(value_name = "CRATE")]
@@ -93,7 +81,6 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz { seconds } => ci::fuzz(seconds),
         Task::Features => release::features(),
-        Task::Semver { commit, name, light } => semver::run(&commit, name.as_deref(), light),
         Task::Publish { name, dry_run } => release::publish(name.as_deref(), dry_run),
     }
 }
