@@ -1,22 +1,21 @@
 //! The suite that `cargo xtask matrix` runs, with one module of tests for each Burn backend.
 //!
-//! The tests of a backend that cannot start do nothing. Its `adapter` test prints why, and the command decides
-//! whether that is a failure.
+//! A test of wgpu that finds no adapter says that it was skipped, and the command decides whether that is a failure.
 
-#[path = "../../../crates/greedy-multi/tests/suite/tensors.rs"]
-mod checks;
 mod counts;
 mod fused_wgpu;
 mod lists;
 mod models;
-#[path = "../../../crates/greedy-multi/tests/suite/mod.rs"]
+mod selection;
+#[path = "../../../crates/greedy-multi/tests/slices/suite/mod.rs"]
 mod suite;
 mod traffic;
 
+use std::io::Write;
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use burn::tensor::Device;
+use burn::tensor::{Device, Tensor};
 use decode_burn::Backend;
 
 /// A device for one test. Tests take turns on wgpu, because what they count there is counted for the whole process.
@@ -36,7 +35,28 @@ impl Deref for Turn {
 fn device(backend: Backend) -> Option<Turn> {
     static WGPU: Mutex<()> = Mutex::new(());
     let lock = (backend == Backend::Wgpu).then(|| WGPU.lock().unwrap_or_else(PoisonError::into_inner));
-    Some(Turn { device: backend.open().ok()?.device().clone(), _lock: lock })
+    match backend.open() {
+        Ok(adapter) => Some(Turn { device: adapter.device().clone(), _lock: lock }),
+        Err(error) => {
+            assert_eq!(backend, Backend::Wgpu, "only wgpu needs an adapter: {error}");
+            // The harness would hide `eprintln!` for a test that passes.
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            writeln!(std::io::stderr(), "skipped {test}: {error}").unwrap();
+            None
+        }
+    }
+}
+
+/// Checks that the backend computes, and prints what `cargo xtask matrix` shows of it.
+fn check_adapter(backend: Backend) {
+    match (device(backend), backend.open()) {
+        (Some(device), Ok(adapter)) => {
+            assert_eq!(Tensor::<1>::from_floats([1.0, 2.0, 4.0], &*device).sum().into_scalar::<f32>(), 7.0);
+            println!("\nadapter: {adapter}");
+        }
+        (None, Err(error)) => println!("\ncannot start: {error}"),
+        _ => panic!("{backend:?} starts only some of the time"),
+    }
 }
 
 /// Makes a test of each check in a module.
@@ -56,16 +76,14 @@ macro_rules! backend_tests {
 
             #[test]
             fn adapter() {
-                match Backend::$backend.open() {
-                    Ok(adapter) => println!("\nadapter: {adapter}"),
-                    Err(error) => println!("\ncannot start: {error}"),
-                }
+                check_adapter(Backend::$backend);
             }
 
-            checks::selection_tests!(
-                device(Backend::$backend),
-                concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/greedy-multi")
-            );
+            tests!($backend, selection: reference_cases, chunks_agree_with_the_oracle,
+                half_precision_agrees_with_the_oracle, ties_and_missing_logits_agree_with_the_host,
+                top_k_agrees_with_the_oracle, bytes_read_do_not_depend_on_the_vocabulary, wide_rows_agree_with_the_oracle,
+                heads_that_want_the_same_tokens_take_turns, a_view_gives_the_same_picks, a_clone_has_its_own_bans,
+                picks_and_state_are_on_the_device, bad_input_is_refused, empty_input_gives_empty_blocks);
             tests!($backend, models: logits, conformance, greedy, beams, speculation, drafts_from_heads);
             tests!($backend, lists: lists_of_half_precision_agree_with_a_sort, lists_follow_the_strides_of_a_view,
                 lists_of_missing_rows_are_errors);

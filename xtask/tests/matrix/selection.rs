@@ -10,27 +10,6 @@ use pollster::block_on;
 use crate::suite::oracle::{assert_blocks, assert_top_k, for_random_cases};
 use crate::suite::{Case, Step, vectors};
 
-/// Makes a test of each check. `$device` is an `Option`, and the tests do nothing without one.
-macro_rules! selection_tests {
-    ($device:expr, $crate_folder:expr) => {
-        #[test]
-        fn reference_cases() {
-            $device.inspect(|device| $crate::checks::reference_cases(device, $crate_folder.as_ref()));
-        }
-        $crate::checks::selection_tests!($device => chunks_agree_with_the_oracle, half_precision_agrees_with_the_oracle,
-            ties_and_missing_logits_agree_with_the_host, top_k_agrees_with_the_oracle, bytes_read_do_not_depend_on_the_vocabulary,
-            wide_rows_agree_with_the_oracle, heads_that_want_the_same_tokens_take_turns, a_view_gives_the_same_picks,
-            a_clone_has_its_own_bans, picks_and_state_are_on_the_device, bad_input_is_refused, empty_input_gives_empty_blocks);
-    };
-    ($device:expr => $($check:ident),*) => {$(
-        #[test]
-        fn $check() {
-            $device.inspect(|device| $crate::checks::$check(device));
-        }
-    )*};
-}
-pub(crate) use selection_tests;
-
 fn upload(step: &Step, device: &Device, dtype: DType) -> TensorHeads {
     let logits = Tensor::from_data(TensorData::new(step.logits.clone(), step.shape), (device, dtype));
     let loss = TensorData::new(step.task_loss.clone(), [step.shape[0], step.shape[1]]);
@@ -88,7 +67,8 @@ fn half(device: &Device) -> Option<DType> {
     device.supports_dtype(DType::F16).then_some(DType::F16)
 }
 
-pub(crate) fn reference_cases(device: &Device, crate_folder: &Path) {
+pub(crate) fn reference_cases(device: &Device) {
+    let crate_folder = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/greedy-multi"));
     for way in [Way::Host, Way::Device { chunk: 1 }] {
         vectors::check(crate_folder, |case| select(way, case, device, DType::F32));
     }

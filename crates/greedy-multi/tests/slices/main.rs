@@ -1,5 +1,6 @@
 //! Selection on slices.
 
+mod allocation;
 mod suite;
 
 use std::path::Path;
