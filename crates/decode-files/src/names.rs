@@ -8,6 +8,7 @@ use std::path::Path;
 use crate::{Object, Result};
 
 pub const CONFIG: &str = "config.json";
+pub const ADAPTER_CONFIG: &str = "adapter_config.json";
 pub const GENERATION_CONFIG: &str = "generation_config.json";
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
@@ -27,14 +28,13 @@ pub fn weights(folder: &Path) -> Result<BTreeSet<String>> {
     let index = Object::read(&folder.join(WEIGHTS_INDEX))?;
     let places: BTreeMap<String, String> = index.get("weight_map")?.ok_or_else(|| index.missing("weight_map"))?;
     let shards: BTreeSet<String> = places.into_values().collect();
-    match shards.iter().find(|shard| !is_plain_name(shard)) {
+    match shards.iter().find(|shard| !is_file_name(shard)) {
         Some(shard) => Err(index.malformed(format!("the shard `{shard}` is not a file beside it"))),
         None => Ok(shards),
     }
 }
 
-/// Whether `name` is safe as one part of a path and of a URL.
-pub fn is_plain_name(name: &str) -> bool {
-    name.bytes().any(|byte| byte != b'.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+/// Whether `name`, joined to a folder, stays inside it on any system.
+pub fn is_file_name(name: &str) -> bool {
+    name.contains(|c| c != '.' && c != ' ') && !name.contains(|c: char| c.is_control() || "/\\:".contains(c))
 }

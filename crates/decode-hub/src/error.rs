@@ -31,6 +31,11 @@ pub enum Error {
          the model's terms on its page, and set HF_TOKEN to a valid token of that account"
     )]
     AccessDenied { model: String, status: u16 },
+    #[error(
+        "the hub refused the token in {origin}, which may have expired, and without it {model} is gated, private or not \
+         there; replace the token, or log in again with `hf auth login`"
+    )]
+    BadToken { model: String, origin: String },
     #[error("cannot download {url}: {cause}; check the network and HF_ENDPOINT and try again, or give a local folder")]
     Download { url: String, cause: String },
     #[error("{model} has no GGUF file of the quantisation `{wanted}`; it has {}", listed(available))]

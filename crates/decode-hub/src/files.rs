@@ -1,5 +1,6 @@
 //! Which files make up a checkpoint.
 
+use std::fs;
 use std::path::Path;
 
 use decode_files::Object;
@@ -7,9 +8,9 @@ pub(crate) use decode_files::names::*;
 
 use crate::{Error, Result};
 
-/// The files that a model may do without.
-pub(crate) const OPTIONAL: [&str; 5] =
-    [GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_TOKENS, TEMPLATE_JINJA, TEMPLATE_JSON];
+/// The files that a model may lack, and that change what it writes if it has them.
+pub(crate) const OPTIONAL: [&str; 6] =
+    [ADAPTER_CONFIG, GENERATION_CONFIG, TOKENIZER_CONFIG, SPECIAL_TOKENS, TEMPLATE_JINJA, TEMPLATE_JSON];
 
 /// Optional files that few models have. They are fetched with the others, and never worth a request of their own.
 #[cfg(feature = "download")]
@@ -35,9 +36,28 @@ pub(crate) fn check(folder: &Path, part: Part) -> Result<()> {
     require(TOKENIZER)
 }
 
-/// Whether `name` is safe as a relative path and as the end of a URL.
-pub(crate) fn is_plain_path(name: &str) -> bool {
-    name.split('/').all(is_plain_name)
+/// Whether `name`, joined to a folder, stays below it.
+pub(crate) fn is_inner_path(name: &str) -> bool {
+    name.split('/').all(is_file_name)
+}
+
+/// Whether `name` can be a part of an id, a commit or a blob's name. It needs no escape in a URL.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    is_file_name(name) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+/// The files in a folder and below it, named as the hub names them.
+pub(crate) fn under(folder: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.extend(under(&entry.path()).into_iter().map(|inner| format!("{name}/{inner}")));
+        } else if entry.path().is_file() {
+            found.push(name);
+        }
+    }
+    found
 }
 
 /// Whether any of the usual files of `folder` holds a chat template.

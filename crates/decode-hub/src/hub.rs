@@ -2,15 +2,16 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use decode_files::{Object, gguf};
+use decode_files::Object;
+use decode_files::gguf::is_gguf;
 
 use crate::cache::Repo;
-#[cfg(feature = "download")]
-use crate::download;
 use crate::files::{self, Part};
+use crate::gguf::first_part;
 use crate::name::HubName;
+use crate::search::{Check, Search};
 use crate::settings::Settings;
-use crate::{Error, Refusal, Result};
+use crate::{Error, Head, Refusal, Result};
 
 /// How far a download has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,21 +30,12 @@ pub struct Hub {
     settings: Settings,
     revision: Option<String>,
     progress: Box<dyn FnMut(Progress)>,
-    check: Box<Check>,
 }
-
-/// Says whether the model that a config describes is worth its weights.
-pub(crate) type Check = dyn Fn(&Object) -> Result<(), Refusal>;
 
 impl Hub {
     /// A hub with the environment's settings.
     pub fn new() -> Self {
-        Self {
-            settings: Settings::new(|name| std::env::var_os(name)),
-            revision: None,
-            progress: Box::new(|_| ()),
-            check: Box::new(|_| Ok(())),
-        }
+        Self { settings: Settings::new(|name| std::env::var_os(name)), revision: None, progress: Box::new(|_| ()) }
     }
 
     /// Calls `report` as each download starts and advances. A folder or a cached model never calls it.
@@ -52,7 +44,8 @@ impl Hub {
         Self { progress: Box::new(report), ..self }
     }
 
-    /// The branch, tag or commit hash of a hub model. The default is `main`.
+    /// The branch, tag or commit hash of a hub model. The hub is asked what a branch or a tag is now, so `main` updates
+    /// a cached model. Without a revision, `main` is used as it is cached.
     #[must_use]
     pub fn revision(self, revision: impl Into<String>) -> Self {
         Self { revision: Some(revision.into()), ..self }
@@ -93,6 +86,13 @@ impl Hub {
         self
     }
 
+    /// How long a request is tried again while the hub is busy or the connection breaks. The default is 20 seconds.
+    #[must_use]
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.settings.patience = patience;
+        self
+    }
+
     /// Finds a folder or a GGUF file, or else a hub id, and returns where the model is: a folder, or a GGUF file (the
     /// first, if the model is split). A model that is whole in the cache needs no network. `OWNER/REPO:Q4_K_M` names
     /// the GGUF file of that quantisation.
@@ -102,106 +102,79 @@ impl Hub {
 
     /// As [`fetch`](Self::fetch), but `check` sees `config.json` before any weights are downloaded, and can refuse them.
     pub fn fetch_if(
-        mut self,
+        self,
         id_or_folder: impl AsRef<Path>,
-        check: impl Fn(&Object) -> Result<(), Refusal> + 'static,
+        check: impl Fn(&Object) -> Result<(), Refusal>,
     ) -> Result<PathBuf> {
-        self.check = Box::new(check);
-        self.locate(id_or_folder.as_ref(), Part::Everything)
+        self.locate(id_or_folder.as_ref(), Part::Everything, &check)
     }
 
     /// As [`fetch`](Self::fetch), but a folder needs no weights, and none are downloaded for it.
     pub fn fetch_tokenizer(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
-        self.locate(id_or_folder.as_ref(), Part::Tokenizer)
+        self.locate(id_or_folder.as_ref(), Part::Tokenizer, &|_| Ok(()))
+    }
+
+    /// Fetches a GGUF model, and returns the file of the trained head that lies beside it, if there is one. A folder or a
+    /// safetensors checkpoint has none.
+    pub fn fetch_head(self, id_or_file: impl AsRef<Path>, head: Head) -> Result<Option<PathBuf>> {
+        let path = id_or_file.as_ref();
+        if self.is_local(path)? {
+            return Ok(path.is_file().then(|| head_beside(path, head)).flatten());
+        }
+        let name = HubName::parse(path).ok_or_else(|| Error::NoSuchPath { path: path.to_owned() })?;
+        let Some(quantisation) = name.quantisation else { return Ok(None) };
+        let mut search = self.search(name.id)?;
+        let model = search.gguf(quantisation)?;
+        search.head(&model, head)
     }
 
     /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.
     pub fn names_gguf(id_or_folder: impl AsRef<Path>) -> bool {
         let path = id_or_folder.as_ref();
-        gguf::is_gguf(path) || !path.exists() && HubName::parse(path).is_some_and(|name| name.quantisation.is_some())
+        is_gguf(path) || !path.exists() && HubName::parse(path).is_some_and(|name| name.quantisation.is_some())
     }
 
-    fn locate(self, path: &Path, part: Part) -> Result<PathBuf> {
-        if path.is_dir() {
-            if let Some(value) = self.revision {
-                return Err(Error::BadSetting { name: "the revision", value, expected: "left out for a folder" });
-            }
-            return files::check(path, part).map(|()| path.to_owned());
+    fn locate(self, path: &Path, part: Part, check: Check<'_>) -> Result<PathBuf> {
+        if self.is_local(path)? {
+            return if path.is_dir() { files::check(path, part).map(|()| path.to_owned()) } else { first_part(path) };
         }
-        if gguf::is_gguf(path) {
-            return match self.revision {
-                Some(value) => Err(Error::BadSetting { name: "the revision", value, expected: "left out for a file" }),
-                None => Ok(path.to_owned()),
-            };
-        }
-        if path.try_exists().map_err(Error::io(path))? {
-            return Err(Error::NotAFolder { path: path.to_owned() });
-        }
-        let name = HubName::parse(path).ok_or_else(|| Error::NoSuchPath { path: path.to_owned() })?;
-        let cache = self.settings.cache.as_deref().ok_or(Error::NoCacheFolder)?;
-        let repo = Repo::new(cache, name.id, self.revision.as_deref().unwrap_or("main"))?;
+        let no_such_path = || Error::NoSuchPath { path: path.to_owned() };
+        let name = HubName::parse(path).ok_or_else(no_such_path)?;
+        let may_be_path = self.revision.is_none() && name.may_be_path();
+        let mut search = self.search(name.id)?;
         if let Some(quantisation) = name.quantisation {
-            return match repo.gguf(quantisation) {
-                Some(file) => Ok(file),
-                None => self.ask_hub(&repo, Wanted::Gguf(quantisation)).map_err(|failure| failure.error),
-            };
+            let file = search.gguf(quantisation)?;
+            return Ok(search.repo.path(&file));
         }
-        match repo.commit().filter(|commit| repo.is_whole(commit, part)) {
-            Some(commit) if repo.is_settled(&commit) => Ok(repo.snapshot(&commit)),
-            Some(commit) => self.settle(&repo, &commit, part),
-            None => {
-                let may_be_path = self.revision.is_none() && name.may_be_path();
-                self.ask_hub(&repo, Wanted::Checkpoint { revision: &repo.revision, part }).map_err(|failure| {
-                    let is_mistyped = may_be_path && failure.found_nothing && !repo.exists();
-                    if is_mistyped { Error::NoSuchPath { path: path.to_owned() } } else { failure.error }
-                })
-            }
-        }
+        search.checkpoint(part, check).map_err(|failure| {
+            let is_mistyped = may_be_path && failure.found_nothing() && !search.repo.exists();
+            if is_mistyped { no_such_path() } else { failure.error }
+        })
     }
 
-    /// Adds to a whole snapshot the optional files that nobody has asked the hub for yet.
-    fn settle(self, repo: &Repo, commit: &str, part: Part) -> Result<PathBuf> {
-        let snapshot = repo.snapshot(commit);
-        let Err(failure) = self.ask_hub(repo, Wanted::Checkpoint { revision: commit, part }) else {
-            return Ok(snapshot);
-        };
-        // A cached model runs without the hub. But when the hub is there and fails, a chat must not run without the
-        // template that it may have.
-        let is_shut_out = failure.found_nothing || matches!(failure.error, Error::AccessDenied { .. });
-        if is_shut_out || files::has_chat_template(&snapshot)? { Ok(snapshot) } else { Err(failure.error) }
-    }
-
-    #[cfg(feature = "download")]
-    fn ask_hub(mut self, repo: &Repo, wanted: Wanted<'_>) -> Result<PathBuf, Failure> {
-        if self.settings.offline {
-            let error = repo.not_cached("offline mode is on; unset HF_HUB_OFFLINE to download it");
-            return Err(Failure { error, found_nothing: true });
+    /// Whether `path` is a folder or a GGUF file. Any other thing that is there is an error.
+    fn is_local(&self, path: &Path) -> Result<bool> {
+        if !path.is_dir() && !is_gguf(path) {
+            let exists = path.try_exists().map_err(Error::io(path))?;
+            return if exists { Err(Error::NotAFolder { path: path.to_owned() }) } else { Ok(false) };
         }
-        download::download(&self.settings, repo, wanted, &*self.check, &mut self.progress)
+        let expected = if path.is_dir() { "left out for a folder" } else { "left out for a file" };
+        self.revision.clone().map_or(Ok(true), |value| Err(Error::BadSetting { name: "the revision", value, expected }))
     }
 
-    #[cfg(not(feature = "download"))]
-    fn ask_hub(self, repo: &Repo, _: Wanted<'_>) -> Result<PathBuf, Failure> {
-        drop((self.progress, self.check));
-        let error = repo.not_cached(
-            "this build cannot download; turn on the feature `hub` of decode-checkpoint, or `download` of decode-hub",
-        );
-        Err(Failure { error, found_nothing: true })
+    fn search(self, id: &str) -> Result<Search> {
+        let cache = self.settings.cache.as_deref().ok_or(Error::NoCacheFolder)?;
+        let repo = Repo::new(cache, id, self.revision.as_deref().unwrap_or("main"))?;
+        let updates = self.revision.is_some() && !repo.is_pinned();
+        Ok(Search { repo, updates, settings: self.settings, progress: self.progress })
     }
 }
 
-/// What the hub is asked for.
-#[cfg_attr(not(feature = "download"), allow(dead_code, reason = "only downloads read it"))]
-pub(crate) enum Wanted<'a> {
-    Checkpoint { revision: &'a str, part: Part },
-    Gguf(&'a str),
-}
-
-/// Why the hub did not give it.
-pub(crate) struct Failure {
-    pub(crate) error: Error,
-    /// The hub was not asked, could not be reached, or knows no such model.
-    pub(crate) found_nothing: bool,
+/// The head for a GGUF file, among the files of its folder.
+fn head_beside(model: &Path, head: Head) -> Option<PathBuf> {
+    let folder = model.with_file_name(".").read_dir().ok()?;
+    let files: Vec<_> = folder.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    Some(model.with_file_name(head.choose(&files, model.file_name()?.to_str()?, false)?.first()?))
 }
 
 impl Default for Hub {

@@ -5,10 +5,12 @@ mod cache;
 mod download;
 mod error;
 mod files;
+mod gguf;
 mod hub;
 mod name;
-mod quantisation;
+mod search;
 mod settings;
 
 pub use error::{Error, Refusal, Result};
+pub use gguf::Head;
 pub use hub::{Hub, Progress};

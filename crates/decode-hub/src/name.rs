@@ -13,7 +13,7 @@ impl<'a> HubName<'a> {
         let name = path.to_str()?;
         match name.split_once(':') {
             Some((id, tag)) => {
-                let is_name = id.contains('/') && is_id(id) && files::is_plain_path(tag);
+                let is_name = id.contains('/') && is_id(id) && files::is_inner_path(tag);
                 is_name.then_some(Self { id, quantisation: Some(tag) })
             }
             None => {

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// The hub's settings, under the names that Python's `huggingface_hub` reads. Each is checked when it is needed.
 #[cfg_attr(not(feature = "download"), allow(dead_code, reason = "only downloads need most of them"))]
@@ -11,6 +12,7 @@ pub(crate) struct Settings {
     pub(crate) offline: bool,
     /// In seconds.
     pub(crate) timeout: String,
+    pub(crate) patience: Duration,
     pub(crate) proxies: Proxies,
 }
 
@@ -45,6 +47,7 @@ impl Settings {
             token_file: path("HF_TOKEN_PATH").or_else(|| in_home("token")).filter(|_| sends_token),
             offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
             timeout: text("HF_HUB_DOWNLOAD_TIMEOUT").unwrap_or_else(|| "30".into()),
+            patience: Duration::from_secs(20),
             proxies: Proxies {
                 http: text("http_proxy").or_else(|| text("HTTP_PROXY")),
                 https: text("https_proxy").or_else(|| text("HTTPS_PROXY")),

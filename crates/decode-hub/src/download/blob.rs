@@ -8,7 +8,6 @@ use ring::digest::{Context, SHA256};
 
 use super::address::failed;
 use super::client::Remote;
-use super::retry::Retries;
 use super::{Download, Progress, store};
 use crate::{Error, Result};
 
@@ -37,11 +36,11 @@ impl Download<'_> {
             return Ok(blob);
         }
 
-        let (mut retries, mut furthest) = (Retries::new(), 0);
+        let (mut retries, mut furthest) = (self.client.retries(), 0);
         while let Transfer::Broken { held, error } = self.receive(file, remote, &partial)? {
             // A download that gets further each time goes on, however often it breaks.
             if held > furthest {
-                (retries, furthest) = (Retries::new(), held);
+                (retries, furthest) = (self.client.retries(), held);
             } else if !retries.wait(None) {
                 return Err(error);
             }

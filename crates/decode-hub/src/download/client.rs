@@ -4,8 +4,8 @@ use serde::Deserialize;
 use ureq::Body;
 use ureq::http::{Method, Response};
 
-use super::address::failed;
-use super::retry;
+use super::address::{escaped, failed};
+use super::retry::{self, Retries};
 use super::transport::{Answer, Transport, text};
 use crate::files;
 use crate::settings::Settings;
@@ -46,9 +46,17 @@ impl Client {
         Ok(Self { transport: Transport::new(settings)?, id: id.into(), model_exists: false, may_lack_model: false })
     }
 
-    /// Whether there has been no sign of the model: no answer at all, or one that denies it.
-    pub(super) fn found_nothing(&self) -> bool {
-        !self.transport.has_answered || self.may_lack_model && !self.model_exists
+    pub(super) fn has_answered(&self) -> bool {
+        self.transport.has_answered
+    }
+
+    /// Whether the hub has denied that it has the model, and given no other sign of it.
+    pub(super) fn denies_model(&self) -> bool {
+        self.may_lack_model && !self.model_exists
+    }
+
+    pub(super) fn retries(&self) -> Retries {
+        Retries::new(self.transport.patience)
     }
 
     /// What the hub says of `file`, or `None` if the model has no such file.
@@ -98,7 +106,7 @@ impl Client {
         }
 
         let url = format!("{}/api/models/{}/revision/{}", self.transport.endpoint, self.id, escaped(revision));
-        let mut retries = retry::Retries::new();
+        let mut retries = self.retries();
         let bytes = loop {
             let mut answer = self.transport.request(&Method::GET, &url, 0)?;
             if !answer.response.status().is_success() {
@@ -130,6 +138,7 @@ impl Client {
     }
 
     fn file_url(&self, revision: &str, file: &str) -> String {
+        let file = file.split('/').map(escaped).collect::<Vec<_>>().join("/");
         format!("{}/{}/resolve/{}/{file}", self.transport.endpoint, self.id, escaped(revision))
     }
 
@@ -141,11 +150,15 @@ impl Client {
         let says = explanation(&answer.response);
         let is_not_found =
             status == 404 && !self.model_exists || matches!(code, Some("RepoNotFound" | "RevisionNotFound"));
-        if is_hubs && is_not_found {
-            self.may_lack_model = true;
+        let is_denied = matches!(status, 401 | 403);
+        let is_bare_denial = status == 401 && code.is_none() && says.is_empty();
+        self.may_lack_model = is_hubs && (is_not_found || is_bare_denial);
+        let refused_token = self.transport.refused_token.clone().filter(|_| code != Some("RevisionNotFound"));
+        if let Some(origin) = refused_token.filter(|_| is_hubs && (is_not_found || is_denied)) {
+            Error::BadToken { model: self.id.clone(), origin }
+        } else if is_hubs && is_not_found {
             Error::NotFound { model: self.id.clone(), revision: format!("{revision}{says}") }
-        } else if is_hubs && matches!(status, 401 | 403) {
-            self.may_lack_model = status == 401 && code.is_none() && says.is_empty();
+        } else if is_hubs && is_denied {
             Error::AccessDenied { model: format!("{}{says}", self.id), status }
         } else {
             let wait = retry::asked_wait(answer.response.headers()).filter(|&wait| wait > retry::LONGEST_WAIT);
@@ -160,8 +173,4 @@ fn explanation(response: &Response<Body>) -> String {
     let is_stock = |message: &str| STOCK_MESSAGES.iter().any(|stock| stock.eq_ignore_ascii_case(message));
     let message = text(response.headers(), "x-error-message").filter(|message| !is_stock(message));
     message.map(|message| format!(" (it says: {})", message.replace(char::is_control, " "))).unwrap_or_default()
-}
-
-fn escaped(revision: &str) -> String {
-    revision.replace('/', "%2F")
 }

@@ -3,36 +3,40 @@ mod blob;
 mod client;
 mod retry;
 mod store;
+mod token;
 mod transport;
 
 use std::path::PathBuf;
 
 use decode_files::Object;
+use serde_json::json;
 
-use self::client::Client;
+use self::client::{Client, Listing};
 use crate::cache::Repo;
 use crate::files::{self, Part};
-use crate::hub::{Check, Failure, Progress, Wanted};
-use crate::quantisation;
+use crate::search::{Check, Failure, Wanted};
 use crate::settings::Settings;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result, gguf};
 
-/// Brings a model into the cache, and returns its snapshot or its first GGUF file.
+/// Brings files into the cache.
 pub(crate) fn download(
     settings: &Settings,
     repo: &Repo,
     wanted: Wanted<'_>,
-    check: &Check,
     progress: &mut dyn FnMut(Progress),
-) -> Result<PathBuf, Failure> {
-    let mut client = Client::new(settings, &repo.id).map_err(|error| Failure { error, found_nothing: false })?;
+) -> Result<(), Failure> {
+    let client = &mut Client::new(settings, &repo.id)?;
     let result = match wanted {
-        Wanted::Checkpoint { revision, part } => checkpoint(&mut client, repo, revision, part, check, progress),
-        Wanted::Gguf(quantisation) => gguf(&mut client, repo, quantisation, progress),
+        Wanted::Checkpoint { revision, part, check } => checkpoint(client, repo, revision, part, check, progress),
+        Wanted::Gguf { quantisation } => quantised(client, repo, quantisation, progress),
+        Wanted::Listing { commit } => client.list(commit).map(|listing| keep(repo, &listing)),
+        Wanted::Files { commit, files } => {
+            Download { client, repo, commit: commit.into(), progress }.require_all(files)
+        }
     };
-    result.map_err(|error| {
-        let found_nothing = client.found_nothing() && !matches!(error, Error::BadSetting { .. });
-        Failure { error, found_nothing }
+    result.map_err(|error| match error {
+        Error::BadSetting { .. } => error.into(),
+        _ => Failure { error, is_out_of_reach: !client.has_answered(), denies_model: client.denies_model() },
     })
 }
 
@@ -42,9 +46,9 @@ fn checkpoint(
     repo: &Repo,
     revision: &str,
     part: Part,
-    check: &Check,
+    check: Check<'_>,
     progress: &mut dyn FnMut(Progress),
-) -> Result<PathBuf> {
+) -> Result<()> {
     let first = if part == Part::Everything { files::CONFIG } else { files::TOKENIZER };
     let Some(remote) = client.describe(revision, first)? else { return Err(no_checkpoint(client, repo, first)) };
     // Later files are asked for by commit, in case the branch moves meanwhile.
@@ -70,17 +74,23 @@ fn checkpoint(
     download.finish(revision)
 }
 
-fn gguf(client: &mut Client, repo: &Repo, wanted: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf> {
+fn quantised(client: &mut Client, repo: &Repo, wanted: &str, progress: &mut dyn FnMut(Progress)) -> Result<()> {
     let listing = client.list(&repo.revision)?;
-    let parts = quantisation::choose(&repo.id, &listing.files, wanted)?;
-    let mut download = Download { client, repo, commit: listing.commit, progress };
-    parts.iter().try_for_each(|part| download.require(part))?;
-    Ok(download.finish(&repo.revision)?.join(parts[0]))
+    let parts = gguf::choose(&repo.id, &listing.files, wanted)?;
+    keep(repo, &listing);
+    let mut download = Download { client, repo, commit: listing.commit.clone(), progress };
+    download.require_all(&parts)?;
+    download.finish(&repo.revision)
+}
+
+/// A cache that cannot be written does without the listing.
+fn keep(repo: &Repo, listing: &Listing) {
+    let _ = store::write(&repo.listing_file(&listing.commit), &json!({"files": listing.files}).to_string());
 }
 
 /// The error for a repository that lacks `file`, which says so if it holds GGUF files instead.
 fn no_checkpoint(client: &mut Client, repo: &Repo, file: &str) -> Error {
-    match client.list(&repo.revision).map(|listing| quantisation::available(&listing.files)) {
+    match client.list(&repo.revision).map(|listing| gguf::available(&listing.files)) {
         Ok(available) if !available.is_empty() => Error::QuantizationNeeded { model: repo.id.clone(), available },
         _ => missing(repo, file),
     }
@@ -98,12 +108,18 @@ impl Download<'_> {
         self.repo.snapshot(&self.commit)
     }
 
-    /// Notes which commit `revision` is, and returns the snapshot.
-    fn finish(self, revision: &str) -> Result<PathBuf> {
-        if self.commit != revision {
-            store::write(&self.repo.reference(), &self.commit)?;
+    /// Notes which commit `revision` is now, and which it was before: their snapshots may hold files that this one lacks.
+    fn finish(self, revision: &str) -> Result<()> {
+        if self.commit == revision {
+            return Ok(());
         }
-        Ok(self.snapshot())
+        let mut commits = self.repo.commits();
+        let has_moved = commits.first() != Some(&self.commit);
+        commits.retain(|commit| *commit != self.commit && commit != revision);
+        commits.insert(0, self.commit.clone());
+        let noted = store::write(&self.repo.history_file(), &commits.join("\n"));
+        // A cache that is up to date may be one that cannot be written.
+        if has_moved { noted.and_then(|()| store::write(&self.repo.reference(), &self.commit)) } else { Ok(()) }
     }
 
     fn weights(&mut self) -> Result<()> {
@@ -112,6 +128,10 @@ impl Download<'_> {
             return Err(no_checkpoint(self.client, self.repo, files::WEIGHTS));
         }
         files::weights(&self.snapshot())?.iter().try_for_each(|shard| self.require(shard))
+    }
+
+    fn require_all(&mut self, files: &[&str]) -> Result<()> {
+        files.iter().try_for_each(|file| self.require(file))
     }
 
     fn require(&mut self, file: &str) -> Result<()> {

@@ -1,31 +1,36 @@
 //! When to ask again, and after how long.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use ureq::http::HeaderMap;
 
-/// As many as `huggingface_hub` makes.
+/// The fewest that are made, however long each attempt takes. `huggingface_hub` makes as many.
 const RETRIES: u32 = 5;
-/// It doubles each time, so a server that never recovers costs about 3 s.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The first pause and the longest, as parts of the patience: by default 0.1 s and 4 s. Between them it doubles.
+const PAUSE_DIVISORS: (u32, u32) = (200, 5);
 /// A longer wait, with nothing to show for it, would look like a hang.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// The retries that one request has left.
+/// The retries of one request.
 pub(super) struct Retries {
     made: u32,
+    patience: Duration,
+    first_failure: Option<Instant>,
 }
 
 impl Retries {
-    pub(super) fn new() -> Self {
-        Self { made: 0 }
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { made: 0, patience, first_failure: None }
     }
 
     /// Pauses for at least as long as the server `asked`. False, at once, if it is time to give up.
     pub(super) fn wait(&mut self, asked: Option<Duration>) -> bool {
-        let pause = asked.unwrap_or_default().max(FIRST_PAUSE * (1 << self.made));
-        if self.made == RETRIES || pause > LONGEST_WAIT {
+        let (first, longest) = (self.patience / PAUSE_DIVISORS.0, self.patience / PAUSE_DIVISORS.1);
+        let own = first.saturating_mul(2u32.saturating_pow(self.made)).min(longest).min(LONGEST_WAIT);
+        let pause = asked.unwrap_or_default().max(own);
+        let has_time = self.first_failure.get_or_insert_with(Instant::now).elapsed() < self.patience;
+        if self.made >= RETRIES && !has_time || pause > LONGEST_WAIT {
             return false;
         }
         self.made += 1;

@@ -4,12 +4,14 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::http::{HeaderMap, HeaderValue, Method, Response};
+use ureq::http::{HeaderMap, Method, Response};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, Proxy};
+use url::{Origin, Url};
 
-use super::address::{self, failed, origin};
+use super::address::{self, failed};
 use super::retry::{self, Retries};
+use super::token::Token;
 use crate::settings::{Proxies, Settings};
 use crate::{Error, Result};
 
@@ -23,7 +25,11 @@ const HUB_HEADERS: [&str; 2] = ["x-repo-commit", "x-linked-etag"];
 pub(super) struct Transport {
     agent: Agent,
     pub(super) endpoint: String,
-    authorization: Option<HeaderValue>,
+    hub: Origin,
+    token: Option<Token>,
+    /// Where the token was from, if the hub has refused it. It is not sent again.
+    pub(super) refused_token: Option<String>,
+    pub(super) patience: Duration,
     proxies: Proxies,
     /// A server has answered, so there is a network.
     pub(super) has_answered: bool,
@@ -39,21 +45,13 @@ impl Transport {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         let bad = |name, value: &str, expected| Error::BadSetting { name, value: value.into(), expected };
         let endpoint = settings.endpoint.trim_end_matches('/').to_owned();
-        if origin(&endpoint).is_none() {
+        let Some(hub) = address::parse(&endpoint).map(|url| url.origin()) else {
             return Err(bad("HF_ENDPOINT", &address::public(&endpoint), "a URL that starts with https:// or http://"));
-        }
+        };
         let seconds = settings.timeout.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
         let seconds =
             seconds.ok_or_else(|| bad("HF_HUB_DOWNLOAD_TIMEOUT", &settings.timeout, "a number of seconds above 0"))?;
         let timeout = Duration::from_secs_f64(seconds.min(1e6));
-
-        let token = settings.token.clone().or_else(|| std::fs::read_to_string(settings.token_file.as_ref()?).ok());
-        let token = token.as_deref().map(str::trim).filter(|token| !token.is_empty());
-        let authorization = token.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
-        let mut authorization = authorization.map_err(|_| bad("HF_TOKEN", "(hidden)", "one line of plain text"))?;
-        if let Some(value) = &mut authorization {
-            value.set_sensitive(true);
-        }
 
         #[allow(deprecated, reason = "the other provider, aws-lc, is a long C build")]
         let tls = TlsConfig::builder()
@@ -70,19 +68,27 @@ impl Transport {
             .timeout_per_read(Some(timeout))
             .timeout_per_write(Some(timeout));
         let agent = config.build().new_agent();
-        Ok(Self { agent, endpoint, authorization, proxies: settings.proxies.clone(), has_answered: false })
+        Ok(Self {
+            agent,
+            endpoint,
+            hub,
+            token: Token::read(settings)?,
+            refused_token: None,
+            patience: settings.patience,
+            proxies: settings.proxies.clone(),
+            has_answered: false,
+        })
     }
 
     /// Asks for `url` from byte `from` on, and follows redirects, with the token only for the hub itself.
     pub(super) fn request(&mut self, method: &Method, url: &str, from: u64) -> Result<Answer> {
-        let (mut next, mut from_hub) = (url.to_owned(), HeaderMap::new());
+        let mut next = address::parse(url).ok_or_else(|| failed(url, "it is not a web address"))?;
+        let mut from_hub = HeaderMap::new();
         for _ in 0..MAX_REDIRECTS {
-            let at_hub = origin(&next) == origin(&self.endpoint);
-            let mut response = self.call(method, &next, at_hub, from).map_err(|error| match error {
-                // An address that a redirect gave can hold a signature.
-                Error::Download { cause, .. } => failed(url, cause),
-                error => error,
-            })?;
+            let at_hub = next.origin() == self.hub;
+            let proxy = address::proxy(&self.proxies, &next)?;
+            // An address that a redirect gave can hold a signature, so an error shows the first one.
+            let mut response = self.call(method, &next, proxy, from).map_err(|cause| failed(url, cause))?;
             for name in HUB_HEADERS {
                 if let Some(value) = response.headers().get(name) {
                     from_hub.entry(name).or_insert(value.clone());
@@ -100,14 +106,20 @@ impl Transport {
         Err(failed(url, format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    fn call(&mut self, method: &Method, url: &str, at_hub: bool, from: u64) -> Result<Response<Body>> {
-        let proxy = address::proxy(&self.proxies, url)?;
-        let mut retries = Retries::new();
+    fn call(
+        &mut self,
+        method: &Method,
+        url: &Url,
+        proxy: Option<Proxy>,
+        from: u64,
+    ) -> Result<Response<Body>, ureq::Error> {
+        let (at_hub, url) = (url.origin() == self.hub, url.as_str());
+        let mut retries = Retries::new(self.patience);
         loop {
             let request = if method == Method::HEAD { self.agent.head(url) } else { self.agent.get(url) };
             let mut request = request.config().proxy(proxy.clone()).build();
-            if let Some(authorization) = self.authorization.as_ref().filter(|_| at_hub) {
-                request = request.header("authorization", authorization);
+            if let Some(token) = self.token.as_ref().filter(|_| at_hub) {
+                request = request.header("authorization", &token.header);
             }
             if from > 0 {
                 request = request.header("range", format!("bytes={from}-"));
@@ -115,13 +127,21 @@ impl Transport {
             match request.call() {
                 Ok(response) => {
                     self.has_answered = true;
+                    // The hub refuses even a public model to a token that has expired.
+                    if at_hub
+                        && response.status() == 401
+                        && let Some(token) = self.token.take()
+                    {
+                        self.refused_token = Some(token.origin);
+                        continue;
+                    }
                     let is_passing = retry::is_passing(response.status().as_u16());
                     if !is_passing || !retries.wait(retry::asked_wait(response.headers())) {
                         return Ok(response);
                     }
                 }
                 Err(error) if self.may_pass(&error) && retries.wait(None) => {}
-                Err(error) => return Err(failed(url, error)),
+                Err(error) => return Err(error),
             }
         }
     }

@@ -4,6 +4,7 @@
 mod common;
 mod gguf;
 mod network;
+mod revisions;
 mod server;
 mod shared_cache;
 
@@ -34,7 +35,8 @@ impl World {
     }
 
     fn loader(&self) -> Hub {
-        Hub::new().endpoint(&self.hub.url).cache(self.home.path().join("hub")).token("").offline(false)
+        let hub = Hub::new().endpoint(&self.hub.url).cache(self.home.path().join("hub")).token("").offline(false);
+        hub.patience(Duration::from_millis(50))
     }
 
     fn cached(&self, path: impl AsRef<Path>) -> PathBuf {

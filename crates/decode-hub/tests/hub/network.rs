@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use decode_hub::Error;
 
 use crate::common::{Folder, assert_says};
-use crate::server::{self, Fault, ID};
+use crate::server::{self, EXPIRED_TOKEN, Fault, ID};
 use crate::{WEIGHTS, World};
 
 #[test]
@@ -25,6 +25,26 @@ fn passing_faults_are_waited_out() {
         world.loader().fetch(ID).unwrap();
         world.assert_whole();
     }
+}
+
+#[test]
+fn a_busy_hub_is_asked_again_for_as_long_as_the_patience_lasts() {
+    let world = World::new(Folder::tiny("llama"));
+    world.hub.fail(6, "config.json", Fault::Status(503, ""));
+    assert_says(world.loader().patience(Duration::ZERO).fetch(ID), "503");
+    world.hub.fail(6, "config.json", Fault::Status(503, ""));
+    world.loader().patience(Duration::from_secs(10)).fetch(ID).unwrap();
+}
+
+#[test]
+fn an_expired_token_is_dropped_for_a_public_model_and_named_for_another() {
+    let world = World::new(Folder::sentencepiece());
+    std::fs::write(world.home.path().join("token"), format!("\u{feff}{EXPIRED_TOKEN}\r\n")).unwrap();
+    assert!(world.spawn(&[]).wait().unwrap().success());
+    assert_eq!(world.hub.take_requests().iter().filter(|request| request.token.is_some()).count(), 1);
+
+    let error = world.loader().token(EXPIRED_TOKEN).fetch("owner/private").unwrap_err();
+    assert!(matches!(&error, Error::BadToken { origin, .. } if origin == "HF_TOKEN"), "{error}");
 }
 
 #[test]

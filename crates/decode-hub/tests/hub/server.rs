@@ -7,12 +7,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, thread};
 
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 pub(crate) const ID: &str = "owner/model";
 /// The same model, named as the hub's oldest are.
 pub(crate) const BARE_ID: &str = "oldest";
 pub(crate) const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+pub(crate) const NEXT_COMMIT: &str = "fedcba9876543210fedcba9876543210fedcba98";
+pub(crate) const EXPIRED_TOKEN: &str = "expired";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {
@@ -53,6 +56,7 @@ pub(crate) struct Server {
     folder: PathBuf,
     fault: Arc<Mutex<Option<Planned>>>,
     requests: Arc<Mutex<Vec<Request>>>,
+    commit: Arc<Mutex<&'static str>>,
 }
 
 impl Server {
@@ -60,7 +64,14 @@ impl Server {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [url, storage_url] =
             listeners.each_ref().map(|listener| format!("http://{}", listener.local_addr().unwrap()));
-        let hub = Self { url, storage_url, folder: folder.into(), fault: Arc::default(), requests: Arc::default() };
+        let hub = Self {
+            url,
+            storage_url,
+            folder: folder.into(),
+            fault: Arc::default(),
+            requests: Arc::default(),
+            commit: Arc::new(Mutex::new(COMMIT)),
+        };
         for (listener, at_hub) in listeners.into_iter().zip([true, false]) {
             let hub = hub.clone();
             thread::spawn(move || {
@@ -82,6 +93,15 @@ impl Server {
         *self.fault.lock().unwrap() = Some(Planned { file, fault, times });
     }
 
+    /// Makes every revision [`NEXT_COMMIT`], with the folder's files as they are now.
+    pub(crate) fn push_commit(&self) {
+        *self.commit.lock().unwrap() = NEXT_COMMIT;
+    }
+
+    fn commit(&self) -> &'static str {
+        *self.commit.lock().unwrap()
+    }
+
     fn next_fault(&self, file: &str) -> Option<Fault> {
         let mut planned = self.fault.lock().unwrap();
         let planned = planned.as_mut().filter(|planned| planned.file == file && planned.times > 0)?;
@@ -92,7 +112,7 @@ impl Server {
     fn listing(&self) -> Vec<u8> {
         let names = files_under(&self.folder, &self.folder);
         let files: Vec<_> = names.iter().map(|name| json!({"rfilename": name})).collect();
-        json!({"sha": COMMIT, "siblings": files}).to_string().into()
+        json!({"sha": self.commit(), "siblings": files}).to_string().into()
     }
 
     pub(crate) fn take_requests(&self) -> Vec<Request> {
@@ -110,7 +130,9 @@ impl Server {
         };
         self.requests.lock().unwrap().push(request.clone());
         let rest = [ID, BARE_ID].iter().find_map(|id| request.path.strip_prefix(&format!("/{id}/resolve/")));
-        let file = rest.and_then(|rest| rest.split_once('/')).map(|(_revision, file)| file);
+        let file = rest.and_then(|rest| rest.split_once('/')).map(|(_revision, file)| file.replace('+', " "));
+        let file = file.map(|file| percent_decode_str(&file).decode_utf8_lossy().into_owned());
+        let file = file.as_deref();
         let fault = file.and_then(|file| self.next_fault(file));
         if fault == Some(Fault::HangUp) {
             return stream.write_all(b"HTTP/1.1 200 X\r\netag").unwrap();
@@ -123,6 +145,9 @@ impl Server {
             let head = format!("HTTP/1.1 {status} X\r\n{headers}connection: close\r\n\r\n");
             let _ = stream.write_all(&[head.as_bytes(), if is_head { &[] } else { body }].concat());
         };
+        if request.token.as_deref() == Some(EXPIRED_TOKEN) {
+            return send(401, "x-error-message: Invalid credentials in Authorization header\r\n".into(), 0, &[]);
+        }
         if request.path.starts_with(&format!("/api/models/{ID}/revision/")) {
             let listing = self.listing();
             return send(200, String::new(), listing.len(), &listing);
@@ -137,7 +162,7 @@ impl Server {
 
         let (hash, size) = (sha256(&bytes), bytes.len());
         // Some mirrors name the commit only in answer to HEAD.
-        let commit = if is_head { format!("x-repo-commit: {COMMIT}\r\n") } else { String::new() };
+        let commit = if is_head { format!("x-repo-commit: {}\r\n", self.commit()) } else { String::new() };
         if at_hub && file.ends_with(".safetensors") {
             let location = format!("location: {}{}\r\n", self.storage_url, request.path);
             return send(

@@ -34,6 +34,15 @@ fn a_template_that_was_never_fetched_is_fetched_once() {
 }
 
 #[test]
+fn an_adapters_config_is_fetched_even_for_a_model_that_was_cached_without_it() {
+    const ADAPTER: &str = "adapter_config.json";
+    let world = World::new(Folder::tiny("llama").write(ADAPTER, "{}"));
+    for _ in 0..2 {
+        fs::remove_file(world.loader().fetch(ID).unwrap().join(ADAPTER)).unwrap();
+    }
+}
+
+#[test]
 fn a_failing_hub_does_not_make_a_chat_run_raw() {
     let world = without_the_template();
     world.hub.set_fault(Some((TEMPLATE, Fault::Status(400, ""))));

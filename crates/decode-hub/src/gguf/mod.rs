@@ -1,12 +1,16 @@
 //! Which of a repository's GGUF files a quantisation's name means.
 
+mod head;
+mod name;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::head::Head;
+pub(crate) use self::name::first_part;
+use self::name::{Name, holds};
 use crate::files;
 use crate::{Error, Result};
 
-/// What sets a quantisation's name apart in a file's. `_` does not, or `Q4_K` would mean `Q4_K_M` too.
-const SEPARATORS: [char; 3] = ['-', '.', '/'];
 /// Marks a variant that some repositories hold beside the plain file of the same quantisation.
 const VARIANT: &str = "ud";
 
@@ -18,28 +22,37 @@ struct Model<'a> {
     part_count: usize,
 }
 
+impl<'a> Model<'a> {
+    /// In order, unless a part is missing.
+    fn files(&self) -> Option<Vec<&'a str>> {
+        let parts = || (self.parts.len() == self.part_count).then(|| self.parts.iter().copied().collect());
+        self.whole.map(|file| vec![file]).or_else(parts)
+    }
+}
+
 /// The files of the quantisation `wanted`, in order. It can also be any longer part of their name.
 pub(crate) fn choose<'a>(id: &str, files: &'a [String], wanted: &str) -> Result<Vec<&'a str>> {
     let models = models(files);
     let tag = Name::parse(wanted).map_or(wanted, |name| name.stem);
-    let mut found: Vec<_> = models.iter().filter(|(stem, _)| holds(stem, tag)).collect();
+    let mut found: Vec<_> = models.iter().collect();
+    // A head is never taken for a model, unless the repository holds nothing but heads.
+    narrow(&mut found, |(stem, _)| Head::of(stem) == Head::of(tag));
+    let short_tag = Head::of(tag).and_then(|head| tag.strip_prefix(head.mark()));
+    found.retain(|(stem, _)| {
+        holds(stem, tag) || short_tag.is_some_and(|tag| Head::of(stem).is_some() && holds(stem, tag))
+    });
     narrow(&mut found, |(stem, _)| stem.eq_ignore_ascii_case(tag));
     narrow(&mut found, |(stem, _)| !holds(stem, VARIANT));
 
     let (model, wanted) = (id.to_owned(), wanted.to_owned());
     match found[..] {
         [] => Err(Error::NoSuchQuantization { model, wanted, available: available(files) }),
-        [(_, Model { whole: Some(file), .. })] => Ok(vec![file]),
-        [(_, Model { parts, part_count, .. })] if parts.len() == *part_count => Ok(parts.iter().copied().collect()),
-        [(stem, Model { parts, part_count, .. })] => {
-            let name = |part| format!("{stem}-{part:05}-of-{part_count:05}.gguf");
-            let missing = (1..=*part_count).map(name).find(|name| !parts.contains(name.as_str()));
-            Err(decode_files::Error::MissingPart {
-                path: format!("{id}/{}", missing.unwrap_or_default()).into(),
-                count: *part_count,
-            }
-            .into())
-        }
+        [(stem, one)] => one.files().ok_or_else(|| {
+            let name = |part| name::of_part(stem, part, one.part_count);
+            let missing = (1..=one.part_count).map(name).find(|name| !one.parts.contains(name.as_str()));
+            let path = format!("{id}/{}", missing.unwrap_or_default()).into();
+            decode_files::Error::MissingPart { path, count: one.part_count }.into()
+        }),
         _ => {
             let files = found.iter().map(|(stem, _)| format!("{stem}.gguf")).collect();
             Err(Error::AmbiguousQuantization { model, wanted, files })
@@ -49,13 +62,17 @@ pub(crate) fn choose<'a>(id: &str, files: &'a [String], wanted: &str) -> Result<
 
 /// The names of the quantisations among `files`.
 pub(crate) fn available(files: &[String]) -> Vec<String> {
-    let is_type = |word: &&str| {
-        let word = word.to_lowercase();
-        let rest = ["q", "iq", "tq", "f", "fp", "bf", "mxfp"].map(|start| word.strip_prefix(start));
-        rest.into_iter().flatten().any(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
-    };
-    let names = models(files).into_keys().map(|stem| stem.rsplit(SEPARATORS).find(is_type).unwrap_or(stem));
+    let mut stems: Vec<_> = models(files).into_keys().collect();
+    narrow(&mut stems, |stem| Head::of(stem).is_none());
+    let names = stems.into_iter().map(|stem| name::quantisation(stem).unwrap_or(stem));
     names.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+}
+
+/// Those of some of a repository's files that `wanted` can mean when the others are not known. A variant or a head must
+/// be named as one, since a plain model may be among the others.
+pub(crate) fn unmistakable(mut files: Vec<String>, wanted: &str) -> Vec<String> {
+    files.retain(|file| Head::of(file) == Head::of(wanted) && (holds(wanted, VARIANT) || !holds(file, VARIANT)));
+    files
 }
 
 /// Keeps the preferred items, if there are any.
@@ -65,17 +82,10 @@ fn narrow<T>(items: &mut Vec<T>, is_preferred: impl Fn(&T) -> bool) {
     }
 }
 
-fn holds(stem: &str, tag: &str) -> bool {
-    let between_dashes = |name: &str| format!("-{}-", name.to_lowercase().replace(SEPARATORS, "-"));
-    let stem = between_dashes(stem);
-    // Some names do join the quantisation on with `_`, as in `model_q8_0`.
-    stem.contains(&between_dashes(tag)) || tag.contains('_') && stem.ends_with(&format!("_{}-", tag.to_lowercase()))
-}
-
 /// The models by their files' stem.
 fn models(files: &[String]) -> BTreeMap<&str, Model<'_>> {
     let mut models = BTreeMap::<_, Model<'_>>::new();
-    for file in files.iter().filter(|file| files::is_plain_path(file)) {
+    for file in files.iter().filter(|file| files::is_inner_path(file)) {
         let Some(name) = Name::parse(file).filter(|name| !is_companion(name.stem)) else { continue };
         let model = models.entry(name.stem).or_default();
         match name.part_count {
@@ -91,27 +101,8 @@ fn models(files: &[String]) -> BTreeMap<&str, Model<'_>> {
 
 /// An image encoder, or the statistics that a quantisation was made with.
 fn is_companion(stem: &str) -> bool {
-    let last = stem.rsplit('/').next().unwrap_or(stem).to_lowercase();
+    let last = name::split_folder(stem).1.to_lowercase();
     last.contains("mmproj") || last.starts_with("imatrix") || last.ends_with("imatrix")
-}
-
-/// `STEM.gguf`, or `STEM-00001-of-00003.gguf`.
-struct Name<'a> {
-    stem: &'a str,
-    part_count: Option<usize>,
-}
-
-impl<'a> Name<'a> {
-    fn parse(file: &'a str) -> Option<Self> {
-        let (name, _) = file.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("gguf"))?;
-        let number = |digits: &str| digits.parse::<usize>().ok().filter(|_| digits.len() == 5);
-        let split = || {
-            let (start, count) = name.rsplit_once("-of-")?;
-            let (stem, part) = start.rsplit_once('-')?;
-            number(part).and(number(count)).map(|count| Self { stem, part_count: Some(count) })
-        };
-        Some(split().unwrap_or(Self { stem: name, part_count: None }))
-    }
 }
 
 #[cfg(test)]
@@ -140,6 +131,20 @@ mod tests {
         assert!(chosen(&files, "Q8_0").ends_with("large-Q8_0.gguf, small-Q8_0.gguf"));
         assert_eq!(chosen(&files, "large-Q8_0.gguf"), "large-Q8_0.gguf");
         assert_eq!(chosen(&files, "UD-Q8_0"), "large-UD-Q8_0.gguf");
+    }
+
+    #[test]
+    fn a_head_is_chosen_only_by_its_own_name() {
+        for mark in ["mtp-", "dflash-", "eagle3-", "dspark-"] {
+            let heads = [format!("{mark}m-Q8_0.gguf"), format!("{mark}m-BF16.gguf")];
+            let files = ["m-MTP-Q8_0.gguf", &heads[0], &heads[1]];
+            assert_eq!(chosen(&files, "Q8_0"), files[0]);
+            assert!(chosen(&files, "BF16").ends_with("it has Q8_0"));
+            assert_eq!(chosen(&files, &format!("{mark}Q8_0")), heads[0]);
+            assert_eq!(chosen(&files, &heads[1]), heads[1]);
+            assert_eq!(chosen(&files[1..], "BF16"), heads[1]);
+            assert!(chosen(&files[..1], &format!("{mark}F16")).contains("no GGUF file"));
+        }
     }
 
     #[test]
