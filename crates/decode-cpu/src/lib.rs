@@ -19,5 +19,6 @@ mod weights;
 
 pub use error::Error;
 pub use instructions::InstructionSet;
+pub use memory::free_memory;
 pub use model::CpuModel;
 pub use options::{CacheType, CpuOptions, Quantization};

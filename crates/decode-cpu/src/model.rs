@@ -43,7 +43,7 @@ impl CpuModel {
         let usual_type = if weights.quantised { CacheType::F16 } else { CacheType::F32 };
         let forward = Forward::new(&weights, options.cache_type.unwrap_or(usual_type));
 
-        let free = memory::free(weights.memory.len());
+        let free = memory::free_memory();
         let logits = Logits::new(architecture.vocab_size);
         let rows = options.rows_per_call.unwrap_or_else(|| logits.rows_within(free / LOGITS_DIVISOR));
         let limits = Limits::new(architecture.vocab_size)
