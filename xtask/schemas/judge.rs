@@ -45,8 +45,7 @@ impl Judge {
             let Some(text) = self.sample(grammar.clone(), rng)? else { continue };
             match serde_json::from_str(&text) {
                 Ok(value) if validator.is_valid(&value) => valid += 1,
-                // The validator sees doubles. It cannot read 1e999, or find the remainder of a very long number.
-                Err(error) if error.to_string().starts_with("number out of range") => {}
+                // The validator sees doubles, so it cannot find the remainder of a very long number.
                 Ok(_) if needs_exact_digits && longest_number(&text) > DOUBLE_DIGITS => {}
                 _ => return Err(format!("invalid output: {text}")),
             }

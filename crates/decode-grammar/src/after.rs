@@ -66,6 +66,28 @@ impl GrammarAfter {
         Self { grammar, marker: Arc::new(Marker::new(marker)), matched: 0 }
     }
 
+    /// Begins the grammar at once if `prompt` ends with the marker, apart from white space. A chat template writes
+    /// `</think>` there when thinking is off, and the model will not write it again.
+    ///
+    /// A marker earlier in the prompt does not count, and nor does one that is only white space.
+    #[must_use]
+    pub fn prompted(mut self, prompt: &[TokenId]) -> Self {
+        let (vocabulary, marker) = (self.grammar.tokens().vocabulary(), self.marker.text.trim_ascii_end());
+        let backwards = prompt.iter().rev().flat_map(|&token| vocabulary.bytes(token).iter().rev());
+        let end = backwards.skip_while(|byte| byte.is_ascii_whitespace()).take(marker.len());
+        if !marker.is_empty() && end.eq(marker.iter().rev()) && self.ends_whole(prompt) {
+            self.matched = self.marker.text.len();
+        }
+        self
+    }
+
+    /// False if the prompt's last word is a special token that the marker does not name, as `>` does not.
+    fn ends_whole(&self, prompt: &[TokenId]) -> bool {
+        let vocabulary = self.grammar.tokens().vocabulary();
+        let last = prompt.iter().rfind(|&&token| !vocabulary.bytes(token).trim_ascii().is_empty());
+        last.is_some_and(|&token| !vocabulary.is_special(token) || self.marker.contains(vocabulary.bytes(token)))
+    }
+
     fn has_begun(&self) -> bool {
         self.matched == self.marker.text.len()
     }

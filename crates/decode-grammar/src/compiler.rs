@@ -2,14 +2,14 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use decode_core::{TokenId, Vocabulary};
-use llguidance::api::{GrammarInit, ParserLimits, TopLevelGrammar};
+use llguidance::api::{GrammarInit, ParserLimits};
 use llguidance::toktrie::{InferenceCapabilities, TokEnv};
 use llguidance::{Logger, ParserFactory, TokenParser};
 
 use crate::error::guarded;
 use crate::schema::{self, Unenforceable};
 use crate::tokens::Tokens;
-use crate::{Error, Grammar, Result, dead_ends, regex};
+use crate::{Error, Grammar, NamedSchema, Result, dead_ends, lark, regex};
 
 /// The longest schema, regular expression or Lark grammar, in bytes.
 pub const MAX_SOURCE_BYTES: usize = 256 << 10;
@@ -28,12 +28,10 @@ const LEXER_FUEL_PER_TOKEN: u64 = 20_000_000;
 /// A string with a `maxLength` makes about a dozen states for each character, of about 500 bytes each.
 const MAX_LEXER_STATES: usize = 2_000_000;
 
-/// A row of the parser can have an item for each byte of the source, and one mask tries many rows.
-const ROWS_PER_TOKEN: usize = 16;
-
 /// Compiles grammars for one vocabulary.
 ///
-/// Building one reads the whole vocabulary into a trie, so keep it for all requests. Clones share the trie.
+/// Building one reads the whole vocabulary into a trie, so keep it for all requests. Clones share the trie. Any
+/// number of threads may compile at once, and none waits for another.
 #[derive(Clone)]
 pub struct Compiler {
     tokens: Arc<Tokens>,
@@ -78,29 +76,40 @@ impl Compiler {
     /// Text that `pattern` matches as a whole. The syntax is that of the `regex` crate.
     pub fn regex(&self, pattern: &str) -> Result<Grammar> {
         let kind = "regular expression";
-        on_large_stack(kind, pattern, || {
-            let parser = regex::grammar(pattern).and_then(|grammar| self.parser(grammar, limits()));
-            parser.and_then(|parser| self.checked(parser)).map_err(|cause| Error::Invalid { kind, cause })
-        })
+        let compile = || {
+            let parser = self.parser(regex::grammar(pattern)?, limits())?;
+            dead_ends::check(parser.parser.grammar(), &limits())?;
+            Grammar::start(parser, self.tokens.clone())
+        };
+        on_large_stack(kind, pattern.len(), || compile().map_err(|cause| Error::Invalid { kind, cause }))
     }
 
     /// Text that the rule `start` of `grammar` derives, in llguidance's dialect of Lark.
     pub fn lark(&self, grammar: &str) -> Result<Grammar> {
-        let kind = "Lark grammar";
-        let compile = || {
-            regex::check_classes(grammar)?;
-            let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(grammar.to_owned()));
-            self.checked(self.parser(source, lark_limits(grammar))?)
-        };
-        on_large_stack(kind, grammar, || compile().map_err(|cause| Error::Invalid { kind, cause }))
+        self.lark_with_schemas(grammar, &[]).map(|(grammar, _)| grammar)
+    }
+
+    /// As [`lark`](Self::lark), where `@name` in a rule stands for one of `schemas`. Also returns, for each of those,
+    /// the keywords that lenience dropped. A schema that the grammar does not use is not read.
+    pub fn lark_with_schemas(&self, grammar: &str, schemas: &[NamedSchema<'_>]) -> Result<(Grammar, Vec<Vec<String>>)> {
+        let longest = schemas.iter().map(|schema| schema.source.len()).max().unwrap_or(0);
+        let kind = if longest > grammar.len() { schema::KIND } else { lark::KIND };
+        on_large_stack(kind, longest.max(grammar.len()), || {
+            let translated = lark::translate(grammar, schemas, self.tokens.clone(), limits())?;
+            Ok((self.start(lark::KIND, translated.grammar, translated.limits)?, translated.ignored))
+        })
     }
 
     fn schema(&self, source: &str, unenforceable: Unenforceable) -> Result<(Grammar, Vec<String>)> {
-        on_large_stack(schema::KIND, source, || {
-            let (rules, ignored) = schema::translate(source, unenforceable, &limits())?;
-            let grammar = self.parser(rules, limits()).and_then(|parser| Grammar::start(parser, self.tokens.clone()));
-            Ok((grammar.map_err(|cause| Error::Invalid { kind: schema::KIND, cause })?, ignored))
+        on_large_stack(schema::KIND, source.len(), || {
+            let (rules, ignored) = schema::grammar(source, unenforceable, &limits())?;
+            Ok((self.start(schema::KIND, rules, limits())?, ignored))
         })
+    }
+
+    fn start(&self, kind: &'static str, rules: GrammarInit, limits: ParserLimits) -> Result<Grammar> {
+        let grammar = self.parser(rules, limits).and_then(|parser| Grammar::start(parser, self.tokens.clone()));
+        grammar.map_err(|cause| Error::Invalid { kind, cause })
     }
 
     fn parser(&self, grammar: GrammarInit, limits: ParserLimits) -> Result<TokenParser, String> {
@@ -108,12 +117,6 @@ impl Compiler {
         let mut parser = guarded(|| self.factory.create_parser_from_init_ext(grammar, silent, abilities, limits))?;
         // A warning says that part of the grammar will not be enforced.
         parser.grammar_warnings().into_iter().next().map_or(Ok(parser), Err)
-    }
-
-    /// Starts a grammar whose rules we did not write, unless it has a dead end.
-    fn checked(&self, parser: TokenParser) -> Result<Grammar, String> {
-        dead_ends::check(parser.parser.grammar(), &limits())?;
-        Grammar::start(parser, self.tokens.clone())
     }
 }
 
@@ -129,23 +132,13 @@ fn limits() -> ParserLimits {
     }
 }
 
-/// A Lark grammar can be ambiguous without bound. It gets llguidance's limits, and more for its size.
-fn lark_limits(source: &str) -> ParserLimits {
-    let usual = ParserLimits::default();
-    ParserLimits {
-        max_items_in_row: usual.max_items_in_row + source.len(),
-        step_max_items: usual.step_max_items + ROWS_PER_TOKEN * source.len(),
-        ..limits()
-    }
-}
-
-fn on_large_stack<T: Send>(kind: &'static str, source: &str, compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    if source.len() > MAX_SOURCE_BYTES {
-        return Err(Error::TooLarge { kind, bytes: source.len() });
+fn on_large_stack<T: Send>(kind: &'static str, bytes: usize, compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if bytes > MAX_SOURCE_BYTES {
+        return Err(Error::TooLarge { kind, bytes });
     }
     thread::scope(|scope| {
         let worker = thread::Builder::new()
-            .stack_size(STACK_BASE + STACK_PER_BYTE * source.len())
+            .stack_size(STACK_BASE + STACK_PER_BYTE * bytes)
             .spawn_scoped(scope, compile)
             .map_err(|error| Error::Invalid { kind, cause: format!("no thread could be started for it: {error}") })?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

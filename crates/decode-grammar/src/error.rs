@@ -18,12 +18,26 @@ pub enum Error {
     Vocabulary { cause: String },
     #[error("the {kind} has {bytes} bytes and the limit is {MAX_SOURCE_BYTES}; shorten it")]
     TooLarge { kind: &'static str, bytes: usize },
-    #[error("the JSON Schema has the unknown or unsupported keyword `{keyword}` at {path}; correct or remove it")]
+    #[error("{}, or set `lenient_schema` to drop it", self.cause())]
     UnsupportedKeyword { keyword: String, path: String },
+    #[error("in `@{name}`, {cause}")]
+    NamedSchema { name: String, cause: String },
     #[error("the {kind} is invalid or unsupported: {cause}")]
     Invalid { kind: &'static str, cause: String },
     #[error("the grammar could not be followed further, and may be too complex or ambiguous: {cause}")]
     Parser { cause: String },
+}
+
+impl Error {
+    /// The message without advice on lenience, which a schema inside a Lark grammar cannot follow.
+    pub(crate) fn cause(&self) -> String {
+        match self {
+            Self::UnsupportedKeyword { keyword, path } => format!(
+                "the JSON Schema has the unknown or unsupported keyword `{keyword}` at {path}; correct or remove it"
+            ),
+            _ => self.to_string(),
+        }
+    }
 }
 
 impl From<Error> for decode_core::Error {

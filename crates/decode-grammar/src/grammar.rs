@@ -100,7 +100,8 @@ fn follow<T, E: fmt::Display>(call: impl FnOnce() -> Result<T, E>) -> Result<T> 
 }
 
 fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<dyn std::error::Error>> {
-    let text = &forced_text(&mut parser.parser);
+    let is_forcing = !parser.parser.grammar().lexer_spec().no_forcing;
+    let text = &if is_forcing { forced_text(&mut parser.parser) } else { Vec::new() };
     let mut allowed = match parser.compute_mask() {
         Err(_) if parser.stop_reason() == StopReason::NoExtensionBias => return Ok(Next::Nothing),
         mask => mask?,
@@ -112,11 +113,11 @@ fn work_out_next(parser: &mut TokenParser, tokens: &Tokens) -> Result<Next, Box<
             allowed.disallow_token(token);
         }
     }
-    if let Some(&token) = tokens.special().iter().find(|&&token| allowed.is_allowed(token))
-        && allowed.num_set() == 1
+    if allowed.num_set() == 1
         && !parser.is_accepting()
+        && let Some(token) = allowed.first_bit_set()
     {
-        return Ok(Next::Only(token));
+        return Ok(Next::Only(token as TokenId));
     }
     // Forced text is spelled the tokenizer's way, up to where a token could join it to the text that follows.
     let first = tokens.first_of(text);

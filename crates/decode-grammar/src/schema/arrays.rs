@@ -2,7 +2,7 @@
 
 use super::node::NodeId;
 use super::rules::Symbol;
-use super::writer::Writer;
+use super::writer::{Brackets, Writer};
 use crate::Result;
 
 impl Writer<'_, '_> {
@@ -12,9 +12,9 @@ impl Writer<'_, '_> {
         if count.is_empty() {
             return Ok(());
         }
-        let (open, close) = (self.fixed("[")?, self.fixed("]")?);
+        let Brackets { open, close, empty } = self.brackets("[", "]")?;
         if count.min == 0 {
-            self.rules.add(array, vec![open, close]);
+            self.rules.add(array, empty);
         }
         if count.max == Some(0) {
             return Ok(());

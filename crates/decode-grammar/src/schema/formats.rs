@@ -40,6 +40,8 @@ pub(super) fn patterns(name: &str) -> Option<Vec<String>> {
         "relative-json-pointer" => format!("(0|[1-9][0-9]*)(#|{JSON_POINTER})"),
         "base64" | "byte" => base64("+/"),
         "base64url" => base64("_-"),
+        // Readers check the header, so it is always that of {"alg":"HS256","typ":"JWT"}.
+        "jwt" => r"eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9\.eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]{43}".into(),
         "color" => format!("#({HEX}{{3,4}}|{HEX}{{6}}|{HEX}{{8}})"),
         "decimal" => r"-?[0-9]+(\.[0-9]+)?".into(),
         "fraction" => r"-?[0-9]+(\.[0-9]+|/[1-9][0-9]*)?".into(),

@@ -8,6 +8,7 @@
 mod arrays;
 mod cases;
 mod formats;
+mod json;
 mod node;
 mod number;
 mod objects;
@@ -17,15 +18,13 @@ mod read;
 mod references;
 mod rules;
 mod strings;
+mod translator;
 mod writer;
 
 use std::cell::{Cell, RefCell};
 
-use llguidance::JsonCompileOptions;
-use llguidance::api::{GrammarInit, ParserLimits};
-use serde_json::Value;
-
 use self::node::{Node, NodeId};
+pub(crate) use self::translator::{Translator, Unquoted, grammar};
 use crate::error::shorten;
 use crate::{Error, Result};
 
@@ -39,43 +38,22 @@ const MAX_STEPS: usize = 1_000_000;
 const BYTES_PER_STEP: usize = 4;
 
 /// What to do with a keyword that cannot be enforced.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unenforceable {
     Refuse,
     Ignore,
 }
 
-/// The grammar of `source`, and the keywords that were ignored.
-pub(crate) fn translate(
-    source: &str,
-    unenforceable: Unenforceable,
-    limits: &ParserLimits,
-) -> Result<(GrammarInit, Vec<String>)> {
-    // The parser refuses nesting past 128 levels.
-    let mut root = match serde_json::from_str(source) {
-        Ok(Value::Bool(false)) => return Err(invalid("`false` matches nothing")),
-        Ok(root @ (Value::Object(_) | Value::Bool(true))) => root,
-        Ok(_) => return Err(invalid("a schema is a JSON object, such as {\"type\": \"string\"}")),
-        Err(error) => return Err(invalid(format!("it cannot be read as JSON: {error}"))),
-    };
-    let layout = take_layout(&mut root)?;
-    let mut schema = Schema::new(unenforceable);
-    read::read(&mut schema, &root)?;
-    let grammar = writer::write(&schema, &layout, limits)?;
-    Ok((grammar, schema.ignored.into_inner()))
-}
-
-/// The white space and escapes that `x-guidance` asks for. Without it, the JSON is one line.
-fn take_layout(root: &mut Value) -> Result<JsonCompileOptions> {
-    match root.as_object_mut().and_then(|keywords| keywords.shift_remove("x-guidance")) {
-        Some(options) => serde_json::from_value(options).map_err(|error| invalid(format!("#/x-guidance: {error}"))),
-        None => Ok(JsonCompileOptions {
-            whitespace_flexible: false,
-            item_separator: ", ?".into(),
-            key_separator: ": ?".into(),
-            ..JsonCompileOptions::default()
-        }),
+/// The JSON pointer to `node`, given each node's parent and the part of the pointer that leads from that.
+fn path<'a>(mut node: NodeId, place: impl Fn(NodeId) -> Option<&'a (NodeId, String)>) -> String {
+    let mut segments = Vec::new();
+    while let Some((parent, segment)) = place(node) {
+        segments.push(segment.as_str());
+        node = *parent;
     }
+    segments.push("#");
+    segments.reverse();
+    shorten(&segments.join("/"))
 }
 
 /// A schema's nodes, of which the first is its root, and what has been learned about them.
@@ -92,12 +70,12 @@ struct Schema<'a> {
 impl Schema<'_> {
     const ROOT: NodeId = 0;
 
-    fn new(unenforceable: Unenforceable) -> Self {
+    fn new(unenforceable: Unenforceable, steps_spent: usize) -> Self {
         Self {
             nodes: Vec::new(),
             unenforceable,
             ignored: RefCell::default(),
-            steps: Cell::new(0),
+            steps: Cell::new(steps_spent),
             cases: cases::Cache::default(),
             overlaps: overlap::Cache::default(),
             patterns: pattern::Cache::default(),
@@ -116,16 +94,8 @@ impl Schema<'_> {
         self.spend(1 + text.len() / BYTES_PER_STEP)
     }
 
-    /// The JSON pointer to `node`.
-    fn path(&self, mut node: NodeId) -> String {
-        let mut segments = Vec::new();
-        while let Some((parent, segment)) = &self.nodes[node].place {
-            segments.push(segment.as_str());
-            node = *parent;
-        }
-        segments.push("#");
-        segments.reverse();
-        shorten(&segments.join("/"))
+    fn path(&self, node: NodeId) -> String {
+        path(node, |node| self.nodes[node].place.as_ref())
     }
 
     /// The error for a keyword whose value is wrong.

@@ -12,7 +12,7 @@ use super::pattern::Pattern;
 use super::read::MAX_PROPERTIES;
 use super::rules::Symbol;
 use super::strings::{Role, quoted};
-use super::writer::Writer;
+use super::writer::{Brackets, Writer};
 use crate::Result;
 
 /// How many listed keys a name is compared with in one step.
@@ -103,7 +103,7 @@ impl<'a> Writer<'_, 'a> {
         unnamed: Option<Symbol>,
         extra: Count,
     ) -> Result<()> {
-        let (open, close) = (self.fixed("{")?, self.fixed("}")?);
+        let Brackets { open, close, empty } = self.brackets("{", "}")?;
         let mut optional = members.iter().filter(|member| !member.is_required).count();
         let max = extra.max.filter(|&max| unnamed.is_some() || max < optional);
         // The rules count the optional members so far, but only as far as a bound can tell.
@@ -146,7 +146,7 @@ impl<'a> Writer<'_, 'a> {
         }
         self.rules.add(object, vec![open, rests[0].more]);
         if rests[0].may_close {
-            self.rules.add(object, vec![open, close]);
+            self.rules.add(object, empty);
         }
         Ok(())
     }

@@ -38,9 +38,10 @@ const ANNOTATIONS: [&str; 15] = [
     "discriminator",
 ];
 
-pub(super) fn read<'a>(schema: &mut Schema<'a>, root: &'a Value) -> Result<()> {
+/// `earlier_nodes` are those of the grammar's other schemas.
+pub(super) fn read<'a>(schema: &mut Schema<'a>, root: &'a Value, earlier_nodes: usize) -> Result<()> {
     let (references, base) = References::new(root);
-    let mut reader = Reader { schema, references };
+    let mut reader = Reader { schema, references, earlier_nodes };
     reader.subschema(root, None, &base)?;
     reader.link_references()
 }
@@ -48,6 +49,7 @@ pub(super) fn read<'a>(schema: &mut Schema<'a>, root: &'a Value) -> Result<()> {
 struct Reader<'s, 'a> {
     schema: &'s mut Schema<'a>,
     references: References<'a>,
+    earlier_nodes: usize,
 }
 
 /// The schema object that is being read.
@@ -63,7 +65,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn add_node(&mut self, place: Option<(NodeId, String)>) -> Result<NodeId> {
-        if self.schema.nodes.len() == MAX_NODES {
+        if self.earlier_nodes + self.schema.nodes.len() == MAX_NODES {
             return Err(invalid(format!("it has over {MAX_NODES} subschemas and listed values")));
         }
         self.schema.nodes.push(Node { place, ..Node::default() });

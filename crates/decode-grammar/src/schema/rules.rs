@@ -2,15 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use llguidance::api::{GrammarInit, ParserLimits};
 use llguidance::derivre::{ExprRef, RegexAst};
-use llguidance::earley::lexerspec::{LexemeIdx, LexerSpec};
+use llguidance::earley::lexerspec::{LexemeClass, LexerSpec};
 use llguidance::earley::{Grammar, SymIdx, SymbolProps};
 
+use super::invalid;
 use super::node::{Count, NodeId};
-use super::{Schema, invalid};
 use crate::Result;
-use crate::dead_ends::{self, Definition};
+use crate::dead_ends::Definition;
 use crate::error::guarded;
 
 /// llguidance numbers its symbols in 16 bits, and adds a few of its own.
@@ -20,22 +19,32 @@ pub(super) type Symbol = usize;
 
 #[derive(Default)]
 pub(super) struct Rules {
-    symbols: Vec<Definition<ExprRef>>,
+    symbols: Vec<Definition>,
+    /// How many symbols the grammar's other schemas have.
+    earlier: usize,
     lexemes: HashMap<ExprRef, Symbol>,
     /// The subschemas that symbols stand for.
     origins: HashMap<Symbol, NodeId>,
 }
 
 impl Rules {
-    fn define(&mut self, definition: Definition<ExprRef>) -> Result<Symbol> {
-        if self.symbols.len() == MAX_SYMBOLS {
+    pub(super) fn after(earlier: usize) -> Self {
+        Self { earlier, ..Self::default() }
+    }
+
+    pub(super) fn symbols(&self) -> &[Definition] {
+        &self.symbols
+    }
+
+    fn define(&mut self, definition: Definition) -> Result<Symbol> {
+        if self.earlier + self.symbols.len() == MAX_SYMBOLS {
             return Err(invalid(format!("its grammar would have over {MAX_SYMBOLS} symbols")));
         }
         self.symbols.push(definition);
         Ok(self.symbols.len() - 1)
     }
 
-    pub(super) fn lexeme(&mut self, expression: ExprRef) -> Result<Symbol> {
+    pub(super) fn lexeme(&mut self, expression: ExprRef, lexer: &mut LexerSpec) -> Result<Symbol> {
         // One that matches nothing is not shared, so that an error can name the right place.
         if expression == ExprRef::NO_MATCH {
             return self.choice(Vec::new());
@@ -43,7 +52,9 @@ impl Rules {
         if let Some(&symbol) = self.lexemes.get(&expression) {
             return Ok(symbol);
         }
-        let symbol = self.define(Definition::Lexeme(expression))?;
+        let ast = RegexAst::ExprRef(expression);
+        let lexeme = guarded(|| lexer.add_greedy_lexeme(String::new(), ast, false, None, usize::MAX));
+        let symbol = self.define(Definition::Lexeme(lexeme.map_err(invalid)?))?;
         self.lexemes.insert(expression, symbol);
         Ok(symbol)
     }
@@ -101,76 +112,49 @@ impl Rules {
         Ok(all)
     }
 
-    pub(super) fn finish(
-        self,
+    /// The innermost subschema on a path of symbols that cannot end, from `root` down.
+    pub(super) fn culprit(&self, can_end: &[bool], root: Symbol) -> Option<NodeId> {
+        let (mut innermost, mut seen) = (None, HashSet::new());
+        let mut next = Some(root);
+        while let Some(symbol) = next {
+            innermost = self.origins.get(&symbol).copied().or(innermost);
+            seen.insert(symbol);
+            let mut below = self.symbols[symbol].options().iter().flatten().copied();
+            next = below.find(|below| !can_end[*below] && !seen.contains(below));
+        }
+        innermost
+    }
+
+    /// Lets `start` derive what `root` does, with only the options that can be completed.
+    pub(super) fn emit(
+        &self,
+        can_end: &[bool],
         root: Symbol,
-        mut lexer: LexerSpec,
-        limits: &ParserLimits,
-        schema: &Schema<'_>,
-    ) -> Result<GrammarInit> {
-        let mut symbols = Vec::with_capacity(self.symbols.len());
-        for definition in self.symbols {
-            symbols.push(match definition {
-                Definition::Choice(options) => Definition::Choice(options),
-                Definition::Lexeme(expression) => {
-                    let ast = RegexAst::ExprRef(expression);
-                    let lexeme = guarded(|| lexer.add_greedy_lexeme(String::new(), ast, false, None, usize::MAX));
-                    Definition::Lexeme(lexeme.map_err(invalid)?)
-                }
-            });
-        }
-        let can_end = dead_ends::symbols_that_can_end(&symbols, &lexer, limits).map_err(invalid)?;
-        if !can_end[root] {
-            let node = culprit(&symbols, &can_end, root).into_iter().find_map(|symbol| self.origins.get(&symbol));
-            let path = schema.path(node.copied().unwrap_or(Schema::ROOT));
-            return Err(invalid(format!("Unsatisfiable: no value that we can write meets {path}")));
-        }
-        let grammar = guarded(|| emit(&symbols, &can_end, root, &lexer)).map_err(invalid)?;
-        Ok(GrammarInit::Internal(grammar, lexer))
-    }
-}
-
-/// A path of symbols that cannot end, from the innermost out to `root`.
-fn culprit(symbols: &[Definition<LexemeIdx>], can_end: &[bool], root: Symbol) -> Vec<Symbol> {
-    let (mut path, mut seen) = (Vec::new(), HashSet::new());
-    let mut next = Some(root);
-    while let Some(symbol) = next {
-        path.push(symbol);
-        seen.insert(symbol);
-        let mut below = symbols[symbol].options().iter().flatten().copied();
-        next = below.find(|below| !can_end[*below] && !seen.contains(below));
-    }
-    path.reverse();
-    path
-}
-
-/// llguidance's form of what `root` derives, with only the options that can be completed.
-fn emit(
-    symbols: &[Definition<LexemeIdx>],
-    can_end: &[bool],
-    root: Symbol,
-    lexer: &LexerSpec,
-) -> Result<Grammar, Box<dyn std::error::Error>> {
-    let mut grammar = Grammar::new(None);
-    let start = grammar.fresh_symbol_ext("start", SymbolProps { is_start: true, ..SymbolProps::default() });
-    let mut emitted: Vec<Option<SymIdx>> = vec![None; symbols.len()];
-    let top = Definition::Choice(vec![vec![root]]);
-    let mut unfinished = vec![(start, &top)];
-    while let Some((left, definition)) = unfinished.pop() {
-        if let Definition::Lexeme(lexeme) = definition {
-            grammar.make_terminal(left, *lexeme, lexer)?;
-        }
-        for option in definition.options().iter().filter(|option| option.iter().all(|&symbol| can_end[symbol])) {
-            let mut right = Vec::new();
-            for &symbol in option {
-                right.push(*emitted[symbol].get_or_insert_with(|| {
-                    let fresh = grammar.fresh_symbol_ext(&symbol.to_string(), SymbolProps::default());
-                    unfinished.push((fresh, &symbols[symbol]));
-                    fresh
-                }));
+        grammar: &mut Grammar,
+        start: SymIdx,
+        class: LexemeClass,
+        lexer: &LexerSpec,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        let props = SymbolProps { grammar_id: class, ..SymbolProps::default() };
+        let mut emitted: Vec<Option<SymIdx>> = vec![None; self.symbols.len()];
+        let top = Definition::Choice(vec![vec![root]]);
+        let mut unfinished = vec![(start, &top)];
+        while let Some((left, definition)) = unfinished.pop() {
+            if let Definition::Lexeme(lexeme) = definition {
+                grammar.make_terminal(left, *lexeme, lexer)?;
             }
-            grammar.add_rule(left, right)?;
+            for option in definition.options().iter().filter(|option| option.iter().all(|&symbol| can_end[symbol])) {
+                let mut right = Vec::new();
+                for &symbol in option {
+                    right.push(*emitted[symbol].get_or_insert_with(|| {
+                        let fresh = grammar.fresh_symbol_ext(&(self.earlier + symbol).to_string(), props.clone());
+                        unfinished.push((fresh, &self.symbols[symbol]));
+                        fresh
+                    }));
+                }
+                grammar.add_rule(left, right)?;
+            }
         }
+        Ok(())
     }
-    Ok(grammar)
 }

@@ -7,11 +7,12 @@ use llguidance::JsonCompileOptions;
 use llguidance::derivre::{ExprRef, JsonQuoteOptions, RegexAst};
 use serde_json::Value;
 
-use super::Schema;
 use super::cases::Case;
-use super::node::Count;
-use super::pattern::Pattern;
+use super::node::{Count, Types};
+use super::pattern::{Pattern, any_text};
+use super::rules::Symbol;
 use super::writer::Writer;
+use super::{Schema, Unquoted};
 use crate::Result;
 
 /// A `\u` escape of one character: anything but a surrogate, or a pair of them.
@@ -44,6 +45,8 @@ impl Spelling {
 pub(super) enum Role {
     Key,
     Value,
+    /// Outside JSON, with no quotes and no escapes.
+    Text,
 }
 
 impl<'a> Schema<'a> {
@@ -68,11 +71,12 @@ impl<'a> Schema<'a> {
 }
 
 impl<'a> Writer<'_, 'a> {
-    /// The strings of `case`, in quotes.
+    /// The strings of `case`.
     pub(super) fn strings(&mut self, case: &Case<'a>, role: Role) -> Result<RegexAst> {
-        let schema = self.schema;
+        let (schema, is_text) = (self.schema, role == Role::Text);
         if let Some(Value::String(text)) = case.literal {
-            return Ok(if schema.has_string(case, text)? { self.string(text) } else { RegexAst::NoMatch });
+            let literal = if is_text { RegexAst::Literal(text.clone()) } else { self.string(text) };
+            return Ok(if schema.has_string(case, text)? { literal } else { RegexAst::NoMatch });
         }
         let length = schema.count(&case.parts, |node| node.length);
         if length.is_empty() {
@@ -80,14 +84,33 @@ impl<'a> Writer<'_, 'a> {
         }
         let mut all = Vec::new();
         for pattern in [schema.patterns_of(&case.parts)?, schema.formats_of(&case.parts)?].concat() {
-            all.push(self.matches_of(&pattern)?);
+            all.push(if is_text { pattern.unescaped(schema)? } else { self.matches_of(&pattern)? });
         }
         if all.is_empty() || length.min > 0 || length.max.is_some() {
-            let character = self.character(self.spelling.escapes_any && role == Role::Value && all.is_empty())?;
+            let character = match role {
+                Role::Text => RegexAst::Regex("(?s:.)".into()),
+                _ => self.character(self.spelling.escapes_any && role == Role::Value && all.is_empty())?,
+            };
             let max = length.max.map_or(u32::MAX, |max| max as u32);
             all.push(RegexAst::Repeat(Box::new(character), length.min as u32, max));
         }
-        Ok(quoted(RegexAst::And(all)))
+        Ok(if is_text { RegexAst::And(all) } else { quoted(RegexAst::And(all)) })
+    }
+
+    /// The strings of the whole schema, as plain text.
+    pub(super) fn unquoted_string(&mut self, Unquoted { until, then }: Unquoted<'_>) -> Result<Symbol> {
+        let mut strings = Vec::new();
+        for case in self.schema.exclusive_cases(&[Schema::ROOT])? {
+            if case.types.has(Types::STRING) {
+                strings.push(self.strings(&case, Role::Text)?);
+            }
+        }
+        let mut all = vec![RegexAst::Or(strings)];
+        if !until.is_empty() {
+            let with_until = RegexAst::Concat(vec![any_text(0), RegexAst::Literal(until.into()), any_text(0)]);
+            all.push(RegexAst::Not(Box::new(with_until)));
+        }
+        self.lexeme(&RegexAst::Concat(vec![RegexAst::And(all), RegexAst::Literal(then.into())]))
     }
 
     /// Every spelling of `text` that a lexeme could allow, in quotes.

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 
 use llguidance::JsonCompileOptions;
-use llguidance::api::{GrammarInit, ParserLimits, SkipSpec};
 use llguidance::derivre::{ExprRef, RegexAst};
 use llguidance::earley::lexerspec::LexerSpec;
 use serde_json::Value;
@@ -13,20 +12,32 @@ use super::node::{NodeId, Types};
 use super::number::{self, Plan};
 use super::rules::{Rules, Symbol};
 use super::strings::{Role, Spelling};
-use super::{BYTES_PER_STEP, Schema, invalid};
+use super::{BYTES_PER_STEP, Schema, Unquoted, invalid};
 use crate::Result;
 use crate::error::guarded;
 
-pub(super) fn write(schema: &Schema<'_>, layout: &JsonCompileOptions, limits: &ParserLimits) -> Result<GrammarInit> {
-    let mut writer = Writer::new(schema, layout)?;
-    let root = writer.value(&[Schema::ROOT])?;
+const SPACES: &str = r"[ \t\r\n]+";
+
+/// Adds to `rules` and to `lexer`. Returns the rules, and the symbol of the whole value.
+pub(super) fn write(
+    schema: &Schema<'_>,
+    layout: &JsonCompileOptions,
+    unquoted: Option<Unquoted<'_>>,
+    rules: Rules,
+    lexer: &mut LexerSpec,
+) -> Result<(Rules, Symbol)> {
+    let mut writer = Writer::new(schema, layout, rules, lexer)?;
+    let root = match unquoted {
+        Some(unquoted) => writer.unquoted_string(unquoted)?,
+        None => writer.value(&[Schema::ROOT])?,
+    };
     while let Some((container, parts, symbol)) = writer.unwritten.pop_front() {
         match container {
             Container::Array => writer.write_array(symbol, &parts)?,
             Container::Object => writer.write_object(symbol, &parts)?,
         }
     }
-    writer.rules.finish(root, writer.lexer, limits, schema)
+    Ok((writer.rules, root))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,7 +52,9 @@ pub(super) struct Writer<'s, 'a> {
     pub(super) spelling: Spelling,
     pub(super) comma: Symbol,
     pub(super) colon: Symbol,
-    lexer: LexerSpec,
+    /// The white space that may stand between any two lexemes, if the layout has any.
+    gap: Option<Symbol>,
+    lexer: &'s mut LexerSpec,
     values: HashMap<Vec<NodeId>, Symbol>,
     numbers: HashMap<Plan, ExprRef>,
     containers: HashMap<(Container, Vec<NodeId>), Symbol>,
@@ -50,26 +63,32 @@ pub(super) struct Writer<'s, 'a> {
 }
 
 impl<'s, 'a> Writer<'s, 'a> {
-    fn new(schema: &'s Schema<'a>, layout: &JsonCompileOptions) -> Result<Self> {
-        let white_space = match &layout.whitespace_pattern {
-            Some(pattern) => layout_pattern(pattern)?,
-            None if layout.whitespace_flexible => RegexAst::Regex(r"[ \t\r\n]+".into()),
-            None => RegexAst::NoMatch,
+    fn new(
+        schema: &'s Schema<'a>,
+        layout: &JsonCompileOptions,
+        mut rules: Rules,
+        lexer: &'s mut LexerSpec,
+    ) -> Result<Self> {
+        let mut lexeme = |rules: &mut Rules, pattern: &str| {
+            crate::regex::check(pattern).map_err(|why| invalid(format!("#/x-guidance: {why}")))?;
+            rules.lexeme(guarded(|| lexer.regex_builder.mk_regex(pattern)).map_err(invalid)?, lexer)
         };
-        let mut lexer = guarded(LexerSpec::new).map_err(invalid)?;
-        guarded(|| lexer.setup_lexeme_class_with_skip(SkipSpec::once(white_space))).map_err(invalid)?;
-        let mut rules = Rules::default();
-        let mut separator = |pattern| {
-            let ast = layout_pattern(pattern)?;
-            rules.lexeme(guarded(|| lexer.regex_builder.mk(&ast)).map_err(invalid)?)
-        };
-        let (comma, colon) = (separator(&layout.item_separator)?, separator(&layout.key_separator)?);
+        let mut comma = lexeme(&mut rules, &layout.item_separator)?;
+        let mut colon = lexeme(&mut rules, &layout.key_separator)?;
+        let mut gap = None;
+        if let Some(pattern) = layout.whitespace_pattern.as_deref().or(layout.whitespace_flexible.then_some(SPACES)) {
+            let spaces = lexeme(&mut rules, pattern)?;
+            let gap = *gap.insert(rules.choice(vec![Vec::new(), vec![spaces]])?);
+            comma = rules.choice(vec![vec![gap, comma, gap]])?;
+            colon = rules.choice(vec![vec![gap, colon, gap]])?;
+        }
         Ok(Self {
             schema,
             rules,
             spelling: Spelling::new(layout),
             comma,
             colon,
+            gap,
             lexer,
             values: HashMap::new(),
             numbers: HashMap::new(),
@@ -176,17 +195,30 @@ impl<'s, 'a> Writer<'s, 'a> {
 
     pub(super) fn lexeme(&mut self, ast: &RegexAst) -> Result<Symbol> {
         let expression = self.expression(ast)?;
-        self.rules.lexeme(expression)
+        self.rules.lexeme(expression, self.lexer)
     }
 
     pub(super) fn fixed(&mut self, text: &str) -> Result<Symbol> {
         self.lexeme(&RegexAst::Literal(text.into()))
     }
+
+    pub(super) fn brackets(&mut self, open: &str, close: &str) -> Result<Brackets> {
+        let (open, close) = (self.fixed(open)?, self.fixed(close)?);
+        let Some(gap) = self.gap else { return Ok(Brackets { open, close, empty: vec![open, close] }) };
+        Ok(Brackets {
+            open: self.rules.choice(vec![vec![open, gap]])?,
+            close: self.rules.choice(vec![vec![gap, close]])?,
+            empty: vec![open, gap, close],
+        })
+    }
 }
 
-fn layout_pattern(pattern: &str) -> Result<RegexAst> {
-    crate::regex::parse(pattern).map_err(|why| invalid(format!("#/x-guidance: {why}")))?;
-    Ok(RegexAst::Regex(pattern.into()))
+/// The brackets of a container, with the white space inside them.
+pub(super) struct Brackets {
+    pub(super) open: Symbol,
+    pub(super) close: Symbol,
+    /// Both, with nothing between them.
+    pub(super) empty: Vec<Symbol>,
 }
 
 /// The length of the texts that derivre has to read for `ast`.

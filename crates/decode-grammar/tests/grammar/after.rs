@@ -61,3 +61,23 @@ fn a_special_token_counts_only_where_the_marker_names_it() {
         assert_eq!(forced == [id("true")], has_begun, "{marker}");
     }
 }
+
+#[test]
+fn a_marker_that_ends_the_prompt_has_come() {
+    let text = |text: &str| text.bytes().map(Into::into).collect::<Vec<_>>();
+    for (marker, prompt, has_begun) in [
+        ("</think>", text("hi\n<think></think>"), true),
+        ("</think>", text("<think>\n\n</think>\n\n"), true),
+        ("</think>\n\n", text("</think>\n"), true),
+        ("<|tool|>", vec![id("x"), TOOL, id("\n")], true),
+        ("</think>", text("</think>7\nagain\n"), false),
+        ("</think>", [text("</think>"), vec![END]].concat(), false),
+        ("</think>", text("think>"), false),
+        ("</think>", vec![], false),
+        ("\n", text("assistant\n"), false),
+        (">", vec![TOOL], false),
+    ] {
+        let mut grammar = compiler().regex("7").unwrap().after(marker).prompted(&prompt);
+        assert_eq!(allowed(&mut grammar) == [id("7")], has_begun, "{marker:?} after {prompt:?}");
+    }
+}

@@ -2,13 +2,16 @@
 
 mod after;
 mod bad_input;
+mod lark;
+mod limits;
 mod matching;
+mod patterns;
 mod schemas;
 
 use std::sync::Arc;
 
 use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask, TokenTable, Vocabulary};
-use decode_grammar::Compiler;
+use decode_grammar::{Compiler, Grammar};
 
 const WORDS: [&str; 8] = ["{\"", "name", "\":", "\":\"", "\"}", "ab", "abc", "true"];
 const END: TokenId = 256 + WORDS.len() as TokenId;
@@ -38,6 +41,16 @@ fn allowed(grammar: &mut dyn Constraint) -> Vec<TokenId> {
     let mut mask = TokenMask::new(ROW);
     grammar.allowed(&mut mask).unwrap();
     mask.iter().collect()
+}
+
+#[track_caller]
+fn check_texts(grammar: &Grammar, source: &str, valid: &[&str], invalid: &[&str]) {
+    for text in valid {
+        assert_eq!(status_after(grammar, text), ConstraintStatus::Met, "{text} under {source}");
+    }
+    for text in invalid {
+        assert_ne!(status_after(grammar, text), ConstraintStatus::Met, "{text} under {source}");
+    }
 }
 
 /// Where `text` stands when spelled with the longest allowed token at each point.

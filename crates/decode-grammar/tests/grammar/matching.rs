@@ -36,7 +36,10 @@ fn json_white_space_is_bounded_unless_the_schema_says_otherwise() {
         [Met, DeadEnd, DeadEnd, DeadEnd]
     );
     let free = compiler().json_schema(r#"{"type": "array", "x-guidance": {"whitespace_flexible": true}}"#).unwrap();
-    assert_eq!(status_after(&free, "[\n  1\n]"), Met);
+    assert_eq!(
+        ["[\n  1\n]", "[ [ ] , { \"a\" : { } } ]", " []", "[] "].map(|text| status_after(&free, text)),
+        [Met, Met, DeadEnd, DeadEnd]
+    );
 }
 
 #[test]
@@ -148,6 +151,16 @@ fn a_detached_copy_keeps_its_place_and_moves_to_another_thread() {
     let mut copy = grammar.detached();
     let status = std::thread::spawn(move || copy.advance(id("2")).and_then(|()| copy.status())).join().unwrap();
     assert_eq!((status.unwrap(), grammar.status().unwrap()), (Met, Unmet));
+}
+
+#[test]
+fn threads_share_a_compiler() {
+    let compiler = &compiler();
+    std::thread::scope(|scope| {
+        for text in ["x", "y"] {
+            scope.spawn(move || assert_eq!(allowed(&mut compiler.regex(text).unwrap()), [id(text)]));
+        }
+    });
 }
 
 #[test]

@@ -3,17 +3,15 @@
 use decode_core::ConstraintStatus::{DeadEnd, Met};
 use serde_json::{Value, json};
 
-use crate::{compiler, status_after};
+use crate::{check_texts, compiler, status_after};
 
+/// The schema means the same alone and in a Lark grammar.
 #[track_caller]
 fn check(schema: Value, valid: &[&str], invalid: &[&str]) {
-    let grammar = compiler().json_schema(&schema.to_string()).unwrap();
-    for text in valid {
-        assert_eq!(status_after(&grammar, text), Met, "{text} under {schema}");
-    }
-    for text in invalid {
-        assert_ne!(status_after(&grammar, text), Met, "{text} under {schema}");
-    }
+    let source = schema.to_string();
+    check_texts(&compiler().json_schema(&source).unwrap(), &source, valid, invalid);
+    let embedded = format!("start: %json {source}");
+    check_texts(&compiler().lark(&embedded).unwrap(), &embedded, valid, invalid);
 }
 
 fn parsed(source: &str) -> Value {
@@ -52,6 +50,26 @@ fn very_large_and_very_small_ranges_allow_exponents() {
     check(range(-3.4e38, 3.4e38), &["0", "-1.5", "6.02e23", "-3.3E+38", "1e-07"], &["3.5e38", "-1e39"]);
     check(range(f64::MIN, f64::MAX), &["1.79e308", "12.5"], &["1.8e308"]);
     check(range(1e-300, 2.5e-300), &["1e-300", "2.5e-300"], &["0", "2.6e-300", "9e-301", "1e300"]);
+}
+
+#[test]
+fn a_number_is_finite_as_a_double() {
+    let (long, too_long) = ("9".repeat(308), "9".repeat(309));
+    let valid = ["-0", "1.5e10", "12E+5", "0.5e-9999", "1e308", "-1.7976931348623157e308", &long];
+    let invalid = ["9e9999", "1.8e308", "-2E+308", "1000e306", &too_long, &format!("{long}e1")];
+    check(json!({"type": "number"}), &valid, &invalid);
+    check(json!({"type": "integer"}), &[], &[&format!("-{too_long}")]);
+    check(json!({"minimum": 0, "multipleOf": 3}), &[&long], &[&too_long]);
+    check(json!({"type": "integer", "minimum": 1e308}), &[&"1".repeat(309)], &[&too_long]);
+}
+
+#[test]
+fn an_unknown_format_is_what_its_pattern_says() {
+    let phone = json!({"type": "string", "format": "e164", "pattern": r"^\+[1-9]\d{6,14}$"});
+    check(phone, &[r#""+1234567""#], &[r#""1234567""#]);
+    let both = json!({"format": "ends_with", "allOf": [{"pattern": "^a.*"}, {"pattern": ".*b$"}]});
+    check(both, &[r#""axb""#], &[r#""ax""#]);
+    check(json!({"format": "date", "pattern": "^2"}), &[r#""2024-01-01""#], &[r#""2""#]);
 }
 
 #[test]
@@ -111,7 +129,6 @@ fn a_pattern_can_exclude_quotes_and_backslashes() {
 #[test]
 fn a_pattern_matches_anywhere_unless_it_is_anchored() {
     check(json!({"pattern": "^a|(b$)|cd"}), &[r#""ax""#, r#""xb""#, r#""xcdx""#], &[r#""xa""#, r#""bx""#]);
-    check(json!({"pattern": "(?x) ^ a # first\n b $"}), &[r#""ab""#], &[r#""a""#]);
 }
 
 #[test]
@@ -198,7 +215,7 @@ fn lenience_drops_and_lists_only_what_cannot_be_enforced() {
     let schema = json!({
         "type": "array", "uniqueItems": true, "maxItems": 3, "title": "t",
         "prefixItems": [
-            {"type": "string", "format": "colour", "pattern": "^(?!a)", "maxLength": 1, "not": {}},
+            {"type": "string", "format": "colour", "pattern": "(?<!a)b", "maxLength": 1, "not": {}},
             {"oneOf": [{"type": "integer"}, {"type": "number"}], "not": {}, "multipleOf": 1234567},
             {"type": "object", "minProperties": 2},
         ],

@@ -11,8 +11,6 @@ use self::decimal::{Decimal, EXACT_INTEGERS};
 use self::range::{Notation, Range};
 use self::step::{MAX_LISTED, MAX_MODULUS, Multiples, Step};
 
-const ANY_NUMBER: &str = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?";
-
 /// A range with a bound beyond these sizes also allows exponents, as its numbers would take many tokens without.
 const PLAIN_SIZES: std::ops::Range<f64> = 1e-18..1e19;
 
@@ -253,7 +251,7 @@ impl Plan {
             *notation == Notation::Decimal && range.least.is_none() && range.greatest.is_none()
         };
         if self.multiples.is_none() && self.ranges.iter().any(is_free) {
-            return RegexAst::Regex(ANY_NUMBER.into());
+            return range::any_number();
         }
         let ranges = self.ranges.iter().map(|(notation, range)| range.ast(*notation, self.allows_minus_zero));
         let numbers = RegexAst::Or(ranges.collect());

@@ -7,6 +7,25 @@ use super::decimal::Decimal;
 /// With no bound to go by, an exponent stays within the normal doubles.
 const LEAST_EXPONENT: i32 = f64::MIN_10_EXP;
 
+/// Any number with this many digits before its point is a finite double.
+const FINITE_DIGITS: i32 = f64::MAX_10_EXP;
+
+/// Before an exponent, this many digits may come before the point. The exponent is bounded to match.
+const MANTISSA_DIGITS: i32 = 20;
+
+/// Any number that is finite as a double, in the ways that people and programs write them.
+pub(super) fn any_number() -> RegexAst {
+    let digits = |count: i32| format!(r"(0|[1-9][0-9]{{0,{}}})(\.[0-9]+)?", count - 1);
+    let exponents =
+        RegexAst::Or(vec![RegexAst::Regex("-[0-9]+".into()), exponents(0, FINITE_DIGITS - MANTISSA_DIGITS)]);
+    let unsigned = RegexAst::Or(vec![
+        RegexAst::Regex(digits(FINITE_DIGITS)),
+        RegexAst::Concat(vec![RegexAst::Regex(digits(MANTISSA_DIGITS) + "[eE]"), exponents]),
+        scientific(&Decimal::integer(1), &Decimal::double(f64::MAX)),
+    ]);
+    RegexAst::Concat(vec![RegexAst::Regex("-?".into()), unsigned])
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Notation {
     Integer,
@@ -54,7 +73,13 @@ impl Range {
             (None, Notation::Scientific) => scientific(&least, &Decimal::double(f64::MAX)),
             (Some(greatest), _) if least.is_zero() => at_most(greatest, notation),
             (Some(greatest), _) => RegexAst::And(vec![at_least(&least, notation), at_most(greatest, notation)]),
-            (None, _) => at_least(&least, notation),
+            (None, _) if least.exponent() >= FINITE_DIGITS - 1 => {
+                RegexAst::And(vec![at_least(&least, notation), at_most(&Decimal::double(f64::MAX), notation)])
+            }
+            (None, _) => {
+                let finite = format!("[0-9]{{1,{FINITE_DIGITS}}}{}", any_fraction(notation));
+                RegexAst::And(vec![at_least(&least, notation), RegexAst::Regex(finite)])
+            }
         }
     }
 }
