@@ -1,7 +1,7 @@
 //! With rows on a device, speculation gives the tokens of whole rows from one small transfer a step.
 
 use decode_core::testing::{HashLogits, OnDevice, Transfer, scripted_model};
-use decode_core::{Decoder, Logprobs, Model, Output, Plain, Stopper, Strategy, TokenId, TokenTable};
+use decode_core::{Decoder, Logprobs, Model, Output, Plain, Prompt, Scheduler, Stopper, Strategy, TokenId, TokenTable};
 use ngram_cache::DraftCache;
 use spec_sampler::{DraftModel, DraftSizer, RejectionSampling, Speculative};
 use token_data::{Chain, Penalties, Stage};
@@ -88,13 +88,12 @@ fn a_batch_shares_its_one_transfer() {
     let (chains, cache) = (chains_that_start_with_a_cut(), DraftCache::default());
     let model = OnDevice::new(model());
     let transfers = model.transfers();
-    let mut decoder = Decoder::new(model);
-    let (mut batch, mut ended) = (decoder.batch(), Vec::new());
+    let (mut batch, mut ended) = (Scheduler::new(Decoder::new(model)), Vec::new());
     for chain in &chains {
-        batch.submit(&PROMPT, recycling(chain, &cache)).unwrap();
+        batch.submit(Prompt::new(PROMPT), recycling(chain, &cache)).unwrap();
     }
     while !batch.is_empty() {
-        ended.extend(batch.step());
+        ended.extend(batch.step().into_iter().filter_map(|update| Some((update.id, update.outcome?))));
         let transfers = transfers.take();
         assert_eq!(transfers.len(), 1);
         assert_small(&transfers);

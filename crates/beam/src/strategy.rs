@@ -1,5 +1,7 @@
 //! The search over a model: each beam is a node whose parent is the beam it grew from, so no cache is copied.
 
+use std::time::Duration;
+
 use decode_core::{FinishReason, Node, Output, Result, RowQuery, Start, Step, Strategy};
 
 use crate::{BeamSearch, Error};
@@ -42,6 +44,10 @@ impl Strategy for BeamSearch {
         }
         self.nodes.drain(..parents);
         Ok(())
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.stepper.stopper.time_limit()
     }
 
     fn cancel(&mut self) {

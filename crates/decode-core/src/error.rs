@@ -12,6 +12,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("no token can be picked: every logit is NaN, minus infinity, banned or masked")]
     NothingToPick,
+    #[error("the model's logits are NaN; its weights may be damaged")]
+    NanLogits,
     #[error("the constraint allows no token after {generated} generated ones, and is not met")]
     DeadEnd { generated: usize },
     #[error("the prompt is empty; give at least one token")]

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::row::keep_best;
 use crate::{
     Error, Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, Start, Step, Strategy, TokenId, Vocabulary,
@@ -62,8 +64,8 @@ impl<S: Strategy> Healing<S> {
         }
         keep_best(&mut scores, 1);
         let token = scores.first().map_or(self.original, |&(token, _)| token);
-        let logit = best.logit(token).or(original.logit(token)).unwrap_or(f32::NEG_INFINITY);
-        Ok((token, best.softmax().of(logit)))
+        let listed = if token == self.original { original } else { best };
+        Ok((token, listed.logprob_of(token, rows, 0)?))
     }
 
     fn start_strategy(&mut self, token: TokenId, logprob: Option<f32>) -> Result<()> {
@@ -118,6 +120,10 @@ impl<S: Strategy> Strategy for Healing<S> {
 
     fn tip(&self) -> Option<NodeId> {
         self.strategy.tip()
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.strategy.time_limit()
     }
 
     fn cancel(&mut self) {

@@ -27,7 +27,7 @@ mod tree;
 mod vocabulary;
 
 pub use constraint::{Constraint, ConstraintStatus};
-pub use decoder::{Batch, Decoder, Prompt, RequestId, Scheduler, Stream, Update};
+pub use decoder::{Decoder, Prompt, RequestId, Scheduler, Stream, Update};
 pub use draft::{Draft, DraftLimits, DraftStats, Drafter, Verified};
 pub use error::{Error, Result};
 pub use healing::Healing;
@@ -36,8 +36,8 @@ pub use logprobs::Logprobs;
 pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
-    BestLogits, CacheType, FlatRows, FnModel, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable, Prefetched,
-    Quantization, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
+    BestLogits, CacheType, FlatRows, FnModel, HeldPrefix, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable,
+    Prefetched, Quantization, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;

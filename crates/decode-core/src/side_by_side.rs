@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::decoder::{gather_queries, row_count};
 use crate::model::Share;
 use crate::{DraftStats, Error, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy};
@@ -18,6 +20,11 @@ impl<S: Strategy> SideBySide<S> {
     /// Each of `strategies` must begin with the root alone, as [`Plain`](crate::Plain) and speculation do.
     pub fn new(strategies: impl IntoIterator<Item = S>) -> Self {
         Self { strategies: strategies.into_iter().collect(), nodes: Vec::new(), is_at_root: true }
+    }
+
+    /// The strategies, to see what each has committed.
+    pub fn strategies(&self) -> &[S] {
+        &self.strategies
     }
 }
 
@@ -74,6 +81,11 @@ impl<S: Strategy> Strategy for SideBySide<S> {
     /// The newest tip, since those of sequences that ended earlier are no longer held.
     fn tip(&self) -> Option<NodeId> {
         self.strategies.iter().filter_map(S::tip).max()
+    }
+
+    /// The longest of their limits, if each has one.
+    fn time_limit(&self) -> Option<Duration> {
+        self.strategies.iter().try_fold(Duration::ZERO, |longest, strategy| Some(longest.max(strategy.time_limit()?)))
     }
 
     fn cancel(&mut self) {

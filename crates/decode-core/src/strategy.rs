@@ -7,7 +7,8 @@ use crate::{Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, Toke
 /// A way of decoding one request, as a state machine: it names nodes to evaluate and takes their logits.
 ///
 /// A [`Decoder`](crate::Decoder) evaluates the prompt and calls the model. After each step the model keeps only the
-/// paths that the next nodes grow from.
+/// paths that the next nodes grow from, and any node on those can be a parent later. If the model cannot go on from
+/// it, the decoder evaluates the gap again, which an [anchor](Node::with_anchor) avoids.
 pub trait Strategy {
     /// Begins the request. Unless there is nothing to generate, [`nodes`](Self::nodes) must then start with the root.
     fn start(&mut self, start: Start<'_>) -> Result<()>;
@@ -31,6 +32,12 @@ pub trait Strategy {
 
     /// Once finished, the last evaluated node of the answer, which is worth keeping for a chat's next turn.
     fn tip(&self) -> Option<NodeId> {
+        None
+    }
+
+    /// How long the request may take. A strategy watches [`Step::elapsed`] itself, and a decoder ends a request whose
+    /// time runs out while it waits or while its prompt is evaluated.
+    fn time_limit(&self) -> Option<Duration> {
         None
     }
 
@@ -61,6 +68,9 @@ macro_rules! forward_strategy {
             }
             fn tip(&self) -> Option<NodeId> {
                 (**self).tip()
+            }
+            fn time_limit(&self) -> Option<Duration> {
+                (**self).time_limit()
             }
             fn cancel(&mut self) {
                 (**self).cancel()
@@ -111,7 +121,7 @@ pub struct Step<'a> {
     pub model_nodes: usize,
     /// The requests that share the model, this one included.
     pub requests: usize,
-    /// How many more nodes the model's cache has room for.
+    /// How many more nodes the model's cache has room for, once the ended sequences in it have given way.
     pub free_nodes: usize,
     /// How many of the `model_nodes` belong to prompts, which cost less than nodes that ask for a row.
     pub prompt_nodes: usize,

@@ -2,6 +2,8 @@
 
 mod tree;
 
+use std::time::Duration;
+
 use decode_core::{
     FinishReason, Limits, Logprobs, Node, Output, RowQuery, Sequence, Start, Step, Stopper, Strategy, TokenId,
 };
@@ -115,6 +117,19 @@ impl Choices {
             self.nodes.push(node);
             self.planned.push(index);
         }
+        self.anchor_forks();
+    }
+
+    /// Makes anchors of the planned nodes that a later piece comes back to. All lie on the path to the last one.
+    fn anchor_forks(&mut self) {
+        let Some(&last) = self.planned.last() else { return };
+        let mut prefix = last;
+        while let Ok(place) = self.planned.binary_search(&prefix) {
+            if self.tree.branches_after(prefix, last) {
+                self.nodes[place] = self.nodes[place].with_anchor(true);
+            }
+            prefix = self.tree.prefixes[prefix].parent;
+        }
     }
 
     /// Asks row `row` for the logits of the tokens that can come after `prefix`.
@@ -211,6 +226,10 @@ impl Strategy for Choices {
             None => self.plan(last + 1, limits, &step),
         }
         Ok(())
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.stopper.time_limit()
     }
 
     fn cancel(&mut self) {

@@ -75,6 +75,12 @@ impl PrefixTree {
         tokens
     }
 
+    /// Whether the prefix at `index`, whose row is still to be read, forks into a child after `last` that needs a row.
+    pub(super) fn branches_after(&self, index: usize, last: usize) -> bool {
+        let children = self.prefixes[index].children.iter().filter(|&&child| self.prefixes[child].needs_row());
+        children.skip(1).any(|&child| child > last)
+    }
+
     /// Notes the logits of those tokens.
     pub(super) fn read(&mut self, index: usize, next: &BestLogits, end_tokens: &[TokenId]) -> Result<()> {
         let softmax = next.softmax();

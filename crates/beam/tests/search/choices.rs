@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use decode_beam::{Choices, ClosedSet, Error};
-use decode_core::testing::{HashLogits, Recorder};
+use decode_core::testing::{HashLogits, Recorder, finish_all};
 use decode_core::{
-    Decoder, FinishReason, FnModel, Greedy, Limits, Logprobs, Model, Node, Plain, Sequence, Start, Step, Stopper,
-    Strategy, TokenId, TokenTable,
+    Decoder, FinishReason, FnModel, Greedy, Limits, Logprobs, Model, Node, Plain, Prompt, Scheduler, Sequence, Start,
+    Step, Stopper, Strategy, TokenId, TokenTable,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -79,13 +79,12 @@ fn requests_that_share_a_small_cache_each_get_what_they_get_alone() {
     let strategy = || Choices::new(&choices, stopper(9, 1)).unwrap();
     let mut decoder = Decoder::new(hash_model(0, Limits::new(PIECES.len()).capacity(20).tips(4)));
     let alone = [2, 3].map(|prompt| decoder.generate(&[prompt], strategy()).unwrap().sequences);
-    let (mut batch, mut ended) = (decoder.batch(), Vec::new());
-    let ids = [2, 3].map(|prompt| batch.submit(&[prompt], strategy()).unwrap());
-    while !batch.is_empty() {
-        ended.extend(batch.step().into_iter().map(|(id, output)| (id, output.unwrap().sequences)));
+    let mut scheduler = Scheduler::new(decoder);
+    for prompt in [2, 3] {
+        scheduler.submit(Prompt::new([prompt]), strategy()).unwrap();
     }
-    ended.sort_by_key(|&(id, _)| id);
-    assert_eq!(ended, ids.into_iter().zip(alone).collect::<Vec<_>>());
+    let together: Vec<_> = finish_all(&mut scheduler).into_iter().map(|output| output.unwrap().sequences).collect();
+    assert_eq!(together, alone);
 }
 
 #[test]

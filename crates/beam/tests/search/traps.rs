@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
 use decode_beam::{BeamOptions, ClosedSet, EarlyStopping};
-use decode_core::testing::{HashLogits, Recorder};
+use decode_core::testing::{HashLogits, Recorder, finish_all, scripted_model};
 use decode_core::{
-    Constraint, ConstraintStatus, Decoder, FinishReason, Result, Stopper, TokenId, TokenMask, TokenTable,
+    Constraint, ConstraintStatus, Decoder, FinishReason, Prompt, Result, Scheduler, Stopper, TokenId, TokenMask,
+    TokenTable,
 };
 
 use crate::{model, run, search, tokens};
@@ -23,13 +24,12 @@ fn the_length_penalty_decides_between_a_short_and_a_long_answer() {
     }
     for (exponent, expected) in [(0.0, [(2, -2.0), (6, -3.0)]), (1.0, [(6, -0.5), (2, -1.0)])] {
         let after_prompt = |all: &[TokenId]| script(&all[all.iter().take_while(|&&token| token == 0).count()..]);
-        let mut decoder = Decoder::new(decode_core::testing::scripted_model(4, after_prompt));
-        let mut batch = decoder.batch();
+        let mut scheduler = Scheduler::new(Decoder::new(scripted_model(4, after_prompt)));
         for prompt in [&[0][..], &[0; 9]] {
             let options = BeamOptions::new(3).results(3).length_penalty(exponent);
-            batch.submit(prompt, search(options, Stopper::new(10).end_tokens([0]))).unwrap();
+            scheduler.submit(Prompt::new(prompt), search(options, Stopper::new(10).end_tokens([0]))).unwrap();
         }
-        let outputs: Vec<_> = (0..6).flat_map(|_| batch.step()).map(|(_, output)| output.unwrap().sequences).collect();
+        let outputs: Vec<_> = finish_all(&mut scheduler).into_iter().map(|output| output.unwrap().sequences).collect();
         assert_eq!((outputs[0].len(), &outputs[0]), (2, &outputs[1]));
         for (found, (length, score)) in outputs[0].iter().zip(expected) {
             assert!(found.tokens.len() == length && (found.score - score).abs() < 1e-5, "{found:?}");

@@ -1,14 +1,15 @@
-mod batch;
 mod calls;
+mod pace;
+mod plan;
 mod prompt;
 mod queue;
-mod queued;
 mod remembered;
+mod request;
+mod run;
 mod scheduler;
 mod stream;
 mod update;
 
-pub use batch::Batch;
 pub(crate) use calls::{gather_queries, row_count};
 pub use prompt::Prompt;
 pub use queue::RequestId;
@@ -17,12 +18,16 @@ pub use scheduler::Scheduler;
 pub use stream::Stream;
 pub use update::Update;
 
-use crate::{Limits, Model, NodeId, NodeTable, Output, Result, RowBuffer, Strategy, TokenId};
+use crate::{HeldPrefix, Limits, Model, NodeId, NodeTable, Output, Result, RowBuffer, Scope, Strategy, TokenId};
+
+/// With this much of the cache free, no draft is held back, so it is not worth counting what else could be freed.
+const PLENTY_OF_NODES: usize = 4096;
 
 /// Runs strategies on a model that it owns.
 ///
 /// It remembers the last sequence, and a new prompt starts from the longest prefix that is still held, so a chat's
-/// next turn evaluates only what is new. A [`Stream`] or [`Batch`] can be dropped at any point.
+/// next turn evaluates only what is new. A [`Stream`] can be dropped at any point. To run several requests together,
+/// give the decoder to a [`Scheduler`].
 #[derive(Debug)]
 pub struct Decoder<M> {
     model: M,
@@ -35,29 +40,24 @@ pub struct Decoder<M> {
 }
 
 impl<M: Model> Decoder<M> {
-    /// A decoder that remembers one sequence.
+    /// A decoder that holds nothing yet.
     pub fn new(model: M) -> Self {
         let limits = model.limits();
         let held = NodeTable::new(limits.nodes_per_call(usize::MAX).rows_per_call(usize::MAX));
-        Self { model, limits, held, remembered: Remembered::new(1), gathered: RowBuffer::default() }
+        Self { model, limits, held, remembered: Remembered::new(limits), gathered: RowBuffer::default() }
     }
 
     /// Keeps up to this many sequences in the model's cache, running ones included; ended ones give way when room runs
-    /// out. The default is 1. Use one per chat that takes turns on this decoder.
+    /// out. The default is 1, or under a [`Scheduler`] all that fit. Use one per chat that takes turns on this decoder.
     #[must_use]
     pub fn remember(mut self, sequences: usize) -> Self {
-        self.remembered.set_limit(sequences);
+        self.remembered.limit = Some(sequences);
         self
     }
 
     /// The model.
     pub fn model(&self) -> &M {
         &self.model
-    }
-
-    /// Gives the model back, still holding what was remembered.
-    pub fn into_model(self) -> M {
-        self.model
     }
 
     /// Runs one request to its end.
@@ -67,26 +67,51 @@ impl<M: Model> Decoder<M> {
 
     /// Runs one request a step at a time, giving its text as it is made.
     pub fn stream<S: Strategy>(&mut self, prompt: &[TokenId], strategy: S) -> Result<Stream<'_, M, S>> {
-        Stream::new(self.batch(), prompt, strategy)
+        self.remembered.limit.get_or_insert(1);
+        Stream::new(self, prompt, strategy)
     }
 
-    /// Runs several requests together. For a mix of strategies, let `S` be `Box<dyn Strategy>`.
-    pub fn batch<S: Strategy>(&mut self) -> Batch<'_, M, S> {
-        Batch::new(self)
+    /// Whether `node` is held and can be a parent in the next call.
+    fn can_resume(&self, node: NodeId) -> bool {
+        self.held.holds(node) && self.model.resume_point(node) == Some(node)
     }
 
-    /// Makes the model drop all but the paths to `tips` and the remembered sequences.
-    fn retain(&mut self, tips: &mut Vec<NodeId>) -> Result<()> {
-        tips.extend(self.remembered.tips());
-        let drops_nothing = self.held.retain(tips)?.is_empty();
+    fn find_prefix(&self, scope: Scope, tokens: &[TokenId]) -> HeldPrefix {
+        self.held.find_prefix(scope, tokens, |node| self.model.resume_point(node))
+    }
+
+    /// How many more nodes fit beside the paths to `in_use`. Remembered sequences do not count, as they give way.
+    fn free_nodes(&self, in_use: impl Iterator<Item = NodeId>) -> usize {
+        let free = self.limits.capacity - self.held.len();
+        if free >= PLENTY_OF_NODES || self.remembered.is_empty() {
+            return free;
+        }
+        self.limits.capacity - self.held.count_on_paths(in_use)
+    }
+
+    /// Makes the model drop all but the paths to `tips` and the remembered sequences. It is told even if that is
+    /// nothing, since a recurrent model lets go of its other resume points only then.
+    fn retain(&mut self, tips: &[NodeId]) -> Result<()> {
+        let tips = self.with_remembered(tips);
+        self.held.retain(&tips)?;
+        self.model.retain(&tips)
+    }
+
+    /// Like `retain`, but spares the model a call that drops nothing.
+    fn drop_unused(&mut self, tips: &[NodeId]) -> Result<()> {
+        let tips = self.with_remembered(tips);
         // With no tips the model is always told, as that is what clears it after a failure.
-        if drops_nothing && !tips.is_empty() {
+        if self.held.retain(&tips)?.is_empty() && !tips.is_empty() {
             return Ok(());
         }
-        self.model.retain(tips)
+        self.model.retain(&tips)
     }
 
-    /// Forgets everything after a failure of the model, which the next step then clears.
+    fn with_remembered(&self, tips: &[NodeId]) -> Vec<NodeId> {
+        tips.iter().copied().chain(self.remembered.tips()).collect()
+    }
+
+    /// Forgets everything, as after a failure. The next `retain` then clears the model.
     fn reset(&mut self) {
         self.remembered.clear();
         self.held = NodeTable::new(self.held.limits());

@@ -6,6 +6,7 @@ pub struct Prompt {
     pub(super) tokens: Vec<TokenId>,
     pub(super) scope: Scope,
     pub(super) wants_logprobs: bool,
+    /// Rising.
     pub(super) anchors: Vec<usize>,
 }
 
@@ -22,10 +23,13 @@ impl Prompt {
     }
 
     /// Names the token counts after which a later request is likely to branch off, such as the end of a system turn.
-    /// Those tokens become [anchors](crate::Node::with_anchor). Counts outside the prompt mean nothing.
+    /// Those tokens become [anchors](crate::Node::with_anchor). By default there is one before the last token,
+    /// where a repeat of the prompt would go on.
     #[must_use]
     pub fn anchors(self, token_counts: impl IntoIterator<Item = usize>) -> Self {
-        Self { anchors: token_counts.into_iter().collect(), ..self }
+        let mut anchors: Vec<_> = token_counts.into_iter().collect();
+        anchors.sort_unstable();
+        Self { anchors, ..self }
     }
 
     /// Says whether to fill [`Output::prompt_logprobs`](crate::Output::prompt_logprobs). The whole prompt is then
@@ -33,5 +37,9 @@ impl Prompt {
     #[must_use]
     pub fn logprobs(self, wanted: bool) -> Self {
         Self { wants_logprobs: wanted, ..self }
+    }
+
+    pub(super) fn has_anchor(&self, token_count: usize) -> bool {
+        self.anchors.binary_search(&token_count).is_ok()
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::Prompt;
-use crate::{NodeId, NodeTable};
+use crate::model::IdSet;
+use crate::{Limits, NodeId, NodeTable};
 
 /// A chat template opens an answer with a few tokens, such as an empty thought, that it may leave out of later turns.
 const OPENING_TOKENS: usize = 8;
@@ -11,53 +12,84 @@ const OPENING_TOKENS: usize = 8;
 /// In a short prompt a few tokens are what tells one chat from another, so at most one in this many counts as an opening.
 const TOKENS_PER_OPENING_TOKEN: usize = 4;
 
+/// How many are kept on a model that states no limit, since its cache is never full.
+const WITHOUT_A_LIMIT: usize = 8;
+
 #[derive(Debug)]
 pub(super) struct Remembered {
     /// The first is the first to be forgotten.
     turns: VecDeque<ChatTurn>,
-    /// The most sequences to keep, running ones included.
-    limit: usize,
+    /// The most sequences to keep, running ones included, if the user has said.
+    pub(super) limit: Option<usize>,
+    /// The most ended sequences to keep if not.
+    usual: usize,
+    /// The most ended sequences that the model has a use for.
+    useful: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct ChatTurn {
     tip: NodeId,
-    prompt_len: usize,
+    /// The last node of its prompt that the chat's next turn is sure to repeat.
+    repeated: NodeId,
 }
 
 impl Remembered {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { turns: VecDeque::new(), limit }
-    }
-
-    pub(super) fn set_limit(&mut self, limit: usize) {
-        self.limit = limit;
+    pub(super) fn new(limits: Limits) -> Self {
+        let is_bounded = limits.capacity < usize::MAX || limits.remembered < usize::MAX;
+        let usual = if is_bounded { usize::MAX } else { WITHOUT_A_LIMIT };
+        Self { turns: VecDeque::new(), limit: None, usual, useful: limits.remembered }
     }
 
     pub(super) fn tips(&self) -> impl Iterator<Item = NodeId> + '_ {
         self.turns.iter().map(|turn| turn.tip)
     }
 
-    pub(super) fn add(&mut self, tip: NodeId, prompt_len: usize) {
-        self.turns.push_back(ChatTurn { tip, prompt_len });
+    pub(super) fn is_empty(&self) -> bool {
+        self.turns.is_empty()
+    }
+
+    /// Keeps the sequence that grew from `prompt` to `tip`, in place of any that has the same tokens.
+    pub(super) fn add(&mut self, tip: NodeId, prompt: &Prompt, held: &NodeTable) {
+        let Ok(slot) = held.slot(tip) else { return };
+        let (mut tokens, mut twins) = (Vec::new(), IdSet::default());
+        held.path(slot, &mut tokens);
+        held.visit_matches(held.scope(slot), &tokens, |other, _| {
+            if held.position(other) == held.position(slot) {
+                twins.insert(held.id(other));
+            }
+        });
+        self.turns.retain(|turn| !twins.contains(&turn.tip));
+
+        let len = repeated_len(prompt);
+        let repeated = held.ancestry(slot).find(|&slot| held.position(slot) < len).map_or(tip, |slot| held.id(slot));
+        self.turns.push_back(ChatTurn { tip, repeated });
         self.make_way(0);
     }
 
     /// Lets the earlier turns of the chat that `prompt` continues be forgotten before any other chat.
     pub(super) fn continue_with(&mut self, prompt: &Prompt, held: &NodeTable) {
-        // The sort is stable, and false comes first.
-        self.turns.make_contiguous().sort_by_cached_key(|turn| !turn.is_continued_by(prompt, held));
+        let mut matched = IdSet::default();
+        held.visit_matches(prompt.scope, &prompt.tokens, |slot, _| {
+            matched.insert(held.id(slot));
+        });
+        let (earlier, others): (VecDeque<_>, _) =
+            self.turns.drain(..).partition(|turn| matched.contains(&turn.repeated));
+        self.turns = earlier;
+        self.turns.extend(others);
     }
 
-    /// Forgets sequences until `running` more fit within the limit.
+    /// Forgets sequences until `running` more fit within the limits.
     pub(super) fn make_way(&mut self, running: usize) {
-        let excess = (self.turns.len() + running).saturating_sub(self.limit);
-        self.turns.drain(..excess.min(self.turns.len()));
+        let kept = self.limit.map_or(self.usual, |limit| limit.saturating_sub(running)).min(self.useful);
+        self.turns.drain(..self.turns.len().saturating_sub(kept));
     }
 
-    /// Returns false if there was nothing to forget.
-    pub(super) fn forget_one(&mut self) -> bool {
-        self.turns.pop_front().is_some()
+    /// Forgets sequences up to the first that has nodes of its own. Returns false if there was nothing to forget.
+    pub(super) fn make_room(&mut self, held: &NodeTable) -> bool {
+        let had_any = !self.is_empty();
+        while self.turns.pop_front().is_some_and(|turn| held.has_children(turn.tip)) {}
+        had_any
     }
 
     pub(super) fn clear(&mut self) {
@@ -65,12 +97,9 @@ impl Remembered {
     }
 }
 
-impl ChatTurn {
-    fn is_continued_by(&self, prompt: &Prompt, held: &NodeTable) -> bool {
-        let Ok(tip) = held.slot(self.tip) else { return false };
-        let repeated = self.prompt_len - OPENING_TOKENS.min(self.prompt_len / TOKENS_PER_OPENING_TOKEN);
-        let mut own_prompt = held.ancestry(tip).filter(|&slot| held.position(slot) < repeated);
-        held.scope(tip) == prompt.scope
-            && own_prompt.all(|slot| prompt.tokens.get(held.position(slot)) == Some(&held.token(slot)))
-    }
+/// How much of `prompt` its chat's next turn begins with. An anchor near its end says where the opening starts.
+fn repeated_len(prompt: &Prompt) -> usize {
+    let len = prompt.tokens.len();
+    let opening = len - OPENING_TOKENS.min(len / TOKENS_PER_OPENING_TOKEN);
+    prompt.anchors.iter().copied().find(|&count| opening <= count && count <= len).unwrap_or(opening)
 }

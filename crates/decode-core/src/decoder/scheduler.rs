@@ -1,4 +1,4 @@
-use super::queue::{Queue, WhenFull};
+use super::queue::Queue;
 use super::{Decoder, Prompt, RequestId, Update};
 use crate::{Model, Result, Strategy};
 
@@ -6,6 +6,12 @@ use crate::{Model, Result, Strategy};
 ///
 /// Requests run in the order they came, and wait while the batch is full. When the cache cannot hold all that run, the
 /// newest is paused until another ends, and then goes on where it was. Only a request that does not fit by itself fails.
+///
+/// Ended sequences stay in the cache for later prompts until room runs out, or there are more than the model's
+/// [`remembered`](crate::Limits#structfield.remembered). The least recently used goes first. A model that states
+/// neither that nor a capacity keeps 8.
+///
+/// Beside running answers, a prompt is evaluated in chunks that take no longer than 250 ms or 5 plain steps.
 ///
 /// ```
 /// # use decode_core::{Decoder, FnModel, Greedy, Plain, Prompt, Scheduler, Stopper};
@@ -28,7 +34,7 @@ pub struct Scheduler<M, S> {
 impl<M: Model, S: Strategy> Scheduler<M, S> {
     /// A scheduler with no requests. For a mix of strategies, let `S` be `Box<dyn Strategy>`.
     pub fn new(decoder: Decoder<M>) -> Self {
-        Self { decoder, queue: Queue::new(WhenFull::Pause) }
+        Self { decoder, queue: Queue::new() }
     }
 
     /// Runs at most this many requests together, and at least one. By default there is no limit.
@@ -46,7 +52,7 @@ impl<M: Model, S: Strategy> Scheduler<M, S> {
 
     /// Checks a request and adds it. The model does not run until the next step.
     pub fn submit(&mut self, prompt: Prompt, strategy: S) -> Result<RequestId> {
-        self.queue.submit(&mut self.decoder, prompt, strategy)
+        self.queue.submit(&self.decoder, prompt, strategy)
     }
 
     /// Moves every running request on by one pass through the model. Returns an update for each request that has
@@ -59,7 +65,7 @@ impl<M: Model, S: Strategy> Scheduler<M, S> {
 
     /// Ends a request now. Its last update has the answer so far. Returns `None` if there is no request with this id.
     pub fn cancel(&mut self, id: RequestId) -> Option<Update> {
-        Some(self.queue.remove(&mut self.decoder, id)?.cancel())
+        self.queue.cancel(&mut self.decoder, id)
     }
 
     /// The strategy of a request that has not ended.
@@ -75,6 +81,26 @@ impl<M: Model, S: Strategy> Scheduler<M, S> {
     /// The number of requests that are running or waiting.
     pub fn len(&self) -> usize {
         self.queue.len()
+    }
+
+    /// The number of requests that take part in the next step.
+    pub fn running(&self) -> usize {
+        self.queue.in_batch()
+    }
+
+    /// The number of requests that wait for room in the batch or the cache.
+    pub fn waiting(&self) -> usize {
+        self.len() - self.running()
+    }
+
+    /// The number of nodes in the model's cache, those of ended sequences included.
+    pub fn held(&self) -> usize {
+        self.decoder.held.len()
+    }
+
+    /// The model.
+    pub fn model(&self) -> &M {
+        self.decoder.model()
     }
 
     /// Whether no request is running or waiting.

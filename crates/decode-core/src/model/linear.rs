@@ -2,6 +2,9 @@ use crate::{
     Error, FlatRows, Limits, Model, Node, NodeId, NodeTable, Result, Rollback, RowBuffer, Rows, Scope, Span, TokenId,
 };
 
+/// How many ended sequences a model that forks keeps, unless its limits say.
+const REMEMBERED_FORKS: usize = 8;
+
 /// A model with an ordinary cache, which holds one sequence. [`Linear`] makes a [`Model`] of it.
 ///
 /// The answers are right with just the required methods. The others make going back cheaper.
@@ -61,6 +64,10 @@ impl<M: LinearModel> Linear<M> {
         // whole context for each rejected guess.
         if limits.rollback == Rollback::Truncate && model.clear().is_ok() && matches!(model.truncate(0), Ok(false)) {
             limits.rollback = if model.fork().is_some() { Rollback::Snapshot } else { Rollback::Replay };
+        }
+        // Each sequence that is kept takes a whole cache, and a model that cannot fork has only one.
+        if limits.remembered == usize::MAX {
+            limits.remembered = if model.fork().is_some() { REMEMBERED_FORKS } else { 1 };
         }
         Self {
             table: NodeTable::new(limits),

@@ -1,4 +1,5 @@
 mod closure;
+mod id_map;
 mod limits;
 mod linear;
 mod node;
@@ -10,6 +11,7 @@ mod share;
 mod table;
 
 pub use closure::FnModel;
+pub(crate) use id_map::{IdMap, IdSet};
 pub use limits::{Limits, Rollback, Span};
 pub use linear::{Linear, LinearModel};
 pub use node::{Node, NodeId, Scope};
@@ -18,7 +20,7 @@ pub use prefetched::Prefetched;
 pub use query::{BestLogits, RowQuery};
 pub use rows::{FlatRows, RowBuffer, Rows};
 pub(crate) use share::Share;
-pub use table::NodeTable;
+pub use table::{HeldPrefix, NodeTable};
 
 use crate::Result;
 

@@ -47,11 +47,6 @@ impl Node {
         Self { id, token, parent, wants_row: true, is_anchor: false, scope: Scope::default() }
     }
 
-    /// A node that a model once held, to be evaluated again without its row.
-    pub(crate) fn again(id: NodeId, token: TokenId, parent: Option<NodeId>, scope: Scope) -> Self {
-        Self { id, token, parent, wants_row: false, is_anchor: false, scope }
-    }
-
     /// One node per token, each following the one before. Only the last asks for a row.
     pub fn chain(tokens: &[TokenId], mut parent: Option<NodeId>) -> Vec<Self> {
         let link = |(index, &token)| {

@@ -107,6 +107,16 @@ impl BestLogits {
         self.tokens.iter().find(|&&(listed, _)| listed == token).map(|&(_, logit)| logit)
     }
 
+    /// The log-probability of a `token` that was asked for in row `index`. It is NaN if the token's logit is, so that a
+    /// damaged model can be told from one that bans the token.
+    pub(crate) fn logprob_of(&self, token: TokenId, rows: &mut dyn Rows, index: usize) -> Result<f32> {
+        if let Some(logit) = self.logit(token) {
+            return Ok(self.softmax.of(logit));
+        }
+        let logit = rows.row(index)?.get(token as usize).copied();
+        logit.ok_or(Error::UnknownToken { token, vocab_size: self.vocab_size })
+    }
+
     /// The listed tokens with their log-probabilities.
     pub fn logprobs(&self) -> impl Iterator<Item = (TokenId, f32)> + '_ {
         self.tokens.iter().map(|&(token, logit)| (token, self.softmax.of(logit)))

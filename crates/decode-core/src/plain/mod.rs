@@ -320,6 +320,10 @@ impl Strategy for Plain {
         self.tip
     }
 
+    fn time_limit(&self) -> Option<Duration> {
+        self.stopper.time_limit()
+    }
+
     fn cancel(&mut self) {
         self.end(FinishReason::Cancelled);
         self.next = None;

@@ -127,6 +127,11 @@ impl Stopper {
         self.remaining
     }
 
+    /// The time limit, if there is one.
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.max_time
+    }
+
     /// The end tokens, by rising id.
     pub fn end_token_ids(&self) -> &[TokenId] {
         &self.end_tokens

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use decode_core::{Limits, Model, Node, NodeId, NodeTable, Result, Rows, Scope, TokenId};
+use decode_core::{History, Limits, Model, Node, NodeId, NodeTable, Result, Rows, Scope, TokenId};
 
 /// A drafter, as the cache knows it.
 #[derive(Clone, Copy, Debug)]
@@ -38,14 +38,15 @@ impl<M: Model> SharedCache<M> {
         if context == 0 { 0 } else { longest.saturating_sub(context - 1) }
     }
 
-    /// Drops the drafter's stale guesses, and evaluates what is missing of `context` but for its last few tokens.
+    /// Drops the drafter's stale guesses, and evaluates what is missing of `history` but for its last few tokens.
     /// Returns those as nodes, the last of which asks for a row. `spare` more nodes will then fit.
-    pub(super) fn catch_up(&mut self, user: User, context: &[TokenId], spare: usize) -> Result<Vec<Node>> {
+    pub(super) fn catch_up(&mut self, user: User, history: History<'_>, spare: usize) -> Result<Vec<Node>> {
         // The target's rows may be wider than ours. Any stand-in will do, as a draft cannot change the output.
         let known = |&token: &TokenId| if (token as usize) < self.limits.vocab_size { token } else { 0 };
-        let context: Vec<_> = context.iter().map(known).collect();
-        let held = self.held.longest_prefix_in(user.scope, &context[..context.len() - 1]);
-        let (tip, cached) = held.map_or((None, 0), |(id, len)| (Some(id), len));
+        let context: Vec<_> = history.tokens().iter().map(known).collect();
+        let held =
+            self.held.find_prefix(user.scope, &context[..context.len() - 1], |node| self.model.resume_point(node));
+        let (tip, cached) = (held.node, held.len);
         self.tips.insert(user.id, tip.into_iter().collect());
         self.retain()?;
         let needed = self.held.len().saturating_add(context.len() - cached + spare);
@@ -55,7 +56,10 @@ impl<M: Model> SharedCache<M> {
             self.retain()?;
         }
         let mut nodes = Node::chain(&context[cached..], tip);
-        nodes[0] = nodes[0].with_scope(user.scope);
+        for (node, count) in nodes.iter_mut().zip(cached + 1..) {
+            // Other samples of the prompt branch off at its end, and other chats where this one has left a held path.
+            *node = node.with_scope(user.scope).with_anchor(count == history.prompt().len() || count == held.matched);
+        }
         let per_call = self.limits.nodes_per_call.max(1);
         while nodes.len() > per_call {
             self.extend(user, &nodes[..per_call])?;

@@ -2,7 +2,8 @@
 
 use decode_core::row::Peaks;
 use decode_core::{
-    Draft, DraftLimits, Limits, Model, Node, NodeId, Prefetched, Result, RowQuery, Rows, Span, Stopwatch, TokenId,
+    Draft, DraftLimits, History, Limits, Model, Node, NodeId, Prefetched, Result, RowQuery, Rows, Span, Stopwatch,
+    TokenId,
 };
 
 use super::ModelState;
@@ -81,10 +82,11 @@ impl TreeGrower {
         &mut self,
         ModelState { cache, experience, vocab_size, .. }: &mut ModelState<M>,
         user: User,
-        context: &[TokenId],
+        history: History<'_>,
         limits: DraftLimits,
         draft: &mut Draft,
     ) -> Result<()> {
+        let context = history.tokens();
         self.learn(experience, context);
         let limits = limits.depth(limits.depth.min(limits.nodes).min(cache.room(context.len())));
         self.idle_steps += 1;
@@ -98,7 +100,7 @@ impl TreeGrower {
 
         self.tree.reset(context[context.len() - 1]);
         self.claims = vec![1.0];
-        let mut nodes = cache.catch_up(user, context, width * limits.depth)?;
+        let mut nodes = cache.catch_up(user, history, width * limits.depth)?;
         self.evaluated = vec![nodes.last().map(Node::id)];
         let mut frontier = vec![0];
         while !frontier.is_empty() {

@@ -77,14 +77,15 @@ impl<M: Model> Drafter for ModelDrafter<M> {
     }
 
     fn draft(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
-        self.grower.draft(&mut lock(&self.model.shared), self.user, history.tokens(), limits, draft)
+        self.grower.draft(&mut lock(&self.model.shared), self.user, history, limits, draft)
     }
 
     fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
         let trunk = draft.tree().tokens().get(1..).unwrap_or_default();
         let (context, base) = ([history.tokens(), trunk].concat(), trunk.len());
+        let history = History::new(&context, history.prompt().len());
         let mut below = Draft::default();
-        self.grower.draft(&mut lock(&self.model.shared), self.user, &context, limits, &mut below)?;
+        self.grower.draft(&mut lock(&self.model.shared), self.user, history, limits, &mut below)?;
         let tree = below.tree();
         for node in 0..tree.len() {
             if let Some(parent) = tree.parent(node) {
@@ -117,7 +118,7 @@ impl<M: Model> ModelDrafter<M> {
         let mut nodes = Vec::new();
         chain.draw(len, rng, |guesses, distribution| {
             nodes = match guesses.last() {
-                None => cache.catch_up(self.user, history.tokens(), len)?,
+                None => cache.catch_up(self.user, history, len)?,
                 Some(&guess) => {
                     sampler.commit(guess);
                     vec![Node::new(guess, nodes.last().map(Node::id))]

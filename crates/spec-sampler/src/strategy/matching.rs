@@ -191,6 +191,10 @@ impl<D: Drafter> Strategy for Speculative<D> {
         self.run.tip
     }
 
+    fn time_limit(&self) -> Option<Duration> {
+        self.run.plain.time_limit()
+    }
+
     /// The drafter gets the text so far at once, since nobody may ask for the answer.
     fn cancel(&mut self) {
         self.run.cancel();

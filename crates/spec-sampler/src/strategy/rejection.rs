@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::Duration;
 
 use decode_core::{
     DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, RowQuery, Sampler, Sequence, Start, Step, Strategy,
@@ -96,6 +97,10 @@ impl<M: Model> Strategy for RejectionSampling<M> {
 
     fn tip(&self) -> Option<NodeId> {
         self.run.tip
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.run.plain.time_limit()
     }
 
     fn cancel(&mut self) {

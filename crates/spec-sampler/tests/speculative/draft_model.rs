@@ -1,7 +1,9 @@
 use std::time::Duration;
 
-use decode_core::testing::{HashLogits, Recorder};
-use decode_core::{Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, Scope, TokenId, TokenTable};
+use decode_core::testing::{HashLogits, Recorder, finish_all};
+use decode_core::{
+    Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, Prompt, Scheduler, Scope, TokenId, TokenTable,
+};
 use spec_sampler::{Both, DraftModel, Error, Speculative};
 
 use crate::support::{Chain, VOCAB, fixed, greedy, knowing, logits, run, vocabulary};
@@ -49,14 +51,10 @@ fn requests_share_a_draft_model_within_any_limits() {
     for limits in [all, all.context(9), all.capacity(14), all.tips(1), all.nodes_per_call(1), all.rows_per_call(2)] {
         let near = FnModel::with_limits(limits, |tokens| Ok(logits().bias(3, 1.0).row(tokens)));
         let drafts = DraftModel::new(near, &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap();
-        let mut decoder = Decoder::new(logits().model());
-        let (mut batch, mut ended) = (decoder.batch(), Vec::new());
-        batch.submit(&[1], fixed(greedy(30), drafts.drafter(), 3)).unwrap();
-        batch.submit(&[1], Speculative::new(greedy(30), drafts.drafter())).unwrap();
-        while !batch.is_empty() {
-            ended.extend(batch.step());
-        }
-        for (_, output) in ended {
+        let mut scheduler = Scheduler::new(Decoder::new(logits().model()));
+        scheduler.submit(Prompt::new([1]), fixed(greedy(30), drafts.drafter(), 3)).unwrap();
+        scheduler.submit(Prompt::new([1]), Speculative::new(greedy(30), drafts.drafter())).unwrap();
+        for output in finish_all(&mut scheduler) {
             assert_eq!(output.unwrap().sequences, run(logits().model(), greedy(30)).sequences, "{limits:?}");
         }
     }

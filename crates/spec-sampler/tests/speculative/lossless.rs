@@ -1,10 +1,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use decode_core::testing::{Recorder, scripted_model};
+use decode_core::testing::{Recorder, finish_all, scripted_model};
 use decode_core::{
     Constraint, ConstraintStatus, Decoder, Error, FinishReason, FnModel, Greedy, Limits, Linear, LinearModel, Logprobs,
-    Plain, Result, Rng, Rollback, Span, Stopper, TokenId, TokenMask, TokenTree,
+    Plain, Prompt, Result, Rng, Rollback, Scheduler, Span, Stopper, TokenId, TokenMask, TokenTree,
 };
 use spec_sampler::{Both, DraftModel, DraftSizer, Target, Verifier};
 
@@ -178,17 +178,14 @@ fn a_draft_goes_on_below_forced_tokens() {
 fn requests_with_drafts_of_different_sizes_share_a_batch_in_any_order() {
     let requests = [(0, 30), (2, 4), (5, 25)];
     for turn in 0..3 {
-        let mut decoder = Decoder::new(logits().model());
-        let (mut batch, mut ended) = (decoder.batch(), Vec::new());
+        let mut scheduler = Scheduler::new(Decoder::new(logits().model()));
         let order: Vec<_> = requests.iter().cycle().skip(turn).take(3).collect();
         for &&(size, count) in &order {
-            batch.submit(&[size as TokenId], fixed(greedy(count), knowing(|at| at % 4 == 0), size)).unwrap();
+            scheduler
+                .submit(Prompt::new([size as TokenId]), fixed(greedy(count), knowing(|at| at % 4 == 0), size))
+                .unwrap();
         }
-        while !batch.is_empty() {
-            ended.extend(batch.step());
-        }
-        ended.sort_by_key(|&(id, _)| id);
-        for ((_, output), &(size, count)) in ended.into_iter().zip(order) {
+        for (output, &(size, count)) in finish_all(&mut scheduler).into_iter().zip(order) {
             let alone = Decoder::new(logits().model()).generate(&[size as TokenId], greedy(count)).unwrap();
             assert_eq!(output.unwrap().sequences, alone.sequences);
         }

@@ -4,46 +4,20 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use decode_core::testing::{HashLogits, Recorder, scripted_model};
+use decode_core::testing::{HashLogits, Recorder, finish_all, scripted_model};
 use decode_core::{
-    Decoder, Error, FinishReason, FnModel, Greedy, Limits, Model, Output, Plain, Result, Stopper, TokenId, TokenTable,
-    row,
+    Decoder, Error, FinishReason, FnModel, Greedy, Limits, Model, Output, Plain, Prompt, Result, Scheduler, Stopper,
+    TokenId, TokenTable,
 };
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-const VOCAB: usize = 7;
+use crate::support::{VOCAB, greedy_tokens, model, plain};
 
-fn model(limits: Limits) -> FnModel<impl FnMut(&[TokenId]) -> Result<Vec<f32>>> {
-    FnModel::with_limits(limits, |tokens| Ok(HashLogits::new(3, VOCAB).row(tokens)))
-}
-
-fn plain(count: usize) -> Plain {
-    Plain::new(Greedy, Stopper::new(count))
-}
-
-fn oracle(prompt: &[TokenId], count: usize) -> Vec<TokenId> {
-    let mut tokens = prompt.to_vec();
-    for _ in 0..count {
-        tokens.push(row::argmax(&HashLogits::new(3, VOCAB).row(&tokens)).unwrap());
-    }
-    tokens.split_off(prompt.len())
-}
-
-fn together(decoder: &mut Decoder<impl Model>, requests: &[(Vec<TokenId>, usize)]) -> Vec<Result<Output>> {
-    let (mut batch, mut ended) = (decoder.batch(), Vec::new());
+fn together(decoder: Decoder<impl Model>, requests: &[(Vec<TokenId>, usize)]) -> Vec<Result<Output>> {
+    let mut scheduler = Scheduler::new(decoder);
     for (prompt, count) in requests {
-        batch.submit(prompt, plain(*count)).unwrap();
-        if count % 2 == 1 {
-            ended.extend(batch.step());
-        }
+        scheduler.submit(Prompt::new(&prompt[..]), plain(*count)).unwrap();
     }
-    while !batch.is_empty() {
-        ended.extend(batch.step());
-    }
-    ended.sort_by_key(|&(id, _)| id);
-    ended.into_iter().map(|(_, outcome)| outcome).collect()
+    finish_all(&mut scheduler)
 }
 
 #[test]
@@ -52,7 +26,7 @@ fn a_second_turn_evaluates_only_its_new_tokens() {
     let first = decoder.generate(&[1, 2, 3], plain(4)).unwrap();
     let chat = [&[1, 2, 3][..], &first.sequences[0].tokens, &[5, 5]].concat();
     let second = decoder.generate(&chat, plain(2)).unwrap();
-    assert_eq!(second.sequences[0].tokens, oracle(&chat, 2));
+    assert_eq!(second.sequences[0].tokens, greedy_tokens(&chat, 2));
     // The answer's last token was never evaluated, so it is new as well.
     assert_eq!(decoder.model().calls(), [3, 1, 1, 1, 3, 1]);
     assert_eq!((second.stats.cached_tokens, second.stats.model_calls), (6, 2));
@@ -61,20 +35,14 @@ fn a_second_turn_evaluates_only_its_new_tokens() {
 #[test]
 fn requests_that_arrive_together_share_their_prefix() {
     for nodes_per_call in [3, 99] {
-        let mut decoder = Decoder::new(Recorder::new(model(Limits::new(VOCAB).nodes_per_call(nodes_per_call))));
-        let (mut batch, mut ended) = (decoder.batch(), Vec::new());
-        let prompts = [2, 3, 4].map(|own| [&[1; 10][..], &[own, own]].concat());
-        let ids = prompts.each_ref().map(|prompt| batch.submit(prompt, plain(6)).unwrap());
-        while !batch.is_empty() {
-            ended.extend(batch.step());
-        }
-        drop(batch);
-        for (index, (id, output)) in ended.into_iter().enumerate() {
+        let mut model = Recorder::new(model(Limits::new(VOCAB).nodes_per_call(nodes_per_call)));
+        let requests = [2, 3, 4].map(|own| ([&[1; 10][..], &[own, own]].concat(), 6));
+        for (index, output) in together(Decoder::new(&mut model), &requests).into_iter().enumerate() {
             let output = output.unwrap();
-            assert_eq!((id, &output.sequences[0].tokens), (ids[index], &oracle(&prompts[index], 6)));
+            assert_eq!(output.sequences[0].tokens, greedy_tokens(&requests[index].0, 6));
             assert_eq!(output.stats.cached_tokens, if index == 0 { 0 } else { 10 });
         }
-        assert_eq!(decoder.model().calls().iter().sum::<usize>(), 10 + 3 * (2 + 5));
+        assert_eq!(model.calls().iter().sum::<usize>(), 10 + 3 * (2 + 5));
     }
 }
 
@@ -93,19 +61,17 @@ fn dropping_a_stream_between_prompt_chunks_keeps_what_was_done() {
     let mut decoder = Decoder::new(model(Limits::new(VOCAB).nodes_per_call(4)));
     assert_eq!(decoder.stream(&[1; 20], plain(3)).unwrap().take(2).count(), 2);
     let output = decoder.generate(&[1; 20], plain(3)).unwrap();
-    assert_eq!((&output.sequences[0].tokens, output.stats.cached_tokens), (&oracle(&[1; 20], 3), 8));
+    assert_eq!((&output.sequences[0].tokens, output.stats.cached_tokens), (&greedy_tokens(&[1; 20], 3), 8));
 }
 
 #[test]
 fn a_cancelled_request_frees_its_nodes_and_leaves_the_others() {
-    let mut decoder = Decoder::new(model(Limits::new(VOCAB)));
-    let mut batch = decoder.batch();
-    let [cancelled, kept] = [[1], [2]].map(|prompt| batch.submit(&prompt, plain(2)).unwrap());
-    assert!(batch.step().is_empty() && batch.cancel(cancelled) && !batch.cancel(cancelled));
-    let (ended, output) = batch.step().remove(0);
-    assert_eq!((ended, &output.unwrap().sequences[0].tokens), (kept, &oracle(&[2], 2)));
-    drop(batch);
-    assert_eq!(decoder.into_model().table().len(), 2);
+    let mut scheduler = Scheduler::new(Decoder::new(model(Limits::new(VOCAB)))).remember(1);
+    let [cancelled, _] = [[1], [2]].map(|prompt| scheduler.submit(Prompt::new(prompt), plain(2)).unwrap());
+    scheduler.step();
+    assert!(scheduler.cancel(cancelled).is_some() && scheduler.cancel(cancelled).is_none());
+    assert_eq!(finish_all(&mut scheduler).remove(0).unwrap().sequences[0].tokens, greedy_tokens(&[2], 2));
+    assert_eq!(scheduler.model().table().len(), 2);
 }
 
 #[test]
@@ -145,17 +111,9 @@ fn the_context_and_the_clock_end_a_sequence() {
 }
 
 #[test]
-fn a_full_cache_ends_only_the_newest_request() {
-    let mut decoder = Decoder::new(model(Limits::new(VOCAB).capacity(12)));
-    let outcomes = together(&mut decoder, &[(vec![1, 2], 9), (vec![3, 4], 9)]);
-    assert_eq!(outcomes[0].as_ref().unwrap().sequences[0].tokens, oracle(&[1, 2], 9));
-    assert!(outcomes[1].as_ref().is_err_and(Error::is_out_of_room));
-}
-
-#[test]
 fn a_strategys_error_ends_only_its_request() {
-    let mut decoder = Decoder::new(scripted_model(2, |tokens| vec![if tokens[0] == 0 { f32::NAN } else { 1.0 }; 2]));
-    let outcomes = together(&mut decoder, &[(vec![1], 5), (vec![0], 5)]);
+    let decoder = Decoder::new(scripted_model(2, |tokens| vec![if tokens[0] == 0 { f32::NAN } else { 1.0 }; 2]));
+    let outcomes = together(decoder, &[(vec![1], 5), (vec![0], 5)]);
     assert_eq!(outcomes[0].as_ref().unwrap().sequences[0].tokens, [0; 5]);
     assert!(matches!(outcomes[1], Err(Error::NothingToPick)));
 }
@@ -168,7 +126,7 @@ fn the_decoder_outlives_a_failure_of_the_model() {
         _ => Ok(HashLogits::new(3, VOCAB).row(tokens)),
     }));
     assert_eq!(decoder.generate(&[1, 2], plain(5)).unwrap_err().to_string(), "the device was lost");
-    assert_eq!(decoder.generate(&[1, 2], plain(5)).unwrap().sequences[0].tokens, oracle(&[1, 2], 5));
+    assert_eq!(decoder.generate(&[1, 2], plain(5)).unwrap().sequences[0].tokens, greedy_tokens(&[1, 2], 5));
     assert_eq!(decoder.model().table().len(), 6);
 }
 
@@ -180,20 +138,4 @@ fn a_token_past_the_vocabulary_of_a_padded_row_has_no_text() {
     let plain = Plain::new(Greedy, Stopper::new(3).text(Arc::new(vocabulary)));
     let pieces: Result<Vec<_>> = Decoder::new(model).stream(&[0], plain).unwrap().collect();
     assert_eq!(pieces.unwrap(), ["5 ", "", "5 "]);
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-    #[test]
-    fn each_request_of_a_batch_gets_its_own_answer(
-        requests in vec((vec(0..2u32, 1..9), 0..7usize), 1..6),
-        (nodes, rows, memory) in (1..9usize, 1..4usize, 0..3usize),
-    ) {
-        let limits = Limits::new(VOCAB).nodes_per_call(nodes).rows_per_call(rows);
-        let outcomes = together(&mut Decoder::new(model(limits)).remember(memory), &requests);
-        for ((prompt, count), outcome) in requests.iter().zip(outcomes) {
-            prop_assert_eq!(&outcome.unwrap().sequences[0].tokens, &oracle(prompt, *count));
-        }
-    }
 }

@@ -1,6 +1,12 @@
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+mod links;
+mod prefix;
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use self::links::Links;
+pub use self::prefix::HeldPrefix;
+use super::IdMap;
 use crate::{Error, Limits, Node, NodeId, Result, Scope, TokenId};
 
 /// The bookkeeping behind a [`Model`](crate::Model): it checks each call against the limits and gives every held
@@ -10,10 +16,10 @@ use crate::{Error, Limits, Node, NodeId, Result, Scope, TokenId};
 #[derive(Clone, Debug)]
 pub struct NodeTable {
     limits: Limits,
-    slots: HashMap<NodeId, usize>,
+    slots: IdMap<usize>,
     entries: Vec<Entry>,
     free: BinaryHeap<Reverse<usize>>,
-    leaves: Vec<usize>,
+    links: Links,
     /// The slots that the last call added or freed.
     changed: Vec<usize>,
     kept: Vec<usize>,
@@ -25,8 +31,9 @@ struct Entry {
     token: TokenId,
     parent: Option<usize>,
     position: usize,
-    children: usize,
     scope: Scope,
+    /// Set only during `retain`.
+    is_tip: bool,
 }
 
 impl NodeTable {
@@ -34,10 +41,10 @@ impl NodeTable {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            slots: HashMap::new(),
+            slots: IdMap::default(),
             entries: Vec::new(),
             free: BinaryHeap::new(),
-            leaves: Vec::new(),
+            links: Links::default(),
             changed: Vec::new(),
             kept: Vec::new(),
         }
@@ -53,8 +60,8 @@ impl NodeTable {
         self.check_size(nodes)?;
         self.changed.clear();
         let mut outcome = nodes.iter().try_for_each(|node| self.add(node));
-        if outcome.is_ok() && self.leaves.len() > self.limits.tips {
-            outcome = Err(Error::TooManyTips { needed: self.leaves.len(), limit: self.limits.tips });
+        if outcome.is_ok() && self.leaves().len() > self.limits.tips {
+            outcome = Err(Error::TooManyTips { needed: self.leaves().len(), limit: self.limits.tips });
         }
         if outcome.is_err() {
             self.undo(&nodes[..self.changed.len()]);
@@ -65,9 +72,10 @@ impl NodeTable {
     /// Takes back the `nodes` that were added last, when evaluating them has failed.
     pub fn undo(&mut self, nodes: &[Node]) {
         for node in nodes.iter().rev() {
-            let slot = self.slots.get(&node.id());
-            if let Some(leaf) = self.leaves.iter().rposition(|leaf| Some(leaf) == slot) {
-                self.remove_leaf(leaf);
+            if let Some(&slot) = self.slots.get(&node.id())
+                && self.children(Some(slot)).next().is_none()
+            {
+                self.remove_leaf(slot);
             }
         }
     }
@@ -79,17 +87,18 @@ impl NodeTable {
         for &tip in tips {
             self.kept.push(self.slot(tip)?);
         }
-        self.kept.sort_unstable();
+        self.kept.iter().for_each(|&slot| self.entries[slot].is_tip = true);
         self.changed.clear();
         let mut leaf = 0;
-        while let Some(&slot) = self.leaves.get(leaf) {
-            if self.kept.binary_search(&slot).is_ok() {
+        while let Some(&slot) = self.leaves().get(leaf) {
+            if self.entries[slot].is_tip {
                 leaf += 1;
             } else {
                 self.changed.push(slot);
-                self.remove_leaf(leaf);
+                self.remove_leaf(slot);
             }
         }
+        self.kept.iter().for_each(|&slot| self.entries[slot].is_tip = false);
         Ok(&self.changed)
     }
 
@@ -103,6 +112,11 @@ impl NodeTable {
         self.slots.is_empty()
     }
 
+    /// Whether `node` is held.
+    pub fn holds(&self, node: NodeId) -> bool {
+        self.slots.contains_key(&node)
+    }
+
     /// The slot of a held node.
     pub fn slot(&self, node: NodeId) -> Result<usize> {
         self.slots.get(&node).copied().ok_or_else(|| Error::StaleNode { node })
@@ -110,7 +124,7 @@ impl NodeTable {
 
     /// The slots of the nodes without children.
     pub fn leaves(&self) -> &[usize] {
-        &self.leaves
+        self.links.leaves()
     }
 
     /// The id of the node in `slot`.
@@ -150,24 +164,13 @@ impl NodeTable {
         out.reverse();
     }
 
-    /// The last node of the longest held path that `tokens` starts with, and that path's length. It looks only in
-    /// the default scope.
-    pub fn longest_prefix(&self, tokens: &[TokenId]) -> Option<(NodeId, usize)> {
-        self.longest_prefix_in(Scope::default(), tokens)
+    /// The slots of the children of the node in slot `parent`, or with none those of the nodes that start a sequence.
+    pub fn children(&self, parent: Option<usize>) -> impl Iterator<Item = usize> + '_ {
+        self.links.children(parent)
     }
 
-    /// The same among the sequences of `scope`.
-    pub fn longest_prefix_in(&self, scope: Scope, tokens: &[TokenId]) -> Option<(NodeId, usize)> {
-        let matching_part = |&leaf: &usize| {
-            let mut last_match = None;
-            for slot in self.ancestry(leaf) {
-                let matches = tokens.get(self.position(slot)) == Some(&self.token(slot));
-                last_match = if matches { last_match.or(Some(slot)) } else { None };
-            }
-            last_match.map(|slot| (self.id(slot), self.position(slot) + 1))
-        };
-        let leaves = self.leaves.iter().filter(|&&leaf| self.scope(leaf) == scope);
-        leaves.filter_map(matching_part).max_by_key(|&(_, len)| len)
+    pub(crate) fn has_children(&self, node: NodeId) -> bool {
+        self.slots.get(&node).is_some_and(|&slot| self.children(Some(slot)).next().is_some())
     }
 
     fn check_size(&self, nodes: &[Node]) -> Result<()> {
@@ -187,7 +190,7 @@ impl NodeTable {
 
     fn add(&mut self, node: &Node) -> Result<()> {
         self.limits.check_tokens(&[node.token()])?;
-        if self.slots.contains_key(&node.id()) {
+        if self.holds(node.id()) {
             return Err(Error::DuplicateNode { node: node.id() });
         }
         let parent = node.parent().map(|parent| self.slot(parent)).transpose()?;
@@ -199,33 +202,21 @@ impl NodeTable {
             Some(parent) => self.scope(parent),
             None => node.scope().unwrap_or_default(),
         };
-        let entry = Entry { id: node.id(), token: node.token(), parent, position, children: 0, scope };
+        let entry = Entry { id: node.id(), token: node.token(), parent, position, scope, is_tip: false };
         let slot = self.free.pop().map_or(self.entries.len(), |Reverse(slot)| slot);
         match self.entries.get_mut(slot) {
             Some(freed) => *freed = entry,
             None => self.entries.push(entry),
         }
-        if let Some(parent) = parent {
-            self.entries[parent].children += 1;
-            if let Some(leaf) = self.leaves.iter().rposition(|&leaf| leaf == parent) {
-                self.leaves.swap_remove(leaf);
-            }
-        }
+        self.links.add_leaf(slot, parent);
         self.slots.insert(node.id(), slot);
-        self.leaves.push(slot);
         self.changed.push(slot);
         Ok(())
     }
 
-    fn remove_leaf(&mut self, leaf: usize) {
-        let slot = self.leaves.swap_remove(leaf);
+    fn remove_leaf(&mut self, slot: usize) {
+        self.links.remove_leaf(slot, self.parent(slot));
         self.slots.remove(&self.entries[slot].id);
         self.free.push(Reverse(slot));
-        if let Some(parent) = self.entries[slot].parent {
-            self.entries[parent].children -= 1;
-            if self.entries[parent].children == 0 {
-                self.leaves.push(parent);
-            }
-        }
     }
 }

@@ -3,46 +3,18 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use decode_core::row::{self, LogSoftmax};
-use decode_core::testing::{HashLogits, Recorder, scripted_model};
+use decode_core::testing::{Recorder, finish_all, scripted_model};
 use decode_core::{
-    Decoder, Error, FinishReason, FnModel, Greedy, Healing, Limits, Model, Node, NodeId, Output, Plain, Prompt, Result,
-    Rows, Scheduler, Scope, SideBySide, Stopper, Strategy, TokenId, TokenTable,
+    Decoder, Error, FinishReason, Greedy, Healing, Limits, Model, Node, NodeId, Output, Plain, Prompt, Result, Rows,
+    Scheduler, Scope, SideBySide, Stopper, Strategy, TokenTable,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-const VOCAB: usize = 7;
-
-fn logits(tokens: &[TokenId]) -> Vec<f32> {
-    HashLogits::new(3, VOCAB).row(tokens)
-}
-
-fn model(limits: Limits) -> impl Model {
-    FnModel::with_limits(limits, |tokens| Ok(logits(tokens)))
-}
-
-fn plain(count: usize) -> Plain {
-    Plain::new(Greedy, Stopper::new(count))
-}
-
-fn greedy_tokens(prompt: &[TokenId], count: usize) -> Vec<TokenId> {
-    let mut tokens = prompt.to_vec();
-    for _ in 0..count {
-        tokens.push(row::argmax(&logits(&tokens)).unwrap());
-    }
-    tokens.split_off(prompt.len())
-}
-
-fn prompt_logprobs(prompt: &[TokenId]) -> Vec<f32> {
-    let logprob = |len: usize| {
-        let row = logits(&prompt[..len]);
-        LogSoftmax::new(&row).of(row[prompt[len] as usize])
-    };
-    (1..prompt.len()).map(logprob).collect()
-}
+use crate::support::{VOCAB, greedy_tokens, model, plain, prompt_logprobs};
 
 /// Runs every request to its end, checks that the updates add up to the answers, and returns those in order.
 fn drain<S: Strategy>(scheduler: &mut Scheduler<impl Model, S>) -> Vec<Result<Output>> {
@@ -96,7 +68,7 @@ fn scopes_share_no_prefix_in_turn_or_together() {
         }
         let cached: Vec<_> =
             drain(&mut scheduler).into_iter().map(|output| output.unwrap().stats.cached_tokens).collect();
-        assert_eq!(cached, [0, 0, 0, 8]);
+        assert_eq!(cached, [0, 0, 0, 9]);
     }
 }
 
@@ -154,6 +126,62 @@ fn healing_replaces_the_last_token_only_by_a_clearly_likelier_one_that_begins_wi
         let output = drain(&mut scheduler).remove(0).unwrap();
         assert_eq!((output.healed_token, &*output.sequences[0].text), (Some(healed), text));
         assert_eq!((output.stats.prompt_tokens, output.prompt_logprobs.len()), (3, 2));
+    }
+}
+
+#[test]
+fn a_time_limit_acts_between_a_prompts_chunks_and_while_a_request_waits() {
+    let limits = Limits::new(VOCAB).nodes_per_call(10);
+    let mut scheduler = Scheduler::new(Decoder::new(Recorder::new(model(limits)))).batch_size(2);
+    for (count, is_scored) in [(5, false), (0, true), (5, false)] {
+        let samples = [(); 2].map(|()| Plain::new(Greedy, Stopper::new(count).max_time(Duration::ZERO)));
+        scheduler.submit(Prompt::new([1; 1000]).logprobs(is_scored), SideBySide::new(samples)).unwrap();
+    }
+    let sequences: Vec<_> = drain(&mut scheduler).into_iter().flat_map(|output| output.unwrap().sequences).collect();
+    assert!(sequences.iter().all(|sequence| sequence.finish_reason == Some(FinishReason::Time)));
+    assert_eq!((sequences.len(), scheduler.model().calls()), (6, &[10][..]));
+}
+
+#[test]
+fn a_short_prompt_does_not_wait_for_all_of_a_long_one() {
+    let mut scheduler = Scheduler::new(Decoder::new(model(Limits::new(VOCAB).nodes_per_call(20))));
+    scheduler.submit(Prompt::new([1; 1000]), plain(1)).unwrap();
+    let short = scheduler.submit(Prompt::new([2; 10]), plain(1)).unwrap();
+    let update = scheduler.step().remove(0);
+    assert_eq!((update.id, update.tokens), (short, greedy_tokens(&[2; 10], 1)));
+}
+
+#[test]
+fn chunks_shrink_beside_a_running_answer_when_steps_are_slow() {
+    // Any row takes this model most of the longest wait, so no timing can make a larger chunk fit.
+    let slow = scripted_model(1, |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        vec![0.0]
+    });
+    let mut scheduler = Scheduler::new(Decoder::new(Recorder::new(slow)));
+    scheduler.submit(Prompt::new([0]), plain(2)).unwrap();
+    scheduler.step();
+    scheduler.submit(Prompt::new([0; 400]).scope(Scope::new(1)), plain(1)).unwrap();
+    finish_all(&mut scheduler);
+    assert_eq!(scheduler.model().calls(), [1, 1 + 4, 396]);
+}
+
+#[test]
+fn a_prompt_token_with_a_nan_logit_is_an_error_and_a_banned_one_is_not() {
+    let vocabulary: TokenTable = ["a", "b"].into_iter().collect();
+    let rows = [[f32::NAN; 2], [0.0, f32::NAN], [0.0, f32::NEG_INFINITY]];
+    for (row, is_healed) in rows.into_iter().flat_map(|row| [(row, false), (row, true)]) {
+        let mut scheduler = Scheduler::new(Decoder::new(scripted_model(2, move |_| row.to_vec())));
+        let (prompt, strategy): (&[_], Box<dyn Strategy>) = if is_healed {
+            (&[0], Box::new(Healing::new(1, &vocabulary, plain(0))))
+        } else {
+            (&[0, 1], Box::new(plain(0)))
+        };
+        scheduler.submit(Prompt::new(prompt).logprobs(true), strategy).unwrap();
+        match drain(&mut scheduler).remove(0) {
+            Ok(output) => assert_eq!((row[1], output.prompt_logprobs), (f32::NEG_INFINITY, vec![f32::NEG_INFINITY])),
+            Err(error) => assert!(row[1].is_nan() && matches!(error, Error::NanLogits)),
+        }
     }
 }
 
