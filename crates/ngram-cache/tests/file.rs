@@ -245,7 +245,7 @@ fn an_updated_file_keeps_the_newest_text_and_stops_growing() {
 #[test]
 fn what_a_killed_save_leaves_behind_does_no_harm() {
     let (folder, path) = new_path();
-    let partial = folder.path().join("cache.ngram.partial");
+    let partial = folder.path().join(format!(".ngram-cache-{:016x}.partial", XxHash64::oneshot(0, b"cache.ngram")));
     fs::write(&path, SAMPLE).unwrap();
     fs::write(&partial, &SAMPLE[..30]).unwrap();
     // A second name shows whether the old file is ever written to, which is what a kill could interrupt.
@@ -260,15 +260,72 @@ fn what_a_killed_save_leaves_behind_does_no_harm() {
 
 #[test]
 #[cfg(unix)]
-fn a_save_keeps_links_and_permissions() {
+fn a_new_file_is_private_and_a_save_keeps_links_and_permissions() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let (folder, path) = new_path();
     let link = folder.path().join("link");
     symlink("cache.ngram", &link).unwrap();
     let cache = open(SAMPLE).unwrap();
     cache.save(&link, FINGERPRINT).unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     cache.update(&link, FINGERPRINT).unwrap();
     assert!(link.is_symlink());
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn a_forced_update_does_without_the_lock() {
+    let (folder, path) = new_path();
+    fs::write(&path, SAMPLE).unwrap();
+    let lock = fs::File::create(folder.path().join("cache.ngram.lock")).unwrap();
+    lock.lock().unwrap();
+    let cache = DraftCache::default();
+    cache.insert(&[20, 21]);
+    cache.force_update(&path, FINGERPRINT).unwrap();
+    assert_eq!([1, 20].map(|token| chain(&load(&path), &[token], 1)), [[2], [21]]);
+}
+
+#[test]
+fn a_users_files_beside_the_cache_are_left_alone() {
+    let (folder, path) = new_path();
+    let theirs = ["partial", "probe", "lock", "tmp"].map(|ending| path.with_extension(format!("ngram.{ending}")));
+    theirs.iter().for_each(|file| fs::write(file, "mine").unwrap());
+    DraftCache::check_writable(&path).unwrap();
+    open(SAMPLE).unwrap().update(&path, FINGERPRINT).unwrap();
+    assert!(theirs.iter().all(|file| fs::read(file).unwrap() == b"mine"));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), theirs.len() + 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn only_a_regular_file_is_read_or_replaced() {
+    let (folder, path) = new_path();
+    assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let cache = open(SAMPLE).unwrap();
+    let loaded = DraftCache::load(&path, FINGERPRINT, CacheOptions::default()).map(drop);
+    for result in [loaded, DraftCache::check_writable(&path), cache.save(&path, FINGERPRINT)] {
+        assert!(result.unwrap_err().to_string().contains("not a regular file"));
+    }
+    assert!(!path.is_file() && fs::read_dir(folder.path()).unwrap().count() == 1);
+
+    // Nothing is made at the far end of a link that stands in the lock's place.
+    fs::remove_file(&path).unwrap();
+    std::os::unix::fs::symlink("elsewhere", folder.path().join("cache.ngram.lock")).unwrap();
+    assert!(cache.save(&path, FINGERPRINT).is_err() && !folder.path().join("elsewhere").exists());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_save_by_root_leaves_the_file_and_its_lock_with_their_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let (folder, path) = new_path();
+    fs::write(&path, SAMPLE).unwrap();
+    if chown(&path, Some(4321), Some(8765)).is_err() {
+        return eprintln!("skipped: only root can give a file away");
+    }
+    load(&path).save(&path, FINGERPRINT).unwrap();
+    for file in [path, folder.path().join("cache.ngram.lock")] {
+        assert_eq!(fs::metadata(file).map(|file| (file.uid(), file.gid())).unwrap(), (4321, 8765));
+    }
 }

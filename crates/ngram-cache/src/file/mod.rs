@@ -1,14 +1,15 @@
 //! Saving and loading. `fingerprint` is always that of the vocabulary which the tokens belong to.
 
+mod access;
 mod format;
-mod locked;
+mod target;
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
 use format::Body;
-use locked::LockedFile;
+use target::Target;
 
 use crate::cache::Saved;
 use crate::{CacheOptions, DraftCache, Error, Result};
@@ -21,6 +22,7 @@ enum Writing {
     Replace,
     Merge,
     MergeIfFree,
+    MergeWithoutLock,
 }
 
 impl DraftCache {
@@ -72,10 +74,17 @@ impl DraftCache {
         self.write_file(path.as_ref(), fingerprint, Writing::MergeIfFree).map_err(at(path.as_ref()))
     }
 
-    /// Fails if the file or its folder is read-only, or the folder is missing, as saving would later. It leaves the
-    /// file as it is, and waits for no lock.
+    /// Like [`update`](Self::update), but without the lock, for a process that must end while another holds it.
+    ///
+    /// The file stays whole. If the other process is in the middle of an update, what one of the two adds can be lost.
+    pub fn force_update(&self, path: impl AsRef<Path>, fingerprint: u64) -> Result<()> {
+        self.write_file(path.as_ref(), fingerprint, Writing::MergeWithoutLock).map_err(at(path.as_ref()))
+    }
+
+    /// Fails as saving would later: if the folder is missing or read-only, or the file is read-only, is no regular file,
+    /// or could not stay its owner's. It leaves the file as it is, and waits for no lock.
     pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
-        locked::check_replaceable(path.as_ref()).map_err(Error::Io).map_err(at(path.as_ref()))
+        Target::new(path.as_ref()).and_then(|target| target.check()).map_err(Error::Io).map_err(at(path.as_ref()))
     }
 
     fn filled(self, body: &Body) -> Self {
@@ -104,7 +113,11 @@ impl DraftCache {
 
     fn write_file(&self, path: &Path, fingerprint: u64, writing: Writing) -> Result<()> {
         let mut saved = self.lock_saved();
-        let file = if writing == Writing::MergeIfFree { LockedFile::try_lock(path)? } else { LockedFile::lock(path)? };
+        let file = match writing {
+            Writing::Replace | Writing::Merge => Target::new(path)?.lock()?,
+            Writing::MergeIfFree => Target::new(path)?.try_lock()?,
+            Writing::MergeWithoutLock => Target::new(path)?,
+        };
         let merge = writing != Writing::Replace;
         let (mut body, since) = match read_file(path, fingerprint) {
             Ok(Some(old)) if merge => (old, *saved),
@@ -122,6 +135,7 @@ impl DraftCache {
 }
 
 fn read_file(path: &Path, fingerprint: u64) -> Result<Option<Body>> {
+    target::regular_file(path)?;
     Body::read(File::open(path)?, fingerprint)
 }
 
