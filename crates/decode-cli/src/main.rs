@@ -6,6 +6,7 @@ mod input;
 mod output;
 mod replay;
 mod sample;
+mod signals;
 mod simulate;
 
 use std::process::ExitCode;

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail};
 use decode_engine::{Answer, Request};
 use serde_json::{Value, json};
 
-use super::session::{IDLE_POLL, Session, SharedArgs};
-use super::signals::Signals;
+use super::session::{Session, SharedArgs};
 use crate::input::{self, Label};
 use crate::output::{Output, Usage, note};
+use crate::signals::{self, Interrupt};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -22,7 +22,6 @@ pub(crate) struct Args {
 
 struct Conversation {
     session: Session,
-    signals: Signals,
     /// The flags, without a prompt.
     settings: Request,
     messages: Vec<Value>,
@@ -41,12 +40,11 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     if !session.engine.tokenizer().has_chat_template() {
         bail!("the model has no chat template; use an instruction-tuned model, or `decode generate`");
     }
-    let mut conversation = Conversation { session, signals: Signals::catch()?, settings, messages };
+    signals::catch(Interrupt::Answer)?;
+    let mut conversation = Conversation { session, settings, messages };
     let outcome = conversation.hold(first_turn, output);
     conversation.session.close(output);
-    // Ctrl-C never ends a chat, so only SIGTERM is left to obey.
-    conversation.signals.take_interrupt();
-    conversation.signals.obey()?;
+    signals::obey()?;
     outcome
 }
 
@@ -82,12 +80,12 @@ impl Conversation {
     /// Waits for the user. Returns `None` when the chat is over.
     fn next_line(&mut self, lines: &Receiver<io::Result<String>>, output: &mut Output) -> Result<Option<String>> {
         show_prompt_mark();
-        while !self.signals.is_terminated() {
-            if self.signals.take_interrupt() {
+        while !signals::must_end() {
+            if signals::take_interrupt() {
                 note("\nPress Ctrl-D to end the chat");
                 show_prompt_mark();
             }
-            match lines.recv_timeout(IDLE_POLL) {
+            match lines.recv_timeout(signals::POLL) {
                 Ok(line) => return line.context("cannot read standard input").map(Some),
                 Err(RecvTimeoutError::Timeout) => self.session.save_if_due(output),
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -110,7 +108,7 @@ impl Conversation {
 
     fn run_to_end(&mut self, output: &mut Output) -> Result<Option<Answer>> {
         loop {
-            if self.signals.take_interrupt() || self.signals.is_terminated() {
+            if signals::take_interrupt() || signals::must_end() {
                 self.session.cancel_all();
             }
             let answer = self.session.step(output)?;

@@ -6,7 +6,6 @@ mod model;
 mod ngrams;
 mod printer;
 mod session;
-mod signals;
 mod values;
 
 use std::path::PathBuf;
@@ -15,10 +14,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use anyhow::{Result, bail};
 use decode_engine::Request;
 
-use self::session::{IDLE_POLL, Session, SharedArgs};
-use self::signals::Signals;
+use self::session::{Session, SharedArgs};
 use crate::input::{self, Label, Record};
 use crate::output::{Output, Usage};
+use crate::signals::{self, Interrupt};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -51,13 +50,15 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     }
     let mut session = Session::open(&args.shared, args.batch.into())?;
     // With nothing to save, a signal may as well end the process at once.
-    let signals = if session.saves_ngrams() { Signals::catch()? } else { Signals::default() };
+    if session.saves_ngrams() {
+        signals::catch(Interrupt::Command)?;
+    }
     if records.is_none() {
         session.submit(Label::default(), Ok(flags.clone()));
     }
-    let outcome = answer_all(&mut session, records, &flags, &signals, output);
+    let outcome = answer_all(&mut session, records, &flags, output);
     session.close(output);
-    signals.obey()?;
+    signals::obey()?;
     outcome
 }
 
@@ -65,11 +66,10 @@ fn answer_all(
     session: &mut Session,
     mut records: Option<Receiver<Record>>,
     flags: &Request,
-    signals: &Signals,
     output: &mut Output,
 ) -> Result<()> {
     while records.is_some() || !session.is_idle() {
-        if signals.has_any() {
+        if signals::must_end() {
             session.cancel_all();
             session.step(output)?;
             break;
@@ -96,7 +96,7 @@ fn receive(receiver: &Receiver<Record>, is_idle: bool) -> Result<Record, TryRecv
     if !is_idle {
         return receiver.try_recv();
     }
-    receiver.recv_timeout(IDLE_POLL).map_err(|error| match error {
+    receiver.recv_timeout(signals::POLL).map_err(|error| match error {
         RecvTimeoutError::Timeout => TryRecvError::Empty,
         RecvTimeoutError::Disconnected => TryRecvError::Disconnected,
     })

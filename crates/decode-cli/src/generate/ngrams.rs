@@ -7,6 +7,7 @@ use anyhow::Result;
 use ngram_cache::{CacheOptions, DraftCache};
 
 use crate::output::{Output, note};
+use crate::signals;
 
 /// The most text that is lost, in time, if a busy run is killed.
 const SAVE_EVERY: Duration = Duration::from_secs(60);
@@ -53,14 +54,22 @@ impl NgramFile {
         self.last_busy = None;
     }
 
+    /// Waits for the lock, but does without it sooner than keep a signal waiting or lose the text.
     pub(super) fn save(&mut self, output: &mut Output) {
-        let saved = match self.cache.try_update(&self.path, self.fingerprint) {
-            Err(error) if error.is_locked() => {
-                note(format_args!("Waiting for another process to release its lock on {}", self.path.display()));
-                self.cache.update(&self.path, self.fingerprint)
-            }
-            saved => saved,
-        };
+        let try_update = || self.cache.try_update(&self.path, self.fingerprint);
+        let is_locked = |saved: &ngram_cache::Result<()>| saved.as_ref().is_err_and(|error| error.is_locked());
+        let mut saved = try_update();
+        if is_locked(&saved) {
+            note(format_args!("Waiting for another process to release its lock on {}", self.path.display()));
+        }
+        while is_locked(&saved) {
+            std::thread::sleep(signals::POLL);
+            saved = if signals::is_overdue() {
+                self.cache.force_update(&self.path, self.fingerprint)
+            } else {
+                try_update()
+            };
+        }
         if let Err(error) = saved {
             output.warning(format_args!("cannot save the drafts: {error}"));
         }

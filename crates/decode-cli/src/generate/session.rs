@@ -1,7 +1,6 @@
 //! An engine, the file that its drafts are saved in, and the printing of its answers.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use decode_engine::{Answer, Engine, Request, RequestId};
@@ -13,8 +12,6 @@ use super::printer::Printer;
 use crate::input::{self, Label};
 use crate::output::{Output, note};
 
-/// While it waits for input, the command looks this often for a signal or a save that is due.
-pub(super) const IDLE_POLL: Duration = Duration::from_millis(100);
 /// The most answers that may wait behind a slow request, so that memory stays level.
 const MAX_UNPRINTED: usize = 1024;
 

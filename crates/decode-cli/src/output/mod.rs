@@ -1,5 +1,7 @@
 //! Results go to standard output, and all else to standard error.
 
+mod stream;
+
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
@@ -8,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use self::stream::Stream;
 use crate::input::Label;
 
 /// The status that clap also ends with when it refuses the arguments.
@@ -110,7 +113,7 @@ impl Output {
     }
 
     fn write(&mut self, text: &str) -> Result<()> {
-        let mut stdout = io::stdout().lock();
+        let mut stdout = Stream(io::stdout().lock());
         let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
         if let Err(error) = &written {
             self.closed = error.kind() == io::ErrorKind::BrokenPipe;
@@ -122,7 +125,7 @@ impl Output {
 /// Writes a line to standard error, with its control characters escaped.
 pub(crate) fn note(message: impl Display) {
     // There is nowhere left to report a failure to write here.
-    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+    let _ = Stream(io::stderr().lock()).write_all(format!("{}\n", printable(&message.to_string())).as_bytes());
 }
 
 /// `text` with every control character but newline and tab spelled out, so that a terminal cannot act on it.
