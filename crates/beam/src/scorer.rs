@@ -1,7 +1,7 @@
 //! Turns a beam's logits into the values that are added to its total.
 
 use decode_core::row::{self, LogSoftmax, Peaks};
-use decode_core::{Error, History, Logprobs, Processor, Result, RowQuery, TokenId};
+use decode_core::{Error, History, Logprobs, Processor, Result, RowQuery, TokenId, TokenMask};
 
 use crate::input::Input;
 use crate::shortlist::{Needs, Shortlist};
@@ -9,6 +9,9 @@ use crate::state::State;
 use crate::trail::Trail;
 use crate::values::{Own, Values};
 use crate::{BeamOptions, ProcessorInput};
+
+/// Where a mask allows at most one token in this many, listing those costs less than editing the row.
+const SPARSE: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Scorer {
@@ -43,10 +46,16 @@ impl Scorer {
         trail: &Trail,
     ) -> Result<Values<'a>> {
         let is_edited = self.edits(options, state) || !self.taken.is_empty();
+        let sparse_mask = self.lone_sparse_mask(options, needs, state);
         let rows = match input {
             Input::Rows(rows) => rows,
             Input::Top(tops) => {
-                shortlist.take(tops[needs.beam]);
+                if let Some(mask) = sparse_mask {
+                    let allowed = tops[needs.beam].logprobs().filter(|&(token, _)| mask.allows(token));
+                    shortlist.take(allowed, needs.count);
+                    return Ok(Values::of_list(shortlist));
+                }
+                shortlist.take(tops[needs.beam].logprobs(), usize::MAX);
                 if !is_edited {
                     return Ok(Values::of_list(shortlist));
                 }
@@ -78,6 +87,10 @@ impl Scorer {
             return Ok(Values::of_row(row, &mut self.peaks));
         }
         let own = Own::Row(row, LogSoftmax::new(row));
+        if let Some(mask) = sparse_mask {
+            shortlist.take(mask.iter().map(|token| (token, own.logprob(token))), needs.count);
+            return Ok(Values::of_list(shortlist));
+        }
         self.edit(options, own, state, trail)?;
         Ok(self.edited_values(own))
     }
@@ -105,6 +118,15 @@ impl Scorer {
             ("a processed log-probability", self.logprobs.processed),
         ];
         settings.into_iter().find_map(|(setting, is_set)| is_set.then_some(setting))
+    }
+
+    /// The beam's mask, if it allows few tokens, as a closed set's does, and only the best of those matter to the step.
+    fn lone_sparse_mask<'m>(&self, options: &BeamOptions, needs: Needs<'_>, state: &'m State) -> Option<&'m TokenMask> {
+        let mask = state.mask()?;
+        let is_lone = self.needs_whole_rows(options).is_none() && self.processors.is_empty() && self.taken.is_empty();
+        let allowed = || mask.words().iter().filter(|&&word| word != 0).map(|word| word.count_ones() as usize);
+        let needs_only_best = needs.top == 0 && needs.named.is_empty();
+        (is_lone && needs_only_best && allowed().sum::<usize>() <= self.vocab_size / SPARSE).then_some(mask)
     }
 
     /// Whether anything but the diversity penalty changes the row of a beam in `state`.

@@ -151,6 +151,11 @@ impl BeamSearch {
         (options.width + stopper.end_token_ids().len()).max(scorer.logprobs.top)
     }
 
+    /// The tokens that the constraint lets live beam `beam` take next. It is `None` without a constraint or such a beam.
+    pub fn mask(&self, beam: usize) -> Option<&TokenMask> {
+        self.stepper.trie.states.get(beam)?.mask()
+    }
+
     /// The most beams that a step can return: the width, times one more than the number of required tokens.
     pub fn max_beams(&self) -> usize {
         self.stepper.options.max_beams()

@@ -3,8 +3,6 @@
 use decode_core::row::{LogSoftmax, keep_best};
 use decode_core::{Error, Result, RowQuery, Rows, TokenId, TokenMask};
 
-use crate::TopLogits;
-
 /// Tokens listed beyond those needed when something edits the row, so that enough remain after bans and penalties. With 4
 /// beams the list then takes half a kilobyte.
 const SPARE_FOR_EDITS: usize = 56;
@@ -52,11 +50,11 @@ impl Shortlist {
         Self { tokens: Vec::new(), softmax: unchanged(), ceiling: f32::NEG_INFINITY }
     }
 
-    /// Takes a list of the caller's, in which tokens that are not listed count as banned.
-    pub(crate) fn take(&mut self, top: TopLogits<'_>) {
+    /// Takes the `count` best of some log-probabilities. Tokens that are not listed count as banned.
+    pub(crate) fn take(&mut self, logprobs: impl Iterator<Item = (TokenId, f32)>, count: usize) {
         self.tokens.clear();
-        self.tokens.extend(top.logprobs());
-        keep_best(&mut self.tokens, usize::MAX);
+        logprobs.filter(|&(_, logprob)| logprob > f32::NEG_INFINITY).for_each(|token| self.tokens.push(token));
+        keep_best(&mut self.tokens, count);
         self.softmax = unchanged();
         self.ceiling = f32::NEG_INFINITY;
     }

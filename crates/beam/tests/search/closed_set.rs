@@ -1,7 +1,10 @@
-use decode_beam::{ClosedSet, Error};
-use decode_core::{Constraint, ConstraintStatus, TokenId, TokenMask};
+use decode_beam::{BeamOptions, ClosedSet, Error};
+use decode_core::testing::HashLogits;
+use decode_core::{Constraint, ConstraintStatus, Stopper, TokenId, TokenMask};
 use proptest::collection::vec;
 use proptest::prelude::*;
+
+use crate::{Ban, run, search};
 
 const VOCAB_SIZE: usize = 3;
 
@@ -62,4 +65,20 @@ fn an_index_past_the_list_is_refused() {
     let set = ClosedSet::new([[1], [2]]).unwrap();
     assert_eq!(set.item(2), None);
     assert!(matches!(set.without([2]), Err(Error::UnknownItem { index: 2, items: 2 })));
+}
+
+#[test]
+fn listing_the_few_allowed_tokens_gives_what_editing_the_row_gives() {
+    let items = (0..300).map(|item: TokenId| [1 + item % 20, 30 + item % 23, 60 + item % 7]);
+    let set = ClosedSet::new(items.enumerate().map(|(index, item)| item[..2 + index % 2].to_vec())).unwrap();
+    for (seed, groups) in (0..10).zip([1, 2].into_iter().cycle()) {
+        let options = BeamOptions::new(4).results(4).groups(groups).diversity_penalty((groups - 1) as f32);
+        let new = || search(options.clone(), Stopper::new(4).end_tokens([0])).constraint(set.clone());
+        // Any processor makes the search edit whole rows.
+        let [listed, edited] = [new(), new().processor(Ban(399))].map(|search| {
+            let sequences = run(HashLogits::new(seed, 400).model(), search).into_iter();
+            sequences.map(|sequence| (sequence.tokens, sequence.logprobs, sequence.score)).collect::<Vec<_>>()
+        });
+        assert_eq!(listed, edited);
+    }
 }
