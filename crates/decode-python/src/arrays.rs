@@ -69,6 +69,14 @@ pub(crate) fn integers(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<i64
     Ok(Array::read("integers", name, value, 1)?.values()?.to_vec())
 }
 
+/// Like [`integers`], and a set or any other iterable will do.
+pub(crate) fn unordered_integers(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
+    if value.hasattr("__array__")? {
+        return integers(name, value);
+    }
+    integers(name, PyList::new(value.py(), value.try_iter()?.collect::<PyResult<Vec<_>>>()?)?.as_any())
+}
+
 pub(crate) fn tokens(name: &str, value: &Bound<'_, PyAny>, range: IdRange) -> PyResult<Vec<TokenId>> {
     integers(name, value)?.into_iter().map(|id| range.check(name, id)).collect()
 }
@@ -76,6 +84,13 @@ pub(crate) fn tokens(name: &str, value: &Bound<'_, PyAny>, range: IdRange) -> Py
 /// Sequences of any lengths.
 pub(crate) fn token_lists(name: &str, value: &Bound<'_, PyAny>, range: IdRange) -> PyResult<Vec<Vec<TokenId>>> {
     let name = format!("an item of {name}");
+    // Row by row, a million rows of a tensor would take seconds.
+    if value.getattr("ndim").is_ok_and(|ndim| ndim.eq(2).unwrap_or(false)) {
+        let array = Array::<i64>::read("integers", &name, value, 2)?;
+        let (values, width) = (array.values()?, array.shape()[1]);
+        let row = |row: usize| values[row * width..][..width].iter().map(|&id| range.check(&name, id)).collect();
+        return (0..array.shape()[0]).map(row).collect();
+    }
     value.try_iter()?.map(|list| tokens(&name, &list?, range)).collect()
 }
 

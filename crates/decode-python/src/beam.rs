@@ -1,25 +1,29 @@
 use std::sync::Mutex;
 
 use decode_beam::{Beam, BeamOptions, ClosedSet, EarlyStopping, TopLogits};
-use decode_core::{Sequence, Stopper, Strategy, TokenId};
-use numpy::PyArray1;
+use decode_core::{Stopper, Strategy, TokenId};
+use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use token_data::{Processors, Warpers};
 
 use crate::arguments::{IdRange, optional, stages, unsigned};
 use crate::arrays::{self, Int64Array};
+use crate::beam_result::BeamResult;
+use crate::closed_set;
 use crate::errors::{from_core, value_error};
 use crate::threads::lock;
 
 type ParentsAndTokens<'py> = (Int64Array<'py>, Int64Array<'py>);
 
-/// Plain, diverse, constrained or sampled beam search for one request.
+#[doc = help!("BeamSearch")]
 #[pyclass(module = "decode_llm")]
 pub(crate) struct BeamSearch {
     search: Mutex<decode_beam::BeamSearch>,
     ids: IdRange,
     required_tokens: Vec<TokenId>,
+    end_tokens: Vec<TokenId>,
+    allowed: Option<ClosedSet>,
 }
 
 #[pymethods]
@@ -74,21 +78,22 @@ impl BeamSearch {
         required_tokens.sort_unstable();
         required_tokens.dedup();
 
-        let stopper = Stopper::new(unsigned("max_new_tokens", max_new_tokens)?).end_tokens(end_tokens);
+        let stopper = Stopper::new(unsigned("max_new_tokens", max_new_tokens)?).end_tokens(end_tokens.clone());
         let end_token_count = stopper.end_token_ids().len();
         let mut search = decode_beam::BeamSearch::new(options, stopper).map_err(value_error)?;
-        if let Some(allowed) = allowed {
-            let sequences = arrays::token_lists("allowed", allowed, ids)?;
-            search = search.constraint(ClosedSet::new(sequences).map_err(value_error)?);
+        let allowed = allowed.map(|allowed| closed_set::read("allowed", allowed, ids)).transpose()?;
+        if let Some(set) = &allowed {
+            search = search.constraint(set.clone());
         }
         search = with_stages(search, processors, warpers, ids, end_token_count)?;
         if let Some(stop) = stop {
             search = with_stop(search, stop)?;
         }
         search.begin(&prompt, ids.end).map_err(|error| from_core(py, error.into()))?;
-        Ok(Self { search: Mutex::new(search), ids, required_tokens })
+        Ok(Self { search: Mutex::new(search), ids, required_tokens, end_tokens, allowed })
     }
 
+    #[doc = help!("BeamSearch.step")]
     fn step<'py>(&mut self, rows: &Bound<'py, PyAny>) -> PyResult<ParentsAndTokens<'py>> {
         let (py, array) = (rows.py(), arrays::floats("rows", rows, 2)?);
         if array.shape()[1] != self.ids.end {
@@ -99,6 +104,7 @@ impl BeamSearch {
         next_beams(py, py.detach(|| lock(&self.search).step(&mut rows).map(<[Beam]>::to_vec)))
     }
 
+    #[doc = help!("BeamSearch.step_top")]
     #[pyo3(signature = (ids, logits, log_sum_exp = None))]
     fn step_top<'py>(
         &mut self,
@@ -124,30 +130,48 @@ impl BeamSearch {
         next_beams(ids.py(), beams)
     }
 
+    #[doc = help!("BeamSearch.cancel")]
     fn cancel(&mut self) {
         lock(&self.search).cancel();
     }
 
+    #[doc = help!("BeamSearch.results")]
     fn results(&self) -> Vec<BeamResult> {
-        lock(&self.search).results().into_iter().map(BeamResult::from).collect()
+        let sequences = lock(&self.search).results().into_iter();
+        sequences.map(|sequence| BeamResult::new(sequence, self.allowed.as_ref(), &self.end_tokens)).collect()
     }
 
-    /// Required tokens compete in pools of their own, so they must not push others off a row's list.
+    // Required tokens compete in pools of their own, so they must not push others off a row's list.
+    #[doc = help!("BeamSearch.top_count")]
     #[getter]
     fn top_count(&self) -> usize {
         (lock(&self.search).top_count() + self.required_tokens.len()).min(self.ids.end)
     }
 
+    #[doc = help!("BeamSearch.required_tokens")]
     #[getter]
     fn required_tokens<'py>(&self, py: Python<'py>) -> Int64Array<'py> {
         arrays::token_array(py, &self.required_tokens)
     }
 
+    #[doc = help!("BeamSearch.allowed_tokens")]
+    #[getter]
+    fn allowed_tokens<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray2<i64>>>> {
+        let search = lock(&self.search);
+        let masks = (0..).map_while(|beam| search.mask(beam));
+        let lists: Vec<Vec<i64>> = masks.map(|mask| mask.iter().map(i64::from).collect()).collect();
+        let Some(width) = lists.iter().map(Vec::len).max() else { return Ok(None) };
+        let filled = lists.iter().flat_map(|list| (0..width).map(|place| list[place.min(list.len() - 1)]));
+        PyArray1::from_iter(py, filled).reshape([lists.len(), width]).map(Some)
+    }
+
+    #[doc = help!("BeamSearch.max_beams")]
     #[getter]
     fn max_beams(&self) -> usize {
         lock(&self.search).max_beams()
     }
 
+    #[doc = help!("BeamSearch.is_finished")]
     #[getter]
     fn is_finished(&self) -> bool {
         lock(&self.search).is_finished()
@@ -195,30 +219,4 @@ fn next_beams(py: Python<'_>, beams: decode_beam::Result<Vec<Beam>>) -> PyResult
     let beams = beams.map_err(|error| from_core(py, error.into()))?;
     let parents = PyArray1::from_iter(py, beams.iter().map(|beam| beam.parent as i64));
     Ok((parents, PyArray1::from_iter(py, beams.iter().map(|beam| i64::from(beam.token)))))
-}
-
-/// A finished sequence.
-#[pyclass(module = "decode_llm", frozen, get_all)]
-#[derive(Debug)]
-pub(crate) struct BeamResult {
-    tokens: Vec<TokenId>,
-    logprobs: Vec<f32>,
-    score: f32,
-    finish_reason: &'static str,
-    constraint_unmet: bool,
-}
-
-#[pymethods]
-impl BeamResult {
-    fn __repr__(&self) -> String {
-        format!("{self:?}")
-    }
-}
-
-impl From<Sequence> for BeamResult {
-    fn from(sequence: Sequence) -> Self {
-        let finish_reason = decode_engine::Answer::finish_reason(&sequence);
-        let Sequence { tokens, logprobs, score, constraint_unmet, .. } = sequence;
-        Self { tokens, logprobs, score, finish_reason, constraint_unmet }
-    }
 }

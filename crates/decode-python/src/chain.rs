@@ -5,6 +5,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType};
 use token_data::Row;
 
 use crate::arguments::{self, IdRange, optional};
@@ -12,7 +13,7 @@ use crate::arrays::{self, Array, Int64Array};
 use crate::errors::value_error;
 use crate::threads::lock;
 
-/// Sampler stages in order, and then a draw.
+#[doc = help!("Chain")]
 #[pyclass(module = "decode_llm")]
 pub(crate) struct Chain {
     chain: Mutex<token_data::Chain>,
@@ -33,9 +34,10 @@ impl Chain {
         if let Some(seed) = optional("seed", seed)? {
             chain = chain.seed(seed);
         }
-        Ok(Self { chain: Mutex::new(chain), ids: IdRange::ANY, largest_token: None, mask: TokenMask::default() })
+        Ok(Self::of(chain, None))
     }
 
+    #[doc = help!("Chain.start")]
     fn start(&mut self, prompt: &Bound<'_, PyAny>) -> PyResult<()> {
         let prompt = arrays::tokens("prompt", prompt, IdRange::ANY)?;
         lock(&self.chain).start(&prompt);
@@ -43,16 +45,19 @@ impl Chain {
         Ok(())
     }
 
+    #[doc = help!("Chain.reset")]
     fn reset(&mut self) {
         lock(&self.chain).reset();
         (self.ids, self.largest_token) = (IdRange::ANY, None);
     }
 
+    #[doc = help!("Chain.sample")]
     #[pyo3(signature = (logits, mask = None))]
     fn sample(&mut self, logits: &Bound<'_, PyAny>, mask: Option<&Bound<'_, PyAny>>) -> PyResult<TokenId> {
         self.with_row(logits, mask, |chain, row| chain.sample(row))
     }
 
+    #[doc = help!("Chain.commit")]
     fn commit(&mut self, token: i64) -> PyResult<()> {
         let token = self.ids.check("token", token)?;
         lock(&self.chain).commit(token);
@@ -60,6 +65,7 @@ impl Chain {
         Ok(())
     }
 
+    #[doc = help!("Chain.distribution")]
     #[pyo3(signature = (logits, mask = None))]
     fn distribution<'py>(
         &mut self,
@@ -76,9 +82,24 @@ impl Chain {
     fn __copy__(&self) -> Self {
         Self { chain: Mutex::new(lock(&self.chain).clone()), mask: TokenMask::default(), ..*self }
     }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let state = serde_json::to_string(&lock(&self.chain).state()).map_err(value_error)?;
+        (py.get_type::<Self>().getattr("_unpickle")?, (state, self.largest_token)).into_pyobject(py)
+    }
+
+    #[classmethod]
+    fn _unpickle(_class: &Bound<'_, PyType>, state: &str, largest_token: Option<TokenId>) -> PyResult<Self> {
+        let state = serde_json::from_str(state).map_err(value_error)?;
+        Ok(Self::of(token_data::Chain::from_state(state).map_err(value_error)?, largest_token))
+    }
 }
 
 impl Chain {
+    fn of(chain: token_data::Chain, largest_token: Option<TokenId>) -> Self {
+        Self { chain: Mutex::new(chain), ids: IdRange::ANY, largest_token, mask: TokenMask::default() }
+    }
+
     /// The chain, once it is known to suit rows of `width` logits.
     pub(crate) fn for_width(&mut self, width: usize) -> PyResult<&Mutex<token_data::Chain>> {
         if self.ids.end != width {

@@ -9,7 +9,7 @@ use crate::errors::value_error;
 /// A mask has the square of this many entries.
 pub(crate) const MAX_NODES: usize = 4096;
 
-/// A tree of guesses, whose root is the context's last token.
+#[doc = help!("Draft")]
 #[pyclass(module = "decode_llm", frozen)]
 pub(crate) struct Draft(pub(crate) decode_core::Draft);
 
@@ -46,27 +46,32 @@ impl Draft {
         self.tree().to_string()
     }
 
+    #[doc = help!("Draft.tokens")]
     #[getter]
     fn tokens<'py>(&self, py: Python<'py>) -> Int64Array<'py> {
         arrays::token_array(py, self.tree().tokens())
     }
 
+    #[doc = help!("Draft.parents")]
     #[getter]
     fn parents<'py>(&self, py: Python<'py>) -> Int64Array<'py> {
         let tree = self.tree();
         PyArray1::from_iter(py, (0..tree.len()).map(|node| tree.parent(node).map_or(-1, |parent| parent as i64)))
     }
 
+    #[doc = help!("Draft.depths")]
     #[getter]
     fn depths<'py>(&self, py: Python<'py>) -> Int64Array<'py> {
         PyArray1::from_iter(py, (0..self.tree().len()).map(|node| self.tree().depth(node) as i64))
     }
 
+    #[doc = help!("Draft.scores")]
     #[getter]
     fn scores<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f32>> {
         PyArray1::from_slice(py, self.0.scores())
     }
 
+    #[doc = help!("Draft.child")]
     fn child(&self, node: i64, token: i64) -> PyResult<Option<usize>> {
         let (node, nodes) = (unsigned("node", node)?, self.tree().len());
         if node >= nodes {
@@ -75,6 +80,7 @@ impl Draft {
         Ok(self.tree().child(node, IdRange::ANY.check("token", token)?))
     }
 
+    #[doc = help!("Draft.mask")]
     fn mask<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<bool>>> {
         PyArray1::from_vec(py, self.tree().mask()).reshape([self.tree().len(); 2])
     }

@@ -22,7 +22,7 @@ impl Kind {
     }
 }
 
-/// Drafts for one request. It keeps the request's tokens, so that a step passes only the new ones.
+#[doc = help!("Drafter")]
 #[pyclass(module = "decode_llm")]
 pub(crate) struct Drafter {
     /// `None` once the request has finished.
@@ -37,11 +37,13 @@ impl Drafter {
     #[classattr]
     const TOKENS_PER_ROW: usize = RecyclingDrafter::TOKENS_PER_ROW;
 
+    #[doc = help!("Drafter.draft")]
     #[pyo3(signature = (nodes, *, depth = None, branching = None, min_score = 0.0))]
     fn draft(&mut self, nodes: i64, depth: Option<i64>, branching: Option<i64>, min_score: f32) -> PyResult<Draft> {
         self.draft_within(draft_limits(draft_size(nodes, min_score)?, depth, branching)?).map(Draft)
     }
 
+    #[doc = help!("Drafter.learn")]
     fn learn(
         &mut self,
         draft: &Draft,
@@ -54,6 +56,7 @@ impl Drafter {
         self.recycler()?.learn(draft.tree(), &accepted, &best, vocab_size).map_err(value_error)
     }
 
+    #[doc = help!("Drafter.observe")]
     fn observe(&mut self, draft: &Draft, accepted: &Bound<'_, PyAny>, rows: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, accepted, array) = (rows.py(), self.accepted_path(draft, accepted)?, arrays::floats("rows", rows, 2)?);
         if array.shape()[1] > self.ids.end {
@@ -64,12 +67,14 @@ impl Drafter {
         py.detach(|| recycler.observe(Verified::new(draft.tree(), &accepted, &mut rows))).map_err(value_error)
     }
 
+    #[doc = help!("Drafter.extend")]
     fn extend(&mut self, tokens: &Bound<'_, PyAny>) -> PyResult<()> {
         self.kind.as_ref().ok_or_else(finished)?;
         self.tokens.extend(arrays::tokens("tokens", tokens, self.ids)?);
         Ok(())
     }
 
+    #[doc = help!("Drafter.finish")]
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
         let mut kind = self.kind.take().ok_or_else(finished)?;
         let (tokens, prompt_len) = (std::mem::take(&mut self.tokens), self.prompt_len);

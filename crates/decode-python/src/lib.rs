@@ -1,10 +1,19 @@
 //! The extension module of the Python package `decode_llm`. Its types and their documentation are in `_native.pyi`.
 
+/// The docstring that `_native.pyi` gives a name. `build.rs` copies them out.
+macro_rules! help {
+    ($name:literal) => {
+        include_str!(concat!(env!("OUT_DIR"), "/", $name, ".txt"))
+    };
+}
+
 mod arguments;
 mod arrays;
 mod beam;
+mod beam_result;
 mod cache;
 mod chain;
+mod closed_set;
 mod draft;
 mod drafter;
 mod engine;
@@ -19,9 +28,11 @@ mod verify;
 mod _native {
     #[pymodule_export]
     use crate::{
-        beam::{BeamResult, BeamSearch},
+        beam::BeamSearch,
+        beam_result::BeamResult,
         cache::DraftCache,
         chain::Chain,
+        closed_set::ClosedSet,
         draft::Draft,
         drafter::Drafter,
         engine::{Engine, Event, Stream},

@@ -8,7 +8,7 @@ use crate::draft::Draft;
 use crate::drafter::Drafter;
 use crate::errors::value_error;
 
-/// Picks the size of each draft, from the times and tokens that it is told of.
+#[doc = help!("DraftSizer")]
 #[pyclass(module = "decode_llm")]
 pub(crate) struct DraftSizer {
     sizer: spec_sampler::DraftSizer,
@@ -31,6 +31,7 @@ impl DraftSizer {
         Ok(Self { sizer, unobserved: None })
     }
 
+    #[doc = help!("DraftSizer.draft")]
     #[pyo3(signature = (drafter, *, depth = None, branching = None))]
     fn draft(&mut self, drafter: &mut Drafter, depth: Option<i64>, branching: Option<i64>) -> PyResult<Draft> {
         let limits = draft_limits(self.sizer.limits(1), depth, branching)?;
@@ -41,6 +42,7 @@ impl DraftSizer {
         Ok(Draft(draft))
     }
 
+    #[doc = help!("DraftSizer.observe")]
     #[pyo3(signature = (seconds, tokens, draft_seconds = 0.0))]
     fn observe(&mut self, seconds: f64, tokens: &Bound<'_, PyAny>, draft_seconds: f64) -> PyResult<()> {
         let (model_time, draft_time) = (duration("seconds", seconds)?, duration("draft_seconds", draft_seconds)?);

@@ -9,11 +9,13 @@ use crate::draft::Draft;
 use crate::errors::from_core;
 use crate::threads::lock;
 
-/// What one step of speculation made.
+#[doc = help!("Verdict")]
 #[pyclass(module = "decode_llm", frozen, get_all)]
 #[derive(Debug)]
 pub(crate) struct Verdict {
+    #[doc = help!("Verdict.tokens")]
     tokens: Vec<TokenId>,
+    #[doc = help!("Verdict.accepted")]
     accepted: Vec<usize>,
 }
 
@@ -31,7 +33,7 @@ impl Verdict {
     }
 }
 
-/// Follows the path that a chain, or else greedy decoding, picks from the logits after each node.
+#[doc = help!("verify")]
 #[pyfunction]
 #[pyo3(signature = (draft, rows, chain = None))]
 pub(crate) fn verify(draft: &Draft, rows: &Bound<'_, PyAny>, chain: Option<&mut Chain>) -> PyResult<Verdict> {
@@ -47,7 +49,7 @@ pub(crate) fn verify(draft: &Draft, rows: &Bound<'_, PyAny>, chain: Option<&mut 
     Verdict::of(py, verdict)
 }
 
-/// Like `verify`, given the token after each node, or a function that is asked for it.
+#[doc = help!("verify_picks")]
 #[pyfunction]
 pub(crate) fn verify_picks(draft: &Draft, picks: &Bound<'_, PyAny>) -> PyResult<Verdict> {
     let mut verifier = Verifier::new();

@@ -2,7 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from decode_llm import BeamSearch, Chain, Draft, DraftCache, DraftSizer, Simulator, verify, verify_picks
+from decode_llm import BeamSearch, Chain, ClosedSet, Draft, DraftCache, DraftSizer, Simulator, verify, verify_picks
 from decode_llm.llama_cpp import DraftModel
 from decode_llm.sglang import NgramCache, NgramCorpus
 
@@ -44,6 +44,12 @@ REFUSALS = {
     "end_tokens: token id 8": lambda: search(end_tokens=[8]),
     "early_stopping is 'always'": lambda: search(early_stopping="always"),
     "ids: token id 9": lambda: search().step_top([[1, 9]], [[0.0, 0.0]]),
+    "an item of items: token id -1": lambda: ClosedSet(np.array([[1, -1]])),
+    "sequence 1 of the closed set is empty": lambda: ClosedSet([[1], []]),
+    "item 2 cannot be excluded": lambda: ClosedSet(IDS).without([2]),
+    "an index is -1": lambda: ClosedSet(IDS).without([-1]),
+    "indices has dtype bool": lambda: ClosedSet(IDS).without(np.array([True, False])),
+    "all 2 items": lambda: ClosedSet(IDS).without(range(2)),
     "node 2 has parent -1": lambda: Draft([1, 2, 3], [-1, 0, -1]),
     "the draft has 3 nodes": lambda: verify(Draft([1, 2, 3]), ROWS),
     "draft: token id 8": lambda: verify(Draft([1, 8]), ROWS),
@@ -105,6 +111,9 @@ GOOD_CALLS = {
     ),
     "step": (method(search, "step"), {"rows": ROWS[:1]}),
     "step_top": (method(search, "step_top"), {"ids": [range(8)], "logits": ROWS[:1], "log_sum_exp": [9.0]}),
+    "ClosedSet": (ClosedSet, {"items": IDS}),
+    "without": (ClosedSet(IDS).without, {"indices": [1]}),
+    "index": (ClosedSet(IDS).index, {"tokens": [1, 2]}),
     "Draft": (Draft, {"tokens": [1, 2], "parents": [-1, 0]}),
     "child": (Draft([1, 2]).child, {"node": 0, "token": 2}),
     "verify": (verify, {"draft": Draft([1, 7]), "rows": ROWS, "chain": None}),
@@ -151,3 +160,10 @@ def test_no_odd_argument_panics(name):
         for value in ODD_VALUES:
             with contextlib.suppress(ValueError, TypeError, OverflowError):
                 call(**arguments | {key: value})
+
+
+@pytest.mark.parametrize("name", GOOD_CALLS)
+def test_numpy_numbers_are_numbers(name):
+    call, arguments = GOOD_CALLS[name]
+    kinds = {int: np.int32, float: np.float32}
+    call(**{key: kinds.get(type(value), lambda same: same)(value) for key, value in arguments.items()})

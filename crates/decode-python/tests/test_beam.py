@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from decode_llm import BeamSearch
+from decode_llm import BeamSearch, ClosedSet
 
 
 def mix(x):
@@ -97,6 +97,35 @@ def test_one_alternative_of_a_required_phrase_appears():
 def test_only_allowed_sequences_are_generated():
     results = run(small_search(allowed=[[4, 5], [4, 6, 7]], results=2))
     assert sorted(result.tokens for result in results) == [[4, 5, 0], [4, 6, 7, 0]]
+
+
+def allowed_of_rows(search, rows):
+    ids = search.allowed_tokens
+    return search.step_top(ids, np.take_along_axis(rows, ids, axis=1), np.log(np.exp(rows).sum(axis=1)))
+
+
+@pytest.mark.parametrize("step", [whole_rows, allowed_of_rows])
+def test_an_allowed_token_counts_wherever_it_ranks(step):
+    search = BeamSearch(2, vocab_size=6, max_new_tokens=1, allowed=[[1], [4], [5]], results=2)
+    step(search, np.array([[0, 5, 4, 3, 2, 1]], np.float32))
+    assert [(result.tokens, result.item_index) for result in search.results()] == [([1], 0), ([4], 1)]
+
+
+@pytest.mark.parametrize("step", [whole_rows, allowed_of_rows])
+def test_one_set_serves_searches_with_exclusions_of_their_own(step):
+    items = ClosedSet(np.array([[first, second] for first in (4, 5, 6) for second in (7, 8)]))
+
+    def best(allowed):
+        search = BeamSearch(6, vocab_size=24, max_new_tokens=3, end_tokens=[0], results=6, allowed=allowed)
+        results = run(search, step)
+        assert all(result.tokens == [*items[result.item_index], 0] for result in results)
+        return [result.item_index for result in results]
+
+    ranking = best(items)
+    assert sorted(ranking) == list(range(6))
+    for excluded in ([], ranking[:1], [0, 1], ranking[1:]):
+        assert best(items.without(excluded)) == [index for index in ranking if index not in excluded]
+    assert best(items) == ranking
 
 
 def test_a_seed_samples_beams():

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,12 +51,12 @@ def mask_words(value: Any, width: int) -> NDArray[np.int32]:
 
 
 def to_json(name: str, value: Any) -> str:
-    return json.dumps(_plain(name, value))
+    return json.dumps(plain(name, value))
 
 
 def _array(name: str, value: Any, ndim: int) -> NDArray[Any]:
     try:
-        array = np.asarray(value)
+        array = np.asarray(_without_tensors(value))
     except ValueError as error:
         raise ValueError(f"{name} has no regular shape: {error}") from error
     except (TypeError, RuntimeError) as error:
@@ -65,15 +66,28 @@ def _array(name: str, value: Any, ndim: int) -> NDArray[Any]:
     return array
 
 
-def _plain(name: str, value: Any) -> Any:
+def _without_tensors(value: Any) -> Any:
+    """Numpy cannot read a torch tensor that is on a GPU, has a gradient, or has a narrow type such as bfloat16."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return value
+    if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
+        return [_without_tensors(item) for item in value]
+    if not isinstance(value, torch.Tensor):
+        return value
+    is_narrow = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if is_narrow else value).numpy(force=True)
+
+
+def plain(name: str, value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)  # JSON has no such numbers. The crates read "-inf", and refuse the others by name.
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
-        return {_plain(name, key): _plain(f"{name}[{key!r}]", item) for key, item in value.items()}
+        return {plain(name, key): plain(f"{name}[{key!r}]", item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(name, item) for item in value]
+        return [plain(name, item) for item in value]
     if hasattr(value, "tolist"):
-        return _plain(name, value.tolist())
+        return plain(name, value.tolist())
     raise TypeError(f"{name} holds a {type(value).__name__}; use lists, dicts, strings, numbers and arrays")

@@ -1,11 +1,16 @@
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, TypeAlias, final
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Protocol, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_Ids: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
+class _Array(Protocol):
+    def __array__(self) -> NDArray[Any]: ...
+
+_Int: TypeAlias = SupportsIndex
+_Ids: TypeAlias = Sequence[_Int] | _Array
+_Items: TypeAlias = Iterable[_Ids] | _Array
 _Stages: TypeAlias = Sequence[Mapping[str, Any]]
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -13,6 +18,7 @@ __all__ = [
     "BeamResult",
     "BeamSearch",
     "Chain",
+    "ClosedSet",
     "Draft",
     "DraftCache",
     "DraftSizer",
@@ -35,7 +41,7 @@ __version__: str
 class Chain:
     """Sampler stages in order, such as `[{"type": "top_k", "k": 40}]`, and then a draw or, if `greedy`, the best."""
 
-    def __new__(cls, stages: _Stages | None = None, *, seed: int | None = None, greedy: bool = False) -> Chain: ...
+    def __new__(cls, stages: _Stages | None = None, *, seed: _Int | None = None, greedy: bool = False) -> Chain: ...
     def start(self, prompt: _Ids) -> None:
         """Begins a sequence after `prompt`. The random draws carry on."""
     def reset(self) -> None:
@@ -45,7 +51,7 @@ class Chain:
 
         `mask` says which tokens may be picked: as booleans, or as int32 words with token t at bit t % 32 of t // 32.
         """
-    def commit(self, token: int) -> None:
+    def commit(self, token: _Int) -> None:
         """Adds a token to the sequence."""
     def distribution(
         self, logits: ArrayLike, mask: ArrayLike | None = None
@@ -54,31 +60,49 @@ class Chain:
     def __copy__(self) -> Chain: ...
 
 @final
+class ClosedSet:
+    """The only token sequences that a beam search may generate, such as the ids of a catalogue's items.
+
+    Build it once, from lists or from an `[items, tokens]` array, and pass it as `allowed`. Threads may share it.
+    """
+
+    def __new__(cls, items: _Items) -> ClosedSet: ...
+    def without(self, indices: Iterable[_Int] | _Array) -> ClosedSet:
+        """The set less the items at `indices`, for one request. It shares this set's memory and keeps its indices.
+
+        A sequence that several items have stays allowed until all of them are left out.
+        """
+    def index(self, tokens: _Ids) -> int:
+        """The index of the first item that has these tokens and is not left out."""
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: _Int, /) -> list[int]: ...
+
+@final
 class BeamSearch:
     """Plain, diverse, constrained or sampled beam search for one request, with the rules of transformers.
 
-    Each entry of `require` lists the alternatives of one phrase, as token ids. `allowed` lists the only sequences that
+    Each entry of `require` lists the alternatives of one phrase, as token ids. `allowed` holds the only sequences that
     may be generated. A `seed` turns on beam sampling. `stop` is given a candidate's generated tokens, and ends it by
     returning true.
     """
 
     def __new__(
         cls,
-        width: int,
+        width: _Int,
         *,
-        vocab_size: int,
-        max_new_tokens: int,
+        vocab_size: _Int,
+        max_new_tokens: _Int,
         prompt: _Ids | None = None,
         end_tokens: _Ids | None = None,
-        results: int = 1,
+        results: _Int = 1,
         length_penalty: float = 1.0,
         early_stopping: bool | Literal["never"] | None = None,
-        groups: int = 1,
+        groups: _Int = 1,
         diversity_penalty: float = 0.0,
         temperature: float = 1.0,
-        seed: int | None = None,
+        seed: _Int | None = None,
         require: Sequence[Sequence[_Ids]] | None = None,
-        allowed: Sequence[_Ids] | None = None,
+        allowed: ClosedSet | _Items | None = None,
         processors: _Stages | None = None,
         warpers: _Stages | None = None,
         stop: Callable[[list[int]], bool] | None = None,
@@ -101,29 +125,46 @@ class BeamSearch:
     def results(self) -> list[BeamResult]:
         """The best finished sequences, best first."""
     @property
-    def top_count(self) -> int: ...
+    def top_count(self) -> int:
+        """How many of each row's best tokens `step_top` needs. With `allowed`, see `allowed_tokens`."""
     @property
     def required_tokens(self) -> NDArray[np.int64]:
         """The tokens of the required phrases and the end tokens, or none if no phrase is required."""
     @property
-    def max_beams(self) -> int: ...
+    def allowed_tokens(self) -> NDArray[np.int64] | None:
+        """With `allowed`, the tokens that each live beam may take next, as `[beams, k]`. A short row repeats its last.
+
+        They are all the `ids` that `step_top` needs.
+        """
     @property
-    def is_finished(self) -> bool: ...
+    def max_beams(self) -> int:
+        """The most beams that a step can return."""
+    @property
+    def is_finished(self) -> bool:
+        """Whether no live beam is left."""
 
 @final
 class BeamResult:
     """A finished sequence. `tokens` are the generated ones, with the end token if there was one."""
 
     @property
-    def tokens(self) -> list[int]: ...
+    def tokens(self) -> list[int]:
+        """The generated tokens."""
     @property
-    def logprobs(self) -> list[float]: ...
+    def logprobs(self) -> list[float]:
+        """The model's log-probability of each token."""
     @property
-    def score(self) -> float: ...
+    def score(self) -> float:
+        """The sum of the processed log-probabilities, over the length to the power of `length_penalty`."""
     @property
-    def finish_reason(self) -> str: ...
+    def finish_reason(self) -> str:
+        """Why it ended, as in the engine's answers."""
     @property
-    def constraint_unmet(self) -> bool: ...
+    def constraint_unmet(self) -> bool:
+        """Whether it was cut off before it had the required phrases, or a whole item of `allowed`."""
+    @property
+    def item_index(self) -> int | None:
+        """Which item of `allowed` it is."""
 
 @final
 class Draft:
@@ -135,15 +176,18 @@ class Draft:
     def __new__(cls, tokens: _Ids, parents: _Ids | None = None) -> Draft: ...
     def __len__(self) -> int: ...
     @property
-    def tokens(self) -> NDArray[np.int64]: ...
+    def tokens(self) -> NDArray[np.int64]:
+        """Each node's token."""
     @property
-    def parents(self) -> NDArray[np.int64]: ...
+    def parents(self) -> NDArray[np.int64]:
+        """Each node's parent."""
     @property
-    def depths(self) -> NDArray[np.int64]: ...
+    def depths(self) -> NDArray[np.int64]:
+        """Each node's distance from the root, which is to be added to the root's position."""
     @property
     def scores(self) -> NDArray[np.float32]:
         """For each node, the chance that its whole path is accepted."""
-    def child(self, node: int, token: int) -> int | None:
+    def child(self, node: _Int, token: _Int) -> int | None:
         """The node right below `node` that holds `token`."""
     def mask(self) -> NDArray[np.bool_]:
         """`mask[i, j]` is true when node `j` is node `i` or one of its ancestors."""
@@ -162,43 +206,45 @@ class Verdict:
 def verify(draft: Draft, rows: ArrayLike, chain: Chain | None = None) -> Verdict:
     """Follows the path that `chain`, or else greedy decoding, picks from `rows`, the logits after each node."""
 
-def verify_picks(draft: Draft, picks: _Ids | Callable[[int], int]) -> Verdict:
+def verify_picks(draft: Draft, picks: _Ids | Callable[[int], _Int]) -> Verdict:
     """Like `verify`, given the token after each node, or a function that is asked for it along the accepted path."""
 
 @final
 class DraftCache:
     """A bounded store of finished requests and of the model's predictions, which threads may share.
 
-    With a `vocab_size`, the cache and its drafters refuse ids from it on.
+    With a `vocab_size`, the cache and its drafters refuse ids from it on. A pickle holds every scope, as a file does.
     """
 
     MAX_NODES: ClassVar[int]
     def __new__(
-        cls, *, vocab_size: int | None = None, max_bytes: int | None = None, prediction_bytes: int | None = None
+        cls, *, vocab_size: _Int | None = None, max_bytes: _Int | None = None, prediction_bytes: _Int | None = None
     ) -> DraftCache: ...
     @staticmethod
     def load(
         path: _Path,
-        fingerprint: int,
+        fingerprint: _Int,
         *,
-        vocab_size: int | None = None,
-        max_bytes: int | None = None,
-        prediction_bytes: int | None = None,
+        vocab_size: _Int | None = None,
+        max_bytes: _Int | None = None,
+        prediction_bytes: _Int | None = None,
     ) -> DraftCache:
         """Opens a file that was saved with the same `fingerprint`, a number that stands for the tokenizer."""
-    def save(self, path: _Path, fingerprint: int) -> None: ...
-    def update(self, path: _Path, fingerprint: int) -> None:
+    def save(self, path: _Path, fingerprint: _Int) -> None:
+        """Makes the file hold every scope of this cache, and nothing else."""
+    def update(self, path: _Path, fingerprint: _Int) -> None:
         """Adds what is new to a file, and keeps what other processes added."""
     def scope(self, name: str) -> DraftCache:
         """A handle to a part of the cache that sees no other part's text or predictions."""
-    def insert(self, tokens: _Ids, prompt_len: int = 0) -> None: ...
+    def insert(self, tokens: _Ids, prompt_len: _Int = 0) -> None:
+        """Stores a sequence whose tokens after `prompt_len` a model wrote, such as a logged request."""
     def draft(
         self,
         context: _Ids,
-        nodes: int,
+        nodes: _Int,
         *,
-        depth: int | None = None,
-        branching: int | None = None,
+        depth: _Int | None = None,
+        branching: _Int | None = None,
         min_score: float = 0.0,
     ) -> Draft:
         """Up to `nodes` guesses at what follows `context`, from the stored text alone."""
@@ -207,11 +253,14 @@ class DraftCache:
     def recycler(self, prompt: _Ids) -> Drafter:
         """A drafter that also draws on the model's predictions, which it must be shown with `learn` or `observe`."""
     @property
-    def sequences(self) -> int: ...
+    def sequences(self) -> int:
+        """How many sequences this scope holds."""
     @property
-    def tokens(self) -> int: ...
+    def tokens(self) -> int:
+        """How many tokens this scope holds."""
     @property
-    def bytes(self) -> int: ...
+    def bytes(self) -> int:
+        """The memory that all scopes use."""
 
 @final
 class Drafter:
@@ -219,7 +268,7 @@ class Drafter:
 
     TOKENS_PER_ROW: ClassVar[int]
     def draft(
-        self, nodes: int, *, depth: int | None = None, branching: int | None = None, min_score: float = 0.0
+        self, nodes: _Int, *, depth: _Int | None = None, branching: _Int | None = None, min_score: float = 0.0
     ) -> Draft:
         """Up to `nodes` guesses, best first. A `branching` of 1 gives a chain."""
     def learn(self, draft: Draft, accepted: _Ids, ids: ArrayLike, logits: ArrayLike) -> None:
@@ -238,8 +287,8 @@ class DraftSizer:
     It reads no clock, so ranks that tell it the same times get the same sizes.
     """
 
-    def __new__(cls, *, max_size: int | None = None) -> DraftSizer: ...
-    def draft(self, drafter: Drafter, *, depth: int | None = None, branching: int | None = None) -> Draft:
+    def __new__(cls, *, max_size: _Int | None = None) -> DraftSizer: ...
+    def draft(self, drafter: Drafter, *, depth: _Int | None = None, branching: _Int | None = None) -> Draft:
         """The part of the drafter's next draft that is worth evaluating."""
     def observe(self, seconds: float, tokens: _Ids, draft_seconds: float = 0.0) -> None:
         """Learns that the last draft took `seconds` to evaluate, and made `tokens`. Leave out a step with a prompt.
@@ -253,15 +302,19 @@ class DraftSizer:
 class Simulator:
     """Draws the tokens per step of speculation from each position's chance of acceptance, as Dynamo's mocker does."""
 
-    def __new__(cls, nextn: int, rates: Sequence[float] | str | None = None, *, seed: int = 0) -> Simulator: ...
-    def step(self, remaining: int | None = None) -> int: ...
+    def __new__(cls, nextn: _Int, rates: Sequence[float] | str | None = None, *, seed: _Int = 0) -> Simulator: ...
+    def step(self, remaining: _Int | None = None) -> int:
+        """Draws the number of tokens that a step makes, which is at most `remaining`."""
     def speedups(self, draft_cost: float, verify_cost: float) -> list[float]:
         """The speed-up at each draft length from 1, given a token's costs as fractions of a plain step."""
-    def best_nextn(self, draft_cost: float, verify_cost: float) -> int: ...
+    def best_nextn(self, draft_cost: float, verify_cost: float) -> int:
+        """The draft length with the largest of the `speedups`."""
     @property
-    def rates(self) -> list[float]: ...
+    def rates(self) -> list[float]:
+        """Each position's chance of acceptance."""
     @property
-    def expected_tokens_per_step(self) -> float: ...
+    def expected_tokens_per_step(self) -> float:
+        """The mean of what `step` draws."""
 
 @final
 class Engine:
@@ -276,11 +329,11 @@ class Engine:
         *,
         revision: str | None = None,
         draft_model: _Path | None = None,
-        threads: int | None = None,
-        context: int | None = None,
+        threads: _Int | None = None,
+        context: _Int | None = None,
         quantize: Literal["q8_0", "q4_0"] | None = None,
         cache_type: Literal["f32", "f16"] | None = None,
-        batch_size: int | None = None,
+        batch_size: _Int | None = None,
         draft_cache: DraftCache | None = None,
     ) -> Engine: ...
     def generate(self, **keys: Any) -> dict[str, Any]:
@@ -320,14 +373,14 @@ class Event:
 class SglangTrie:
     def __new__(
         cls,
-        branch_length: int,
-        min_match_window_size: int,
-        max_match_window_size: int,
-        min_bfs_breadth: int,
-        max_bfs_breadth: int,
-        draft_token_num: int,
+        branch_length: _Int,
+        min_match_window_size: _Int,
+        max_match_window_size: _Int,
+        min_bfs_breadth: _Int,
+        max_bfs_breadth: _Int,
+        draft_token_num: _Int,
         match_type: str,
-        capacity: int,
+        capacity: _Int,
     ) -> SglangTrie: ...
     def batch_put(self, batch_tokens: Sequence[_Ids]) -> None: ...
     def synchronize(self) -> None: ...
@@ -335,6 +388,6 @@ class SglangTrie:
     def batch_get(self, batch_tokens: Sequence[_Ids]) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 def pack_drafts(
-    drafts: Sequence[Draft], slots: int, as_chains: bool
+    drafts: Sequence[Draft], slots: _Int, as_chains: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 def token_lists(name: str, sequences: Sequence[_Ids]) -> list[list[int]]: ...
