@@ -160,7 +160,7 @@ def test_forced_words_combine_with_processors_that_tell_prompts_apart(build):
 
 
 def test_forced_words_that_do_not_fit_give_a_warning():
-    options = {"num_beams": 2, "max_new_tokens": 2, "force_words_ids": [[7, 8, 9]]}
+    options = {"num_beams": 2, "max_new_tokens": 2, "force_words_ids": [torch.tensor([7, 8, 9])]}
     with pytest.warns(UserWarning, match="no sequence for prompt 0 has all of `force_words_ids`"):
         causal().generate(**prompts(5), **options, custom_generate=beam_search)
 

@@ -1,4 +1,5 @@
 import pytest
+from decode_llm import ClosedSet
 from decode_llm.transformers import Speculation, _versions, beam_search
 from tiny_models import VOCAB, causal, encoder_decoder, prompts, torch, transformers
 
@@ -60,6 +61,9 @@ def test_speculation_refuses_an_encoder_decoder():
     ("options", "message"),
     [
         ({"do_sample": True}, "does not support `do_sample=True`"),
+        ({"do_sample": True, "num_beams": 1, "allowed": [[3]]}, "`allowed` with sampling"),
+        ({"allowed": [ClosedSet([[3]])] * 2}, "2 sets for 1 prompts"),
+        ({"allowed": ClosedSet([[VOCAB]])}, f"{VOCAB}"),
         ({"streamer": Streamer()}, "does not support `streamer`"),
         ({"guidance_scale": 1.5}, "does not support `guidance_scale=1.5`"),
         ({"cache_implementation": "static"}, "static cache.*`cache_implementation`"),

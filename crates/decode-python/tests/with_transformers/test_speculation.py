@@ -1,31 +1,14 @@
-"""`generate` itself is the oracle: the tokens must be equal, and the logits behind them close."""
-
 import logging
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from decode_llm import DraftCache
 from decode_llm.transformers import Speculation
 from decode_llm.transformers._runner import CACHE_FIELD
+from oracle import ENDLESS, check
 from tiny_models import END, VOCAB, EndsWith, causal, in_a_cycle, prompts, torch, transformers
-
-ENDLESS = {"max_new_tokens": 40, "eos_token_id": None}
-
-
-def check(model, inputs, speculation=None, **options):
-    """Runs twice, as the second time guesses are right far into the tree. Returns the report of that run."""
-    speculation = speculation or Speculation(draft_size=12)
-    options = {"max_new_tokens": 40, "return_dict_in_generate": True, "output_logits": True, **inputs, **options}
-    torch.manual_seed(1)
-    expected = model.generate(**options, output_scores=True)
-    for _ in range(2):
-        torch.manual_seed(1)
-        actual = model.generate(**options, output_scores=True, custom_generate=speculation)
-        assert actual.sequences.tolist() == expected.sequences.tolist()
-        torch.testing.assert_close(actual.logits, expected.logits, atol=2e-4, rtol=0)
-        torch.testing.assert_close(actual.scores, expected.scores, atol=1e-3, rtol=0)
-    return speculation.last_report
-
 
 MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
 EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
@@ -41,8 +24,6 @@ MODELS = [
     ("bloom", {}, "chain"),
     ("gpt_neo", {"attention_types": [[["global", "local"], 1]], "window_size": 5}, "chain"),
     ("llama4_text", {"attention_chunk_size": 6, "intermediate_size_mlp": 64, **EXPERTS}, "chain"),
-    ("mamba", {}, "plain"),
-    ("lfm2", {"layer_types": ["conv", "full_attention"]}, "plain"),
 ]
 
 
@@ -51,7 +32,7 @@ MODELS = [
 def test_each_kind_of_model_gives_the_tokens_of_generate(family, settings, mode, lengths):
     report = check(causal(family, **settings), prompts(*lengths), **ENDLESS)
     assert (report.mode, report.tokens) == (mode, 40)
-    assert report.steps == 40 if mode == "plain" else report.steps < 30
+    assert report.steps < 30
 
 
 def test_attention_that_takes_no_mask_of_ours_gets_chains(caplog):
@@ -104,7 +85,7 @@ def test_processors_that_keep_state_work():
 
 
 @pytest.mark.parametrize("lengths", [(9,), (3, 11)])
-@pytest.mark.parametrize("draft_size", [None, 0, 1, 256])
+@pytest.mark.parametrize("draft_size", [None, 0, np.int64(1), 256])
 def test_any_draft_size_gives_the_same_tokens(draft_size, lengths):
     check(causal(), prompts(*lengths), Speculation(draft_size=draft_size), **ENDLESS)
 
@@ -220,3 +201,25 @@ def test_a_draft_cache_of_another_tokenizer_is_refused():
     cache.insert([*start, VOCAB + 5])
     with pytest.raises(ValueError, match=f"holds token {VOCAB + 5}, but the model has only {VOCAB}"):
         model.generate(**prompts(9), **ENDLESS, custom_generate=Speculation(cache, draft_size=4))
+
+
+def test_a_prompt_may_hold_tokens_that_the_output_matrix_lacks():
+    model, inputs = causal(), prompts(9)
+    model.lm_head = torch.nn.Linear(32, VOCAB - 8, bias=False)
+    inputs["input_ids"] = torch.tensor([[each for token in range(2, VOCAB - 8) for each in (token, VOCAB - 1)]])
+    inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
+    assert check(model, inputs, **ENDLESS).steps < 30
+
+
+def test_the_output_matrix_may_have_tokens_that_the_embedding_lacks():
+    model = causal()
+    model.lm_head = torch.nn.Linear(32, VOCAB + 8, bias=False)
+    assert check(model, prompts(9), suppress_tokens=list(range(VOCAB, VOCAB + 8)), **ENDLESS).steps < 30
+
+
+def test_a_pickled_speculation_keeps_what_it_has_learned():
+    model, speculation = causal(), Speculation(draft_size=12)
+    expected = model.generate(**prompts(9), **ENDLESS, custom_generate=speculation)
+    restored = pickle.loads(pickle.dumps(speculation))
+    assert model.generate(**prompts(9), **ENDLESS, custom_generate=restored).tolist() == expected.tolist()
+    assert restored.last_report.steps < speculation.last_report.steps / 2

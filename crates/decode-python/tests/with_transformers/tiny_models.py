@@ -35,6 +35,17 @@ def encoder_decoder():
     return transformers.BartForConditionalGeneration(config).eval()
 
 
+def whisper():
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "num_mel_bins": 8, "max_source_positions": 20, "max_target_positions": 32}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 1, f"{part}_attention_heads": 2, f"{part}_ffn_dim": 32}
+    tokens = _COMMON | {"decoder_start_token_id": 2, "begin_suppress_tokens": None}
+    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**tokens, **sizes, init_std=0.3))
+    model.generation_config.alignment_heads = [[0, 1]]
+    return model.eval()
+
+
 def prompts(*lengths, seed=0):
     """A batch that is padded on the left."""
     ids = torch.randint(3, VOCAB, (len(lengths), max(lengths)), generator=torch.Generator().manual_seed(seed))

@@ -35,11 +35,15 @@ class BeamRows:
         self._copies = copies
         self._prompt_of_row = [row // copies for row in range(len(input_ids))]
 
+    def origins(self) -> list[int]:
+        """For each row, a row of `generate`'s batch that has its prompt."""
+        return [prompt * self._copies for prompt in self._prompt_of_row]
+
     def prefill(self) -> Tensor:
         """Evaluates the prompts, and leaves one row for each."""
         originals = range(0, len(self.ids), self._copies)
         if self._can_drop_copies():
-            self._select(originals)
+            self._select(self.ids.new_tensor(originals), self._prompts_of(originals))
             return self._runner.prefill(self.ids)
         logits = self._runner.prefill(self.ids)
         self._select_with_cache(originals)
@@ -64,8 +68,9 @@ class BeamRows:
 
     def _select_with_cache(self, rows: Sequence[int]) -> None:
         runner, index = self._runner, self.ids.new_tensor(rows)
-        cache, keeps_prompts = runner.cache, self._prompts_of(rows) == self._prompt_of_row
-        self._select(rows)
+        cache, prompts = runner.cache, self._prompts_of(rows)
+        keeps_prompts = prompts == self._prompt_of_row
+        self._select(index, prompts)
         if runner.cache_name is None:
             return
         if hasattr(runner.model, "_reorder_cache"):
@@ -78,12 +83,11 @@ class BeamRows:
         else:
             raise ValueError(f"the cache of {type(runner.model).__name__} cannot be reordered; set `use_cache=False`")
 
-    def _select(self, rows: Sequence[int]) -> None:
-        """Selects rows of everything but the cache."""
-        index, count = self.ids.new_tensor(rows), len(self.ids)
-        self.ids = self.ids[index]
-        if self._prompts_of(rows) != self._prompt_of_row:
-            self._prompt_of_row = self._prompts_of(rows)
+    def _select(self, index: Tensor, prompts: list[int]) -> None:
+        """Selects rows of everything but the cache. They belong to `prompts`."""
+        count, self.ids = len(self.ids), self.ids.index_select(0, index)
+        if prompts != self._prompt_of_row:
+            self._prompt_of_row = prompts
             self._runner.kwargs = {
                 name: _rows_of(name, value, index, count) for name, value in self._runner.kwargs.items()
             }

@@ -3,23 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from transformers import (
-    EosTokenCriteria,
-    GenerationConfig,
-    LogitsProcessorList,
-    MaxLengthCriteria,
-    MaxTimeCriteria,
-    PreTrainedModel,
-    StoppingCriteriaList,
-)
+from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from .. import BeamSearch
+from .. import BeamSearch, ClosedSet
+from ._adapters import adapters_following
+from ._beam_options import StopRules, closed_sets, new_search
 from ._beam_output import BeamOutput, filled_rows
 from ._beam_rows import BeamRows
 from ._options import refuse, withheld_arguments
-from ._runner import Runner
+from ._runner import Runner, run_own_loop
 
 _REFUSED = {
     "do_sample": "set `do_sample=False`, or sample beams with `generate` alone",
@@ -34,40 +29,87 @@ def beam_search(
     logits_processor: LogitsProcessorList,
     stopping_criteria: StoppingCriteriaList,
     generation_config: GenerationConfig,
+    allowed: ClosedSet | Sequence[ClosedSet] | None = None,
     **model_kwargs: Any,
 ) -> Any:
-    """Plain, diverse (`num_beam_groups`) and constrained (`force_words_ids`) beam search.
+    """Plain, diverse (`num_beam_groups`) and constrained (`force_words_ids`, `allowed`) beam search.
 
-    Pass it to `generate` as `custom_generate`.
+    Pass it to `generate` as `custom_generate`. `allowed` goes to `generate` too, and is one set or one for each prompt.
     """
     config: Any = generation_config
-    refuse("beam_search", config, withheld_arguments(), _REFUSED)
+    handed_back = _options_for_own_loop(config, allowed)
+    refuse("beam_search", config, withheld_arguments(), _REFUSED, but=handed_back)
     if config.num_beams < 1:
         raise ValueError(f"`num_beams` must be at least 1, not {config.num_beams}")
-    width, prompts = config.num_beams, input_ids[:: config.num_beams]
-    runner = Runner(model, config, model_kwargs)
-    rows = BeamRows(runner, input_ids, width)
-    output = BeamOutput(config, prompts, model.config.is_encoder_decoder)
-    rules = _StopRules(stopping_criteria, output)
+    if handed_back:
+        rules = {"logits_processor": logits_processor, "stopping_criteria": stopping_criteria}
+        return run_own_loop(model, input_ids, config, **rules, **model_kwargs)
 
-    logits = rows.prefill()
-    searches = [_new_search(config, rules, prompt, vocab_size=logits.shape[-1]) for prompt in prompts]
+    prompts = input_ids[:: config.num_beams]
+    sets = closed_sets(allowed, len(prompts))
+    rows = BeamRows(Runner(model, config, model_kwargs), input_ids, config.num_beams)
+    output = BeamOutput(config, prompts, model.config.is_encoder_decoder, has_items=allowed is not None)
+    with adapters_following(model, len(input_ids), rows.origins):
+        searches = _search(config, rows, sets, logits_processor, StopRules(stopping_criteria, output), output)
+    return output.finish([search.results() for search in searches])
+
+
+def _options_for_own_loop(config: Any, allowed: Any) -> list[str]:
+    """The options that only transformers' own loop honours, and that Whisper turns on in the middle of a job."""
+    options = {}
+    if config.do_sample and config.num_beams == 1:
+        options["do_sample"] = "sampling with one beam"
+    if getattr(config, "return_token_timestamps", False):
+        options["output_attentions"] = "`return_token_timestamps`"
+    ours = {
+        "allowed": allowed is not None,
+        "force_words_ids": config.force_words_ids is not None,
+        "num_beam_groups": config.num_beams != 1 and config.num_beam_groups not in (None, 1),
+    }
+    for name, is_set in ours.items():
+        if is_set and options:
+            option = min(options.values())
+            raise ValueError(f"beam_search does not support `{name}` with {option}, which transformers' own loop runs")
+    return list(options)
+
+
+def _search(
+    config: Any,
+    rows: BeamRows,
+    sets: Sequence[ClosedSet | None],
+    processors: LogitsProcessorList,
+    rules: StopRules,
+    output: BeamOutput,
+) -> list[BeamSearch]:
+    """Runs a search for each prompt to its end."""
+    logits, width = rows.prefill(), config.num_beams
+    prompts = rows.ids
+    searches = [new_search(config, rules, *each, vocab_size=logits.shape[-1]) for each in zip(prompts, sets)]
     # A stopping criterion may end any candidate, so as many are listed as `generate` looks at.
     listed = max(2, 1 + len(rules.end_tokens)) * width if rules.others else searches[0].top_count
+    output.places = searches[0].max_beams
+    # Under a closed set, the search needs of a row only its log-sum-exp and a few logits, and is quickest at those.
+    takes_whole_rows = sets[0] is not None and logits.is_cpu and not processors and not output.keeps_rows
+    step: Callable[..., tuple[Any, Any]]
     # The rows of each prompt's live beams.
     spans = [range(prompt, prompt + 1) for prompt in range(len(prompts))]
     while True:
         logits = logits.float()
-        scores = _process(logits_processor, rows.ids, logits.log_softmax(-1), spans, width, output)
-        output.record(logits, scores, spans, searches[0].max_beams)
-        ids, values = _candidates(scores, listed, searches[0].required_tokens.tolist())
+        if takes_whole_rows:
+            step, arrays = BeamSearch.step, [logits.numpy()]
+        else:
+            allowed = _allowed_tokens(searches, logits.device)
+            scores = _process(processors, rows.ids, _logprobs(logits, allowed), spans, width, output)
+            output.record(logits, scores, spans)
+            best = _best_tokens(scores, listed, searches[0]) if allowed is None else allowed.to(scores.device)
+            step, arrays = BeamSearch.step_top, [best.cpu().numpy(), scores.gather(-1, best).cpu().numpy()]
 
         parents: list[int] = []
         tokens: list[int] = []
         for prompt, (search, span) in enumerate(zip(searches, spans)):
             first = len(parents)
             if span:
-                own_parents, own_tokens = search.step_top(ids[span.start : span.stop], values[span.start : span.stop])
+                own_parents, own_tokens = step(search, *(array[span.start : span.stop] for array in arrays))
                 output.record_beams(prompt, own_parents.tolist(), own_tokens.tolist())
                 parents += (own_parents + span.start).tolist()
                 tokens += own_tokens.tolist()
@@ -79,70 +121,7 @@ def beam_search(
     for search in searches:
         if not search.is_finished:
             search.cancel()
-    return output.finish([search.results() for search in searches])
-
-
-class _StopRules:
-    """The caller's stopping criteria, split into those that the search knows and those that it must ask."""
-
-    def __init__(self, criteria: StoppingCriteriaList, output: BeamOutput) -> None:
-        self.max_length: int = min(each.max_length for each in criteria if isinstance(each, MaxLengthCriteria))
-        self.end_tokens: list[int] = [
-            token
-            for each in criteria
-            if type(each) is EosTokenCriteria
-            for token in each.eos_token_id.view(-1).tolist()
-        ]
-        known = (MaxLengthCriteria, EosTokenCriteria, MaxTimeCriteria)
-        self.others = StoppingCriteriaList(each for each in criteria if type(each) not in known)
-        self._clocks = [each for each in criteria if type(each) is MaxTimeCriteria]
-        self._output = output
-
-    def after(self, prompt: Tensor) -> Callable[[list[int]], bool] | None:
-        """A function that says whether a criterion ends `prompt` after some tokens."""
-
-        def stops(tokens: list[int]) -> bool:
-            return bool(self.others(torch.cat([prompt, prompt.new_tensor(tokens)])[None], self._output.scores))
-
-        return stops if self.others else None
-
-    def is_out_of_time(self, prompts: Tensor) -> bool:
-        return any(clock(prompts, None).any() for clock in self._clocks)
-
-
-def _new_search(config: Any, rules: _StopRules, prompt: Tensor, vocab_size: int) -> BeamSearch:
-    return BeamSearch(
-        config.num_beams,
-        vocab_size=vocab_size,
-        max_new_tokens=rules.max_length - len(prompt),
-        # Some configs name an end token that the model cannot produce.
-        end_tokens=[token for token in rules.end_tokens if 0 <= token < vocab_size],
-        results=config.num_return_sequences,
-        length_penalty=config.length_penalty,
-        early_stopping=config.early_stopping,
-        groups=config.num_beam_groups,
-        diversity_penalty=config.diversity_penalty,
-        require=_required_phrases(config.force_words_ids),
-        stop=rules.after(prompt),
-    )
-
-
-def _required_phrases(words: Any) -> list[list[list[int]]]:
-    """The alternatives of each entry of `force_words_ids`, which is a phrase or a list of alternative phrases."""
-
-    def is_list_of(value: Any, is_item: Callable[[Any], bool]) -> bool:
-        return isinstance(value, list | tuple) and len(value) > 0 and all(map(is_item, value))
-
-    def is_phrase(value: Any) -> bool:
-        return is_list_of(value, lambda token: type(token) is int and token >= 0)
-
-    if words is None:
-        return []
-    if not is_list_of(words, lambda word: is_phrase(word) or is_list_of(word, is_phrase)):
-        raise ValueError(
-            f"`force_words_ids` must list phrases of token ids, or lists of alternative phrases, and is {words!r:.200}"
-        )
-    return [[word] if is_phrase(word) else word for word in words]
+    return searches
 
 
 def _process(
@@ -174,10 +153,28 @@ def _process(
     return scores
 
 
-def _candidates(scores: Tensor, count: int, required: list[int]) -> tuple[Any, Any]:
-    """Reduces each row on its device to the `required` tokens and its `count` best others."""
-    ranked = scores
+def _logprobs(logits: Tensor, allowed: Tensor | None) -> Tensor:
+    """With closed sets, processors and the caller see what `prefix_allowed_tokens_fn` would leave."""
+    logprobs = logits.log_softmax(-1)
+    if allowed is None:
+        return logprobs
+    kept = logprobs.gather(-1, allowed)
+    return logprobs.fill_(-torch.inf).scatter_(-1, allowed, kept)
+
+
+def _best_tokens(scores: Tensor, count: int, search: BeamSearch) -> Tensor:
+    """Reduces each row on its device to the tokens that `search` requires and its `count` best others."""
+    required = search.required_tokens.tolist()
     if required:
-        ranked = scores.index_fill(-1, torch.tensor(required, device=scores.device), torch.inf)
-    ids = ranked.topk(min(count + len(required), scores.shape[-1])).indices
-    return ids.cpu().numpy(), scores.gather(-1, ids).cpu().numpy()
+        scores = scores.index_fill(-1, torch.tensor(required, device=scores.device), torch.inf)
+    return scores.topk(min(count + len(required), scores.shape[-1])).indices
+
+
+def _allowed_tokens(searches: Sequence[BeamSearch], device: torch.device) -> Tensor | None:
+    """With closed sets, the tokens that each live beam may take. A short row repeats its last."""
+    tables = [table for search in searches if (table := search.allowed_tokens) is not None]
+    if not tables:
+        return None
+    width = max(table.shape[1] for table in tables)
+    filled = [table.take(np.arange(width), axis=1, mode="clip") for table in tables]
+    return torch.from_numpy(np.concatenate(filled)).to(device)

@@ -7,16 +7,15 @@ from torch import Tensor
 from .. import Draft, DraftCache, Drafter, DraftSizer
 from ._sequences import Sequences
 
+_NEVER_GUESSED = 2**31
+
 
 class Drafters:
     """One drafter for each row. The first unfinished row leads: its draft's size is the limit for the others."""
 
-    def __init__(
-        self, cache: DraftCache, prompts: Sequence[Sequence[int]], size: int | DraftSizer, vocab_size: int
-    ) -> None:
+    def __init__(self, cache: DraftCache, prompts: Sequence[Sequence[int]], size: int | DraftSizer) -> None:
         self._drafters = [cache.recycler(prompt) for prompt in prompts]
         self._size = size
-        self._vocab_size = vocab_size
         self._roots: list[int] = []
         self._live = list(range(len(prompts)))
         self._is_sized = False
@@ -41,20 +40,11 @@ class Drafters:
         for row in self._live:
             if row not in drafts:
                 drafts[row] = self._drafters[row].draft(guesses, depth=depth, branching=branching)
-            self._check_tokens(drafts[row])
 
         # A finished row is certain to go on with padding, so it holds no other back.
         deepest = max(int(draft.depths.max()) for draft in drafts.values())
         padding = [] if sequences.pad_token is None else [sequences.pad_token] * deepest
         return [drafts[row] if row in drafts else Draft([root, *padding]) for row, root in enumerate(self._roots)]
-
-    def _check_tokens(self, draft: Draft) -> None:
-        # On a GPU, the embedding's own check would leave the device unusable.
-        if (token := draft.tokens.max()) >= self._vocab_size:
-            raise ValueError(
-                f"the draft cache holds token {token}, but the model has only {self._vocab_size} tokens; "
-                "give each tokenizer a cache of its own"
-            )
 
     def learn(self, drafts: Sequence[Draft], paths: Sequence[Sequence[int]], ids: Tensor, logits: Tensor) -> None:
         """Shows the drafters the best tokens after each node, as `[rows, nodes, k]`."""
@@ -70,7 +60,7 @@ class Drafters:
         tokens = [column[leader] for column in columns]
         if any(row != leader for row in missed):
             # A right guess gains nothing when another row's is wrong, so it counts as a token that nobody guesses.
-            tokens[-1] = self._vocab_size
+            tokens[-1] = _NEVER_GUESSED
         self._size.observe(seconds, tokens)
 
     def extend(self, sequences: Sequences, columns: Sequence[Sequence[int]]) -> None:

@@ -1,7 +1,7 @@
 """Finds what the caller asked `generate` for, and refuses what cannot be honoured."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from transformers import GenerationConfig, GenerationMixin
@@ -45,11 +45,17 @@ def withheld_arguments() -> dict[str, Any]:
     return with_defaults(frame.f_locals["self"], given)
 
 
-def refuse(method: str, config: GenerationConfig, withheld: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
-    """Raises if an option is on that no method honours, or that `reasons` names."""
+def refuse(
+    method: str,
+    config: GenerationConfig,
+    withheld: Mapping[str, Any],
+    reasons: Mapping[str, str],
+    but: Collection[str] = (),
+) -> None:
+    """Raises if an option is on that no method honours, or that `reasons` names, unless it is in `but`."""
     for name, reason in {**reasons, **_NEVER}.items():
         value = withheld.get(name, getattr(config, name, None))
-        if value is None or value == 0 or (name in _OFF_AT_ONE and value == 1):
+        if name in but or value is None or value == 0 or (name in _OFF_AT_ONE and value == 1):
             continue
         shown = f"{name}={value}" if isinstance(value, int | float) else name
         raise ValueError(f"{method} does not support `{shown}`: {reason}")

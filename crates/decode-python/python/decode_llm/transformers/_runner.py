@@ -15,6 +15,12 @@ def with_defaults(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments | dict(model._extract_generation_mode_kwargs(custom_generate=None, kwargs={}, **arguments))
 
 
+def run_own_loop(model: Any, input_ids: Tensor, config: GenerationConfig, **arguments: Any) -> Any:
+    """Samples or searches as `generate` does when it has no custom function."""
+    loop = model._sample if config.num_beams == 1 else model._beam_search
+    return loop(input_ids, generation_config=config, **arguments)
+
+
 class Runner:
     """A model with the keyword arguments that carry its state from call to call."""
 
@@ -34,6 +40,16 @@ class Runner:
     def cache(self) -> Any:
         name = self.cache_name
         return None if name is None else self.kwargs[name]
+
+    @property
+    def embedded_ids(self) -> int:
+        """How many token ids the model can be given. Its rows of logits may be narrower or wider."""
+        stated = getattr(self.model.config.get_text_config(decoder=True), "vocab_size", 0)
+        return int(max(stated, getattr(self.model.get_input_embeddings(), "num_embeddings", 0)))
+
+    def stop_compiling(self) -> None:
+        """A compiled call needs the cache's states to stay where they are, and a rollback moves them."""
+        self._forward = self.model
 
     def prefill(self, input_ids: Tensor) -> Tensor:
         """Evaluates the prompts, and returns the logits after each as `[rows, vocabulary]`."""

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import torch
 from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from ._adapters import has_activated_lora
+from ._rollback import can_roll_back, filled_layers, is_recurrent
 from ._runner import Runner
 
 Mode = Literal["tree", "chain", "plain"]
@@ -33,11 +34,6 @@ def find_support(runner: Runner, inputs: dict[str, Any]) -> Support:
     return Support("tree")
 
 
-def filled_layers(cache: Any) -> list[Any]:
-    """The cache's layers, but for placeholders of those that have no attention or share another's keys."""
-    return [layer for layer in cache.layers if type(layer).__name__ != "DummyLayer"]
-
-
 def layer_types(config: Any) -> set[str]:
     """The kinds of attention in a text model, under transformers' names."""
     if getattr(config, "layer_types", None):
@@ -51,6 +47,8 @@ def _obstacle_to_guesses(runner: Runner, inputs: dict[str, Any]) -> str | None:
     cache = runner.cache
     if cache is None or not runner.kwargs["use_cache"]:
         return "it runs without a cache"
+    if has_activated_lora(runner.model):
+        return "its activated LoRA counts its tokens from the end of each call"
     if getattr(runner.model, "_is_stateful", False):
         return "its recurrent state cannot be rolled back"
     if type(cache) is not DynamicCache:
@@ -59,9 +57,9 @@ def _obstacle_to_guesses(runner: Runner, inputs: dict[str, Any]) -> str | None:
         return "its cache is offloaded"
     layers = filled_layers(cache)
     for layer in layers:
-        if type(layer) not in (DynamicLayer, DynamicSlidingWindowLayer):
+        if not can_roll_back(layer):
             return f"its cache's {type(layer).__name__} cannot be rolled back"
-    if len({layer.get_seq_length() for layer in layers}) != 1:
+    if len({int(layer.get_seq_length()) for layer in layers}) != 1:
         return "its cache's layers differ in length"
     for name, value in inputs.items():
         if isinstance(value, torch.Tensor) and name not in _KNOWN_INPUTS:
@@ -72,6 +70,8 @@ def _obstacle_to_guesses(runner: Runner, inputs: dict[str, Any]) -> str | None:
 
 
 def _obstacle_to_trees(runner: Runner, inputs: dict[str, Any]) -> str | None:
+    if any(map(is_recurrent, runner.cache.layers)):
+        return "its recurrent layers take tokens in a row"
     config = runner.model.config.get_text_config(decoder=True)
     if config._attn_implementation not in ("sdpa", "eager"):
         return f"its {config._attn_implementation} attention takes no mask of ours"

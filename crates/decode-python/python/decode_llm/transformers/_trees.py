@@ -1,7 +1,6 @@
-"""Puts drafts through a model, and leaves only the accepted paths in its cache."""
+"""Turns drafts into the inputs of a model."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import Draft
+from ._rollback import filled_layers
 from ._runner import Runner
-from ._support import TOKEN_TYPES, Mode, filled_layers, layer_types
+from ._support import TOKEN_TYPES, Mode, layer_types
 
 
-def with_guesses(runner: Runner, inputs: dict[str, Any], drafts: Sequence[Draft], mode: Mode) -> dict[str, Any]:
+def with_guesses(
+    runner: Runner, inputs: dict[str, Any], drafts: Sequence[Draft], mode: Mode, usable_ids: int
+) -> dict[str, Any]:
     """Turns the `inputs` for each row's last token into those for its whole draft.
 
-    A short draft is filled up with nodes that no other node sees.
+    A short draft is filled up with nodes that no other node sees. Token 0 stands in for a guess from `usable_ids` on.
     """
     rows, size = len(drafts), max(map(len, drafts))
     nodes: NDArray[np.int64] = np.zeros((2, rows, size), np.int64)
     for row, draft in enumerate(drafts):
         nodes[:, row, : len(draft)] = draft.tokens, draft.depths
+    nodes[0, :, 1:][nodes[0, :, 1:] >= usable_ids] = 0
     tokens, depths = torch.from_numpy(nodes).to(inputs["input_ids"].device)
 
     inputs = inputs | {"input_ids": tokens}
@@ -72,31 +75,3 @@ def _within_window(cache: Any, visible: Tensor, depths: Tensor) -> Tensor:
     # Places count from the root.
     places = torch.cat([torch.arange(-held, 0, device=depths.device).expand(rows, held), depths], dim=-1)
     return visible[..., -(held + size) :] & (places[:, None, :] > depths[:, :, None] - layer.sliding_window)
-
-
-@contextmanager
-def keeping_old_keys(cache: Any) -> Iterator[None]:
-    """Stops sliding layers from dropping the keys that a rejected guess would push out."""
-    layers = [layer for layer in filled_layers(cache) if layer.is_sliding and not layer.record_past]
-    for layer in layers:
-        layer.record_past = True
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.record_past = False
-
-
-def keep_paths(cache: Any, size: int, paths: Sequence[Sequence[int]]) -> None:
-    """Of the last `size` places in the cache, keeps each row's path. The paths are equally long."""
-    kept, layers = len(paths[0]), filled_layers(cache)
-    if any(path[-1] != kept - 1 for path in paths):
-        index = torch.tensor(paths)[:, None, :, None]
-        for layer in layers:
-            for states in (layer.keys, layer.values):
-                index, nodes = index.to(states.device), states[:, :, -size:]
-                nodes[:, :, :kept] = nodes.take_along_dim(index, dim=2)
-    for layer in layers:
-        # Even with nothing to remove, a sliding layer must shrink back to its window.
-        if kept < size or layer.is_sliding:
-            layer.crop(kept - size)
