@@ -245,10 +245,12 @@ impl Plain {
             if self.drawn_from.is_empty() {
                 self.list_from(row, &mut Vec::new())?;
             }
-            let listed = self.drawn_from.iter().find(|&&(listed, _)| listed == token);
+            // It can be as long as the vocabulary, which is too much for each of many samples to keep.
+            let mut drawn_from = std::mem::take(&mut self.drawn_from);
+            let listed = drawn_from.iter().find(|&&(listed, _)| listed == token);
             let logprob = listed.map_or(f32::NEG_INFINITY, |(_, probability)| probability.ln());
-            keep_best(&mut self.drawn_from, self.logprobs.top);
-            (logprob, self.drawn_from.drain(..).map(|(token, probability)| (token, probability.ln())).collect())
+            keep_best(&mut drawn_from, self.logprobs.top);
+            (logprob, drawn_from.iter().map(|&(token, probability)| (token, probability.ln())).collect())
         } else {
             (row.logprob(token)?, row.top_logprobs(self.logprobs.top)?)
         };

@@ -74,6 +74,10 @@ impl Offer {
         Self { chances, originals: Vec::new(), keeps_originals: false }
     }
 
+    pub(super) fn has_storage(&self) -> bool {
+        self.chances.capacity() > 0
+    }
+
     pub(super) fn clear(&mut self) {
         self.chances.clear();
         self.originals.clear();

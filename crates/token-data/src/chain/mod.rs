@@ -1,6 +1,8 @@
 //! A list of stages with the state of one sequence.
 
+mod draw;
 mod feedback;
+mod pool;
 mod recent;
 mod sampler;
 #[cfg(feature = "serde")]
@@ -17,6 +19,7 @@ use crate::scratch::{Scratch, Source};
 use crate::stage::Kind;
 use crate::{Error, Result, Row, Stage, TokenDataArray, TokenId};
 use feedback::{Feedback, Offer};
+use pool::Pool;
 use recent::RecentTokens;
 #[cfg(feature = "serde")]
 pub use state::ChainState;
@@ -29,7 +32,7 @@ const MAX_COINS: usize = 4;
 /// Stages in order, then a draw from the softmax over what they leave. It follows one sequence at a time.
 ///
 /// A clone carries on exactly as the original would, random draws included. [`reset`](Self::reset) sets apart the
-/// clones of a chain that was given no seed.
+/// clones of a chain that was given no seed. Clones share their stages' lists and their buffers, so they are small.
 #[derive(Clone)]
 pub struct Chain {
     stages: Vec<Stage>,
@@ -43,7 +46,9 @@ pub struct Chain {
     feedback: Feedback,
     /// With feedback, the distribution of the last row, in which `commit` looks its token up.
     offered: Offer,
-    scratch: Scratch,
+    /// The storage of offers that have been learned from.
+    spare_offers: Pool<Offer>,
+    scratch: Pool<Box<Scratch>>,
 }
 
 impl Chain {
@@ -58,11 +63,19 @@ impl Chain {
             return Err(Error::StageAfterDraw { stage: stage.name(), next: next.name() });
         }
         let recent = RecentTokens::new(steps.iter().map(Kind::lookback).max().unwrap_or(0));
-        let (rng, scratch) = (Rng::new(Rng::random_seed()), Scratch::default());
         let feedback = Feedback::new(&steps);
-        let offered = Offer::new(feedback);
-        let opening = Opening::of(&steps);
-        let mut chain = Self { stages, steps, opening, seed: None, rng, recent, feedback, offered, scratch };
+        let mut chain = Self {
+            stages,
+            opening: Opening::of(&steps),
+            steps,
+            seed: None,
+            rng: Rng::new(Rng::random_seed()),
+            recent,
+            feedback,
+            offered: Offer::new(feedback),
+            spare_offers: Pool::new(),
+            scratch: Pool::new(),
+        };
         chain.start(&[]);
         Ok(chain)
     }
@@ -124,7 +137,9 @@ impl Chain {
     pub fn commit(&mut self, token: TokenId) {
         self.recent.push(token);
         self.feedback.learn(token, &self.offered);
-        self.offered.clear();
+        if self.offered.has_storage() {
+            self.spare_offers.put(std::mem::replace(&mut self.offered, Offer::new(self.feedback)));
+        }
         for step in &mut self.steps {
             if let Kind::Custom(stage) = step {
                 stage.commit(token);
@@ -142,10 +157,13 @@ impl Chain {
 
     /// Replaces `out` with the `n` likeliest tokens and their log-probabilities, best first, before any mask or stage.
     pub fn top_logprobs_before<'a>(&mut self, row: impl Into<Row<'a>>, n: usize, out: &mut Vec<(TokenId, f32)>) {
-        let (row, Scratch { peaks, copy, .. }) = (row.into().masked(None), &mut self.scratch);
-        let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| row.copy_into(copy)));
-        let softmax = scanned.log_softmax();
-        scanned.top_k(n, out);
+        let row = row.into().masked(None);
+        let softmax = self.scratch.lend(|scratch| {
+            let Scratch { peaks, copy, .. } = &mut **scratch;
+            let mut scanned = peaks.scan(row.as_slice().unwrap_or_else(|| row.copy_into(copy)));
+            scanned.top_k(n, out);
+            scanned.log_softmax()
+        });
         for (_, logit) in out {
             *logit = softmax.of(*logit);
         }
@@ -177,83 +195,16 @@ impl Chain {
         plain::ban_nan(candidates);
         let vocab_size = candidates.len();
         let context = Context { history: self.recent.history(), vocab_size, aim: self.feedback.aim(), coins };
-        plain::run(&mut self.steps, candidates, None, context, &mut self.scratch.edits)?;
+        self.scratch.lend(|scratch| plain::run(&mut self.steps, candidates, None, context, &mut scratch.edits))?;
         if self.feedback.is_none() {
             candidates.softmax();
         } else {
+            self.offered = self.empty_offer();
             self.offered.add(candidates, 1.0, vocab_size);
         }
         let index = plain::pick(candidates.iter().map(|candidate| candidate.p), rng.uniform())?;
         candidates.select(index);
         Ok(candidates[index].id)
-    }
-
-    /// A generator for one token, and how its coins fall. However many draws a token needs, it costs the chain one.
-    fn toss(&mut self) -> (Rng, u32) {
-        let mut rng = Rng::new(self.rng.next_u64());
-        let mut coins = 0;
-        for (bit, chance) in self.steps.iter().filter_map(Kind::chance).enumerate() {
-            coins |= u32::from(rng.uniform() < chance) << bit;
-        }
-        (rng, coins)
-    }
-
-    fn sample_from(&mut self, source: Source<'_>) -> Result<TokenId> {
-        let (mut rng, coins) = self.toss();
-        if self.feedback.is_none() {
-            let context = Context { history: self.recent.history(), vocab_size: source.vocab_size(), aim: 0.0, coins };
-            return self.scratch.sample(&mut self.steps, source, context, &mut rng);
-        }
-        self.offer(source)?;
-        let chances = &self.offered.chances;
-        Ok(chances[plain::pick(chances.iter().map(|&(_, chance)| chance), rng.uniform())?].0)
-    }
-
-    fn distribution_from(&mut self, source: Source<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
-        if self.feedback.is_none() {
-            return self.list_into(source, out);
-        }
-        self.offer(source)?;
-        out.clone_from(&self.offered.chances);
-        Ok(())
-    }
-
-    /// Lists `source` as the one that the next token comes from.
-    fn offer(&mut self, source: Source<'_>) -> Result<()> {
-        let mut offer = std::mem::replace(&mut self.offered, Offer::new(self.feedback));
-        offer.chances.clear();
-        offer.chances.reserve(source.vocab_size());
-        self.list(source, &mut offer)?;
-        self.offered = offer;
-        Ok(())
-    }
-
-    /// Lists `source` straight into `out`, and leaves what was offered as it is.
-    fn list_into(&mut self, source: Source<'_>, out: &mut Vec<(TokenId, f32)>) -> Result<()> {
-        let mut offer = Offer::chances_only(std::mem::take(out));
-        let outcome = self.list(source, &mut offer);
-        *out = offer.chances;
-        outcome
-    }
-
-    fn list(&mut self, source: Source<'_>, out: &mut Offer) -> Result<()> {
-        out.clear();
-        let outcomes = 1 << self.steps.iter().filter_map(Kind::chance).count();
-        for coins in 0..outcomes {
-            let chances = self.steps.iter().filter_map(Kind::chance).enumerate();
-            let share: f64 = chances.map(|(bit, p)| if coins >> bit & 1 == 1 { p } else { 1.0 - p }).product();
-            let (history, aim) = (self.recent.history(), self.feedback.aim());
-            let context = Context { history, vocab_size: source.vocab_size(), aim, coins };
-            let survivors = self.scratch.survivors(&mut self.steps, source, context)?;
-            if survivors.max_logit() == f32::NEG_INFINITY {
-                return Err(Error::NothingToPick);
-            }
-            out.add(survivors, share as f32, source.vocab_size());
-        }
-        if outcomes > 1 {
-            out.merge();
-        }
-        Ok(())
     }
 }
 

@@ -11,9 +11,9 @@ impl Chain {
     /// The top of row `index`, if the row is on a device and that is all the chain needs of it.
     fn fetch_top(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<Option<Top>> {
         match &self.opening {
-            Some(opening) if rows.is_on_device() => {
-                opening.fetch(&self.steps, self.recent.history(), &mut self.scratch.edits, (rows, index), mask)
-            }
+            Some(opening) if rows.is_on_device() => self.scratch.lend(|scratch| {
+                opening.fetch(&self.steps, self.recent.history(), &mut scratch.edits, (rows, index), mask)
+            }),
             _ => Ok(None),
         }
     }

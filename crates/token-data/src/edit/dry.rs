@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use super::{Table, latest};
 use crate::TokenId;
 
@@ -21,13 +23,13 @@ pub struct Dry {
     pub(crate) base: f32,
     pub(crate) allowed_length: usize,
     pub(crate) last_n: usize,
-    pub(crate) breakers: Vec<Vec<TokenId>>,
+    pub(crate) breakers: Arc<[Vec<TokenId>]>,
 }
 
 impl Dry {
     /// The penalty at the allowed length. 0 turns the stage off.
     pub fn new(multiplier: f32) -> Self {
-        Self { multiplier, base: 1.75, allowed_length: 2, last_n: usize::MAX, breakers: Vec::new() }
+        Self { multiplier, base: 1.75, allowed_length: 2, last_n: usize::MAX, breakers: Arc::default() }
     }
 
     /// How much the penalty grows with each further token. The default is 1.75; below 1 turns the stage off.

@@ -38,12 +38,12 @@ impl Edits {
         match rule {
             _ if rule.is_neutral() => {}
             Rule::LogitBias { bias } => {
-                for &(token, value) in bias {
+                for &(token, value) in bias.iter() {
                     changes.entry(token).loss -= value;
                 }
             }
             Rule::SequenceBias { bias } => {
-                for (sequence, value) in bias {
+                for (sequence, value) in bias.iter() {
                     if let Some((&last, _)) = sequence.split_last().filter(|(_, lead)| tokens.ends_with(lead)) {
                         changes.entry(last).loss -= value;
                     }

@@ -116,10 +116,10 @@ impl Rule {
             Self::Dry(dry) => {
                 checks.finite("multiplier", dry.multiplier)?;
                 checks.finite("base", dry.base)?;
-                checks.phrases("breakers", &dry.breakers)
+                checks.phrases("breakers", dry.breakers.iter())
             }
             Self::NoRepeatNgram { n } => checks.require(*n > 0, "n", n, "1 or more"),
-            Self::BadWords { words, .. } => checks.phrases("words", words),
+            Self::BadWords { words, .. } => checks.phrases("words", words.iter()),
             Self::MinLength { .. }
             | Self::MinNewTokens { .. }
             | Self::SuppressTokens { .. }
@@ -132,7 +132,7 @@ impl Rule {
             Self::LogitBias { bias } => bias.iter().map(|(token, _)| token).max(),
             Self::SequenceBias { bias } => bias.iter().flat_map(|(sequence, _)| sequence).max(),
             Self::Dry(dry) => dry.breakers.iter().flatten().max(),
-            Self::BadWords { words, end_tokens } => words.iter().flatten().chain(end_tokens).max(),
+            Self::BadWords { words, end_tokens } => words.iter().flatten().chain(end_tokens.iter()).max(),
             Self::MinLength { end_tokens, .. } | Self::MinNewTokens { end_tokens, .. } => end_tokens.iter().max(),
             Self::SuppressTokens { tokens } | Self::BeginSuppressTokens { tokens } => tokens.iter().max(),
             Self::Penalties(_)

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use super::SharedProcessor;
 use super::custom::BoxedStage;
 use crate::{Dry, Penalties, TokenId};
@@ -24,22 +26,22 @@ pub(crate) enum Kind {
     Custom(Box<dyn BoxedStage>),
 }
 
-/// A stage that changes a few logits, chosen by the history alone.
+/// A stage that changes a few logits, chosen by the history alone. Its lists can be long, so clones share them.
 #[derive(Clone, Debug)]
 pub(crate) enum Rule {
-    LogitBias { bias: Vec<(TokenId, f32)> },
-    SequenceBias { bias: Vec<(Vec<TokenId>, f32)> },
+    LogitBias { bias: Arc<[(TokenId, f32)]> },
+    SequenceBias { bias: Arc<[(Vec<TokenId>, f32)]> },
     Penalties(Penalties),
     RepetitionPenalty { penalty: f32 },
     FrequencyPenalty { penalty: f32 },
     PresencePenalty { penalty: f32 },
     Dry(Dry),
     NoRepeatNgram { n: usize },
-    BadWords { words: Vec<Vec<TokenId>>, end_tokens: Vec<TokenId> },
-    MinLength { n: usize, end_tokens: Vec<TokenId> },
-    MinNewTokens { n: usize, end_tokens: Vec<TokenId> },
-    SuppressTokens { tokens: Vec<TokenId> },
-    BeginSuppressTokens { tokens: Vec<TokenId> },
+    BadWords { words: Arc<[Vec<TokenId>]>, end_tokens: Arc<[TokenId]> },
+    MinLength { n: usize, end_tokens: Arc<[TokenId]> },
+    MinNewTokens { n: usize, end_tokens: Arc<[TokenId]> },
+    SuppressTokens { tokens: Arc<[TokenId]> },
+    BeginSuppressTokens { tokens: Arc<[TokenId]> },
 }
 
 impl Kind {

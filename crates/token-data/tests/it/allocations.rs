@@ -1,4 +1,4 @@
-use token_data::{Row, Stage, TokenMask};
+use token_data::{Chain, Dry, Row, Stage, TokenMask};
 
 use crate::common::{Ripple, benchmark_chains, chain, real_row};
 use crate::traps::one_of_each;
@@ -29,4 +29,29 @@ fn no_stage_allocates_once_warm() {
         assert_eq!(allocations(vec![stage.clone()], None, 100), 0, "{stage:?}");
         assert_eq!(allocations(vec![Stage::top_k(99), stage.clone()], Some(&mask), 100), 0, "{stage:?}");
     }
+}
+
+#[test]
+fn a_clone_takes_no_room_for_lists_or_rows() {
+    let (row, many) = (&real_row(0)[..], 0..20_000);
+    let lists = [
+        Stage::bad_words(many.clone().map(|token| [token, 7]), []),
+        Stage::sequence_bias(many.clone().map(|token| ([token, 8], -1.0))),
+        Stage::logit_bias(many.clone().map(|token| (token, -0.5))),
+        Stage::suppress_tokens(many.clone().skip(10_000)),
+        Stage::dry(Dry::new(0.8).breakers(many.map(|token| [token, 9]))),
+        Stage::top_p(0.99),
+        Stage::mirostat_v2(5.0, 0.1),
+    ];
+    let step = |chain: &mut Chain| {
+        let token = chain.sample(row).unwrap();
+        chain.commit(token);
+    };
+    let (mut original, mut clones) = (chain(lists.to_vec()), Vec::new());
+    step(&mut original);
+    let used = allocation_counter::measure(|| {
+        clones = vec![original.clone(); 10];
+        clones.iter_mut().for_each(step);
+    });
+    assert!(used.bytes_max < 10 * 16 * 1024, "{used:?}");
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -14,10 +15,10 @@ pub(super) enum Field<'a> {
     /// -1 means the whole history.
     Window(&'a mut usize),
     Flag(&'a mut bool),
-    Ids(&'a mut Vec<TokenId>),
-    Phrases(&'a mut Vec<Vec<TokenId>>),
-    Biases(&'a mut Vec<(TokenId, f32)>),
-    PhraseBiases(&'a mut Vec<(Vec<TokenId>, f32)>),
+    Ids(&'a mut Arc<[TokenId]>),
+    Phrases(&'a mut Arc<[Vec<TokenId>]>),
+    Biases(&'a mut Arc<[(TokenId, f32)]>),
+    PhraseBiases(&'a mut Arc<[(Vec<TokenId>, f32)]>),
 }
 
 impl Field<'_> {
@@ -59,8 +60,8 @@ impl Serialize for Field<'_> {
             Self::Window(count) if **count == usize::MAX => serializer.serialize_i64(-1),
             Self::Count(count) | Self::CountOrOff(count) | Self::Window(count) => count.serialize(serializer),
             Self::Flag(flag) => flag.serialize(serializer),
-            Self::Ids(ids) => ids.serialize(serializer),
-            Self::Phrases(phrases) => phrases.serialize(serializer),
+            Self::Ids(ids) => serializer.collect_seq(ids.iter()),
+            Self::Phrases(phrases) => serializer.collect_seq(phrases.iter()),
             Self::Biases(bias) => serializer.collect_seq(bias.iter().map(|&(token, value)| (token, Real(value)))),
             Self::PhraseBiases(bias) => serializer.collect_seq(bias.iter().map(|(ids, value)| (ids, Real(*value)))),
         }
@@ -105,7 +106,7 @@ impl Value {
         }
     }
 
-    fn list<T>(&self, item: impl Fn(&Self) -> Option<T>) -> Option<Vec<T>> {
+    fn list<T, L: FromIterator<T>>(&self, item: impl Fn(&Self) -> Option<T>) -> Option<L> {
         if let Self::List(items) = self { items.iter().map(item).collect() } else { None }
     }
 
