@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 
 use decode_core::{Plain, Result, Rng, Rows, Sampler, TokenId, TokenTree};
 
@@ -148,25 +149,41 @@ impl Verifier {
         &mut self,
         chain: &SampledChain,
         rows: &mut dyn Rows,
-        mut target: Target<'_>,
+        target: Target<'_>,
         rng: &mut Rng,
     ) -> Result<&Verdict> {
-        check_rows(chain.tokens().len() + 1, rows)?;
-        let p = &mut self.target;
-        walk(&mut self.verdict, |node| {
+        Ok(self.rejection_of_part(chain, 0..chain.tokens().len(), rows, target, rng)?.0)
+    }
+
+    /// Like `rejection`, where the guesses before `part` have been accepted and only those in it were evaluated. The
+    /// last row judges the guess after them. Also says whether that one was accepted, so that the chain goes on.
+    pub(crate) fn rejection_of_part(
+        &mut self,
+        chain: &SampledChain,
+        part: Range<usize>,
+        rows: &mut dyn Rows,
+        mut target: Target<'_>,
+        rng: &mut Rng,
+    ) -> Result<(&Verdict, bool)> {
+        check_rows(part.len() + 1, rows)?;
+        let (p, mut goes_on) = (&mut self.target, false);
+        let verdict = walk(&mut self.verdict, |node| {
             target.distribution(rows, node, p)?;
-            let guess = chain.tokens().get(node).copied();
+            let position = part.start + node;
+            let guess = chain.tokens().get(position).copied();
             let accepted = guess.filter(|&guess| {
                 let p = p.iter().find(|&&(token, _)| token == guess).map_or(0.0, |&(_, p)| p);
-                rng.uniform() * f64::from(chain.probability(node, guess)) < f64::from(p)
+                rng.uniform() * f64::from(chain.probability(position, guess)) < f64::from(p)
             });
-            let excess = p.iter().map(|&(token, p)| (token, p - chain.probability(node, token)));
+            let excess = p.iter().map(|&(token, p)| (token, p - chain.probability(position, token)));
             // Rounding alone can reject a guess when p and q are the same, and then there is no excess.
             let token = accepted.or_else(|| draw(excess, rng)).or_else(|| draw(p.iter().copied(), rng));
             let token = token.ok_or(decode_core::Error::NothingToPick)?;
             target.commit(token, rows, node)?;
-            Ok((token, (accepted.is_some() && target.goes_on()).then_some(node + 1)))
-        })
+            goes_on = accepted.is_some() && target.goes_on();
+            Ok((token, (goes_on && node < part.len()).then_some(node + 1)))
+        })?;
+        Ok((verdict, goes_on))
     }
 }
 

@@ -1,8 +1,14 @@
 //! The draft model's cache, which the drafters of several requests share.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
-use decode_core::{History, Limits, Model, Node, NodeId, NodeTable, Result, Rows, Scope, TokenId};
+use decode_core::{History, Limits, Model, Node, NodeId, NodeTable, Result, Rows, Scope, Stopwatch, TokenId};
+
+/// How long a drafter that is in a hurry may go on catching up. Every running answer waits meanwhile.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// The tokens of its first call. Each further call takes twice as many, so the last at most doubles the time.
+const FIRST_PIECE: usize = 16;
 
 /// A drafter, as the cache knows it.
 #[derive(Clone, Copy, Debug)]
@@ -38,9 +44,36 @@ impl<M: Model> SharedCache<M> {
         if context == 0 { 0 } else { longest.saturating_sub(context - 1) }
     }
 
-    /// Drops the drafter's stale guesses, and evaluates what is missing of `history` but for its last few tokens.
-    /// Returns those as nodes, the last of which asks for a row. `spare` more nodes will then fit.
+    /// Evaluates what is missing of `history` but for its last few tokens. Returns those as nodes, the last of which
+    /// asks for a row. `spare` more nodes will then fit.
     pub(super) fn catch_up(&mut self, user: User, history: History<'_>, spare: usize) -> Result<Vec<Node>> {
+        let mut nodes = self.missing(user, history, spare)?;
+        let per_call = self.limits.nodes_per_call.max(1);
+        while nodes.len() > per_call {
+            self.extend(user, &nodes[..per_call])?;
+            nodes.drain(..per_call);
+        }
+        Ok(nodes)
+    }
+
+    /// Like `catch_up`, but returns no nodes if that takes long. The next try goes on from where this one stopped.
+    pub(super) fn catch_up_briefly(&mut self, user: User, history: History<'_>, spare: usize) -> Result<Vec<Node>> {
+        let (mut nodes, clock) = (self.missing(user, history, spare)?, Stopwatch::start());
+        let per_call = self.limits.nodes_per_call.max(1);
+        let mut piece = FIRST_PIECE.min(per_call);
+        while nodes.len() > piece {
+            self.extend(user, &nodes[..piece])?;
+            if clock.elapsed() > PATIENCE {
+                return Ok(Vec::new());
+            }
+            nodes.drain(..piece);
+            piece = piece.saturating_mul(2).min(per_call);
+        }
+        Ok(nodes)
+    }
+
+    /// Drops the drafter's stale guesses, makes room, and returns the nodes that are missing of `history`.
+    fn missing(&mut self, user: User, history: History<'_>, spare: usize) -> Result<Vec<Node>> {
         // The target's rows may be wider than ours. Any stand-in will do, as a draft cannot change the output.
         let known = |&token: &TokenId| if (token as usize) < self.limits.vocab_size { token } else { 0 };
         let context: Vec<_> = history.tokens().iter().map(known).collect();
@@ -59,11 +92,6 @@ impl<M: Model> SharedCache<M> {
         for (node, count) in nodes.iter_mut().zip(cached + 1..) {
             // Other samples of the prompt branch off at its end, and other chats where this one has left a held path.
             *node = node.with_scope(user.scope).with_anchor(count == history.prompt().len() || count == held.matched);
-        }
-        let per_call = self.limits.nodes_per_call.max(1);
-        while nodes.len() > per_call {
-            self.extend(user, &nodes[..per_call])?;
-            nodes.drain(..per_call);
         }
         Ok(nodes)
     }

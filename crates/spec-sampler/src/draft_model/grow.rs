@@ -7,7 +7,7 @@ use decode_core::{
 };
 
 use super::ModelState;
-use super::cache::User;
+use super::cache::{SharedCache, User};
 use crate::select::Selection;
 use crate::sizing::Calibration;
 
@@ -100,7 +100,11 @@ impl TreeGrower {
 
         self.tree.reset(context[context.len() - 1]);
         self.claims = vec![1.0];
-        let mut nodes = cache.catch_up(user, history, width * limits.depth)?;
+        let catch_up = if limits.token_worth.is_some() { SharedCache::catch_up_briefly } else { SharedCache::catch_up };
+        let mut nodes = catch_up(cache, user, history, width * limits.depth)?;
+        if nodes.is_empty() {
+            return Ok(());
+        }
         self.evaluated = vec![nodes.last().map(Node::id)];
         let mut frontier = vec![0];
         while !frontier.is_empty() {

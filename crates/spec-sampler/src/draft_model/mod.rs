@@ -62,8 +62,8 @@ impl<M: Model> DraftModel<M> {
 /// One request's use of a [`DraftModel`].
 ///
 /// Told what a token is [worth](DraftLimits::token_worth), it grows a tree for as long as another pass of the draft
-/// model is likely to pay. Otherwise it drafts a chain of the length asked for. Past the draft model's context it
-/// drafts nothing.
+/// model is likely to pay, and it spreads a long prompt over several steps. Otherwise it drafts a chain of the length
+/// asked for. Past the draft model's context it drafts nothing.
 pub struct ModelDrafter<M> {
     model: DraftModel<M>,
     user: User,

@@ -57,16 +57,20 @@ impl Run {
         self.plain.check_time(step.elapsed);
     }
 
+    /// Whether guesses can save the model any time.
+    fn can_verify(&self) -> bool {
+        self.model.span != Span::LastRow && self.model.rollback != Rollback::Replay
+    }
+
     /// Narrows `wanted` to what the model can check in one pass, and the sequence can still use.
     fn limits(&self, wanted: DraftLimits, step: &Step<'_>) -> DraftLimits {
         let (model, requests) = (self.model, step.requests.max(1));
-        let can_verify = model.span != Span::LastRow && model.rollback != Rollback::Replay;
         let share = model.nodes_per_call.min(model.rows_per_call).min(step.free_nodes) / requests;
         let room = share.min(model.rows_per_step).saturating_sub(1);
         // The last token is never evaluated, so it needs no guess.
         let depth = wanted.depth.min(self.plain.stopper().remaining().saturating_sub(1));
         let mut limits = wanted.depth(depth);
-        limits.nodes = if can_verify && depth > 0 { wanted.nodes.min(room) } else { 0 };
+        limits.nodes = if self.can_verify() && depth > 0 { wanted.nodes.min(room) } else { 0 };
         let tips = model.tips / requests;
         if model.span != Span::Tree || tips < limits.nodes.min(SMALLEST_TREE) {
             limits.branching = 1;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use decode_core::{
@@ -17,6 +18,9 @@ const DEFAULT_LENGTH: usize = 4;
 ///
 /// The tokens have the distribution that the [`Plain`] gives them, but are not the ones that its seed would pick. At a
 /// high temperature it accepts more guesses per node than [`Speculative`](crate::Speculative).
+///
+/// The tokens depend on the seed and the length, and not on the batch or the cache: a chain that does not fit one call
+/// is checked over several.
 pub struct RejectionSampling<M> {
     run: Run,
     drafter: ModelDrafter<M>,
@@ -25,6 +29,10 @@ pub struct RejectionSampling<M> {
     rng: Rng,
     verifier: Verifier,
     chain: SampledChain,
+    /// The guesses of the chain that are being evaluated.
+    part: Range<usize>,
+    /// The limit on new tokens, before the model's context lowers it.
+    max_new_tokens: usize,
     tree: TokenTree,
 }
 
@@ -33,6 +41,7 @@ impl<M: Model> RejectionSampling<M> {
     /// random draws come from `seed`.
     pub fn new(plain: Plain, drafter: ModelDrafter<M>, draft_sampler: impl Sampler + 'static, seed: u64) -> Self {
         Self {
+            max_new_tokens: plain.stopper().remaining(),
             run: Run::new(plain),
             drafter,
             draft_sampler: Box::new(draft_sampler),
@@ -40,6 +49,7 @@ impl<M: Model> RejectionSampling<M> {
             rng: Rng::new(seed),
             verifier: Verifier::new(),
             chain: SampledChain::new(),
+            part: 0..0,
             tree: TokenTree::default(),
         }
     }
@@ -48,6 +58,20 @@ impl<M: Model> RejectionSampling<M> {
     #[must_use]
     pub fn length(self, length: usize) -> Self {
         Self { length, ..self }
+    }
+
+    fn draw_chain(&mut self) -> Result<()> {
+        let history = self.run.plain.history();
+        // The last token is never evaluated, so it needs no guess.
+        let wanted = self.length.min(self.max_new_tokens - history.generated().len() - 1);
+        let len = if self.run.can_verify() { wanted } else { 0 };
+        let sampler = &mut *self.draft_sampler;
+        self.drafter.sample(history, len, self.run.model.vocab_size, sampler, &mut self.rng, &mut self.chain)?;
+        // Guesses past the end of the context use up their draws too, so that it changes no token before them.
+        for _ in self.chain.tokens().len()..len {
+            self.rng.uniform();
+        }
+        Ok(())
     }
 }
 
@@ -67,24 +91,21 @@ impl<M: Model> Strategy for RejectionSampling<M> {
 
     fn advance(&mut self, step: Step<'_>) -> Result<()> {
         let target = Target::plain(&mut self.run.plain);
-        let verdict = self.verifier.rejection(&self.chain, step.rows, target, &mut self.rng)?;
+        let (verdict, chain_goes_on) =
+            self.verifier.rejection_of_part(&self.chain, self.part.clone(), step.rows, target, &mut self.rng)?;
         self.run.settle(&self.tree, verdict, &step);
         if self.run.plain.is_finished() {
             return Ok(());
         }
         let root = verdict.next_root();
-        let limits = self.run.limits(DraftLimits::new(self.length), &step);
-        let (len, sampler) = (limits.nodes.min(limits.depth), &mut *self.draft_sampler);
-        self.drafter.sample(
-            self.run.plain.history(),
-            len,
-            self.run.model.vocab_size,
-            sampler,
-            &mut self.rng,
-            &mut self.chain,
-        )?;
+        if !chain_goes_on {
+            self.draw_chain()?;
+        }
+        let first = if chain_goes_on { self.part.end + 1 } else { 0 };
+        let limits = self.run.limits(DraftLimits::new(self.chain.tokens().len() - first).branching(1), &step);
+        self.part = first..first + limits.nodes.min(limits.depth);
         self.tree.truncate(0);
-        for (node, &token) in [root].iter().chain(self.chain.tokens()).enumerate() {
+        for (node, &token) in [root].iter().chain(&self.chain.tokens()[self.part.clone()]).enumerate() {
             self.tree.push(token, node.checked_sub(1))?;
         }
         self.run.propose(&self.tree);

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use decode_core::testing::{HashLogits, Recorder, finish_all};
 use decode_core::{
-    Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, Prompt, Scheduler, Scope, TokenId, TokenTable,
+    Decoder, Draft, DraftLimits, Drafter, FnModel, History, Limits, Model, Node, NodeId, Prompt, Result, Rows,
+    Scheduler, Scope, TokenId, TokenTable,
 };
 use spec_sampler::{Both, DraftModel, Error, Speculative};
 
@@ -93,4 +94,32 @@ fn two_drafters_cover_for_each_other() {
         run(logits().model(), fixed(greedy(41), Both::new(knowing(|_| false), never_asked), 4)).stats.model_calls,
         9
     );
+}
+
+#[test]
+fn a_slow_draft_model_catches_up_with_a_long_prompt_over_several_steps() {
+    /// Any call takes it longer than a draft may.
+    struct Slow<M>(M);
+    impl<M: Model> Model for Slow<M> {
+        fn limits(&self) -> Limits {
+            self.0.limits()
+        }
+        fn extend(&mut self, nodes: &[Node]) -> Result<&mut dyn Rows> {
+            std::thread::sleep(Duration::from_millis(60));
+            self.0.extend(nodes)
+        }
+        fn retain(&mut self, tips: &[NodeId]) -> Result<()> {
+            self.0.retain(tips)
+        }
+    }
+    let mut model = Recorder::new(Slow(logits().model()));
+    let mut drafter = DraftModel::new(&mut model, &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap().drafter();
+    let limits = DraftLimits::new(1).token_worth(Duration::from_secs(3600));
+    let guesses = [(); 3].map(|()| {
+        let mut draft = Draft::new(1);
+        drafter.draft(History::new(&[1; 40], 40), limits, &mut draft).unwrap();
+        draft.guesses()
+    });
+    drop(drafter);
+    assert_eq!((guesses, model.calls()), ([0, 0, 1], &[16, 16, 8][..]));
 }

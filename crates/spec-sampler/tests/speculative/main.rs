@@ -3,7 +3,9 @@
 mod draft_model;
 mod lifecycle;
 mod lossless;
+mod recurrent;
 mod rejection;
+mod simulate;
 mod sizing;
 mod support;
 mod world;

@@ -1,8 +1,8 @@
-use decode_core::testing::scripted_model;
-use decode_core::{Plain, Rng, Stopper, TokenId};
+use decode_core::testing::{finish_all, scripted_model};
+use decode_core::{Decoder, FnModel, Limits, Plain, Prompt, Rng, Scheduler, Stopper, TokenId};
 use spec_sampler::{DraftModel, RejectionSampling, SampledChain, Target, Verifier};
 
-use crate::support::{TopK, run, vocabulary};
+use crate::support::{TopK, VOCAB, logits, run, vocabulary};
 
 const TARGET: [f32; 3] = [0.5, 0.3, 0.2];
 const DRAWS: usize = 100_000;
@@ -68,5 +68,35 @@ fn a_chain_cannot_be_drawn_from_a_broken_distribution() {
         });
         assert!(outcome.unwrap_err().to_string().contains("position 1"));
         assert!(chain.tokens().is_empty());
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_tokens_in_any_batch_and_context() {
+    let tokens = |limits: Limits, requests: usize, seed: u64| {
+        let model =
+            |bias: f32| FnModel::with_limits(limits, move |tokens| Ok(logits().scale(0.3).bias(3, bias).row(tokens)));
+        let drafts = DraftModel::new(model(1.0), &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap();
+        let mut scheduler = Scheduler::new(Decoder::new(model(0.0)));
+        for _ in 0..requests {
+            let plain = Plain::new(TopK(VOCAB, Rng::new(0)), Stopper::new(20));
+            let strategy = RejectionSampling::new(plain, drafts.drafter(), TopK(VOCAB, Rng::new(0)), seed);
+            scheduler.submit(Prompt::new([1, 2]), strategy).unwrap();
+        }
+        finish_all(&mut scheduler)
+            .into_iter()
+            .map(|output| output.unwrap().sequences.remove(0).tokens)
+            .collect::<Vec<_>>()
+    };
+    let all = Limits::new(VOCAB);
+    for seed in 0..20 {
+        let alone = tokens(all, 1, seed).remove(0);
+        for (limits, len) in
+            [(all.capacity(16), 14), (all.context(9), 7), (all.rows_per_call(3), 20), (all.nodes_per_call(1), 20)]
+        {
+            for requests in 1..=3 {
+                assert_eq!(tokens(limits, requests, seed), vec![&alone[..len]; requests], "{limits:?}");
+            }
+        }
     }
 }
