@@ -1,19 +1,17 @@
 //! What the recycling drafter learns, keeps and saves.
 
-#[allow(dead_code, reason = "other tests use the rest")]
-mod common;
-mod shape;
-
 use allocation_counter::measure;
-use common::text;
 use decode_core::{Draft, DraftLimits, Drafter, History, Rng, SimdLevel, TokenId, TokenTree, Verified, row};
 use ngram_cache::{CacheOptions, DraftCache, Error, RecyclingDrafter};
 use tempfile::TempDir;
 
+use crate::common::{chain, text};
+use crate::shape;
+
 const VOCAB: usize = 200;
 const FINGERPRINT: u64 = 0x0123_4567_89ab_cdef;
 /// Every release must open this file. Never regenerate it.
-const SAMPLE: &[u8] = include_bytes!("data/version-2.ngram");
+const SAMPLE: &[u8] = include_bytes!("../data/version-2.ngram");
 
 /// A model with three likely followers for each token, whose order depends on the token before.
 fn logits(before: TokenId, last: TokenId) -> Vec<f32> {
@@ -288,7 +286,7 @@ fn processes_that_update_one_file_keep_each_others_predictions() {
     }
     // The later two still held the sample's prediction after 1, but had not learned it themselves.
     assert_eq!([1, 20].map(|token| guesses(&load(), &[token])[0]), [11, 21]);
-    assert_eq!(common::chain(&load(), &[30], 1), [31]);
+    assert_eq!(chain(&load(), &[30], 1), [31]);
 }
 
 #[test]

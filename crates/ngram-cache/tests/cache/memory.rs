@@ -1,13 +1,12 @@
 //! The memory bound, eviction and threads.
 
-mod common;
-
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use allocation_counter::measure;
-use common::{bounded, chain, draft, text};
 use decode_core::{Draft, DraftLimits, Drafter, History, Rng, TokenId};
 use ngram_cache::{CacheOptions, DraftCache};
+
+use crate::common::{bounded, chain, draft, text};
 
 const SMALLEST: usize = 16 * 1024;
 

@@ -1,20 +1,19 @@
 //! Saving, loading and updating.
 
-mod common;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use allocation_counter::measure;
-use common::{bounded, chain, draft, text};
 use decode_core::{DraftLimits, History, Rng};
 use ngram_cache::{CacheOptions, DraftCache, Error, Result};
 use tempfile::TempDir;
 use twox_hash::XxHash64;
 
+use crate::common::{bounded, chain, draft, text};
+
 const FINGERPRINT: u64 = 0x0123_4567_89ab_cdef;
 /// Every release must open this file. Never regenerate it.
-const SAMPLE: &[u8] = include_bytes!("data/version-1.ngram");
+const SAMPLE: &[u8] = include_bytes!("../data/version-1.ngram");
 
 fn open(bytes: &[u8]) -> Result<DraftCache> {
     DraftCache::from_reader(bytes, FINGERPRINT, CacheOptions::default())

@@ -1,11 +1,10 @@
 //! What drafts hold.
 
-mod common;
-mod shape;
-
-use common::{bounded, chain, draft, text};
 use decode_core::{Draft, DraftLimits, Drafter, History, Rng, SimdLevel, TokenId};
 use ngram_cache::{DraftCache, NgramDrafter};
+
+use crate::common::{bounded, chain, draft, text};
+use crate::shape;
 
 fn ask(drafter: &mut NgramDrafter, tokens: &[TokenId], prompt_len: usize, limits: DraftLimits) -> Draft {
     let mut draft = Draft::new(tokens.last().copied().unwrap_or(0));
@@ -97,7 +96,7 @@ fn only_a_finished_request_is_shared() {
     let mut drafter = cache.drafter();
     drafter.start(&[1, 2]).unwrap();
     ask(&mut drafter, &[1, 2, 3], 2, DraftLimits::new(4));
-    assert_eq!(chain(&cache, &[1, 2], 2), []);
+    assert_eq!(chain(&cache, &[1, 2], 2), [0; 0]);
     drafter.finish(History::new(&[1, 2, 3, 4], 2)).unwrap();
     assert_eq!(chain(&cache, &[1, 2], 2), [3, 4]);
     assert_eq!(ask(&mut cache.drafter(), &[1, 2], 2, DraftLimits::new(1)).tree().tokens(), [2, 3]);
@@ -131,7 +130,7 @@ fn a_scope_never_drafts_from_the_text_of_another() {
     a.insert(&[11, 12, 13, 14]);
     assert_eq!(chain(&a, &[11, 12], 1), [13]);
     for other in [&b, &cache] {
-        assert_eq!(chain(other, &[11, 12], 1), []);
+        assert_eq!(chain(other, &[11, 12], 1), [0; 0]);
         assert_eq!(ask(&mut other.drafter(), &[11, 12], 2, DraftLimits::new(8)).guesses(), 0);
     }
     assert_eq!((b.stats(), a.stats().tokens, a.stats().sequences), (before, 4, 1));
@@ -144,7 +143,7 @@ fn a_name_stands_for_one_scope() {
     // Saved files rely on this number, the XXH64 of the name.
     assert_eq!(chain(&cache.scope(0xd24e_c4f1_a98c_6e5b), &[1], 1), [2]);
     for other in [cache.named_scope("A"), cache.named_scope(""), cache] {
-        assert_eq!(chain(&other, &[1], 1), []);
+        assert_eq!(chain(&other, &[1], 1), [0; 0]);
     }
 }
 
