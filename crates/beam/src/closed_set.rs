@@ -7,8 +7,8 @@ use crate::{Error, Result};
 
 /// A [`Constraint`] that allows only the sequences of a list, such as labels or item ids. It works with any strategy.
 ///
-/// Leave the end token off the sequences: the strategy adds it. Clones share the trie, so build it once and clone it
-/// for each request, or take it [`without`](Self::without) the items that the request must not get.
+/// The strategy adds an end token to a sequence that does not end in one. Clones share the trie, so build it once and
+/// clone it for each request, or take it [`without`](Self::without) the items that the request must not get.
 ///
 /// ```
 /// # use decode_core::{Decoder, FnModel, Greedy, Plain, Stopper};
@@ -25,16 +25,19 @@ pub struct ClosedSet {
     trie: Arc<ItemTrie>,
     /// The ranks of the items that are left out, rising.
     excluded: Arc<[u32]>,
+    /// Those of the request, once it has begun.
+    end_tokens: Arc<[TokenId]>,
     /// `None` after a token that leaves the set.
     at: Option<Node>,
 }
 
 impl ClosedSet {
-    /// Builds the trie. A sequence may be repeated or begin another, but may not be empty.
+    /// Builds the trie. A sequence may be repeated, but may not be empty. It may begin another if the stopper has
+    /// an end token.
     pub fn new(sequences: impl IntoIterator<Item: AsRef<[TokenId]>>) -> Result<Self> {
         let owned: Vec<_> = sequences.into_iter().collect();
         let trie = ItemTrie::new(&owned.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        Ok(Self { at: Some(trie.root()), trie: Arc::new(trie), excluded: Arc::new([]) })
+        Ok(Self { at: Some(trie.root()), trie: Arc::new(trie), excluded: Arc::default(), end_tokens: Arc::default() })
     }
 
     /// The set at its start, less the items at `indices` of the list. The cost does not depend on the set's size.
@@ -50,7 +53,7 @@ impl ClosedSet {
         if excluded.len() == items {
             return Err(Error::AllExcluded { items });
         }
-        Ok(Self { trie: Arc::clone(&self.trie), excluded: excluded.into(), at: Some(self.trie.root()) })
+        Ok(Self { excluded: excluded.into(), at: Some(self.trie.root()), ..self.clone() })
     }
 
     /// The length of the list that it was built from.
@@ -74,6 +77,12 @@ impl ClosedSet {
         Some(self.trie.index(rank))
     }
 
+    /// Whether an item ends at `node`, or has only an end token to come.
+    fn can_end_at(&self, node: Node) -> bool {
+        let ended = self.end_tokens.iter().filter_map(|&token| self.trie.child(node, token));
+        std::iter::once(node).chain(ended).any(|node| self.item_at(node).is_some())
+    }
+
     /// Whether some item at or below `node` is not left out.
     fn is_open(&self, node: Node) -> bool {
         let excluded_before = |end| self.excluded.partition_point(|&rank| rank < end);
@@ -87,6 +96,19 @@ impl ClosedSet {
 }
 
 impl Constraint for ClosedSet {
+    fn begin(&mut self, end_tokens: &[TokenId]) -> decode_core::Result<()> {
+        if let Some(index) = self.trie.item_that_begins_another().filter(|_| end_tokens.is_empty()) {
+            return Err(Error::PrefixWithoutEndToken { index }.into());
+        }
+        for &token in end_tokens {
+            if let Some(index) = self.trie.item_that_goes_on_after(token) {
+                return Err(Error::EndTokenInsideItem { index, token }.into());
+            }
+        }
+        self.end_tokens = end_tokens.into();
+        Ok(())
+    }
+
     fn allowed(&mut self, mask: &mut TokenMask) -> decode_core::Result<()> {
         let (token, vocab_size) = (self.trie.largest_token(), mask.vocab_size());
         if token as usize >= vocab_size {
@@ -100,7 +122,7 @@ impl Constraint for ClosedSet {
 
     fn forced(&mut self, out: &mut Vec<TokenId>) -> decode_core::Result<()> {
         let mut at = self.at;
-        while let Some(node) = at.filter(|&node| self.item_at(node).is_none()) {
+        while let Some(node) = at.filter(|&node| !self.can_end_at(node)) {
             let mut children = self.open_children(node);
             at = children.next().filter(|_| children.next().is_none());
             out.extend(at.map(|only| only.token));
@@ -115,7 +137,7 @@ impl Constraint for ClosedSet {
 
     fn status(&mut self) -> decode_core::Result<ConstraintStatus> {
         Ok(match self.at {
-            Some(node) if self.item_at(node).is_some() => ConstraintStatus::Met,
+            Some(node) if self.can_end_at(node) => ConstraintStatus::Met,
             Some(_) => ConstraintStatus::Unmet,
             None => ConstraintStatus::DeadEnd,
         })

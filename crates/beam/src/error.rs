@@ -49,6 +49,13 @@ pub enum Error {
     UnknownItem { index: usize, items: usize },
     #[error("all {items} items of the closed set are excluded; leave at least one")]
     AllExcluded { items: usize },
+    #[error(
+        "item {index} of the closed set begins a longer one, and there is no end token to tell them apart; \
+         give an end token, or leave one of them out"
+    )]
+    PrefixWithoutEndToken { index: usize },
+    #[error("item {index} of the closed set has the end token {token} before its end; use another end token")]
+    EndTokenInsideItem { index: usize, token: TokenId },
     #[error("{option} needs whole rows of logits; apply it before picking the top logits, or call `step`")]
     NeedsWholeRows { option: &'static str },
     #[error("the top logits of beam {beam} list token {token} twice; list each token once")]

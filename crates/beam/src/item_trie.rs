@@ -3,7 +3,7 @@
 //! An item's *index* is its place in the caller's list, and its *rank* is its place once the list is sorted. The items
 //! below a node have consecutive ranks, so a few excluded ranks tell which nodes still lead somewhere.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use decode_core::TokenId;
@@ -20,6 +20,9 @@ pub(crate) struct ItemTrie {
     index_by_rank: Vec<u32>,
     rank_by_index: Vec<u32>,
     largest_token: TokenId,
+    /// For each token that some item goes on after, the index of such an item.
+    goes_on_after: HashMap<TokenId, usize>,
+    begins_another: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +57,15 @@ impl ItemTrie {
             rank_by_index[index as usize] = rank;
         }
         let index_by_rank = sorted.iter().map(|&(_, index)| index).collect();
-        Ok(Self { nodes: nodes_of(&sorted), index_by_rank, rank_by_index, largest_token })
+        let nodes = nodes_of(&sorted);
+        let inner_nodes = nodes[1..].iter().filter(|node| node.children.0 < node.children.1);
+        // The last item below a node is one of those that go on.
+        let goes_on_after =
+            inner_nodes.map(|node| (node.token, sorted[node.ranks.1 as usize - 1].1 as usize)).collect();
+        let begins_next =
+            |pair: &&[(&[TokenId], u32)]| pair[0].0.len() < pair[1].0.len() && pair[1].0.starts_with(pair[0].0);
+        let begins_another = sorted.windows(2).find(begins_next).map(|pair| pair[0].1 as usize);
+        Ok(Self { nodes, index_by_rank, rank_by_index, largest_token, goes_on_after, begins_another })
     }
 
     pub(crate) fn root(&self) -> Node {
@@ -63,6 +74,14 @@ impl ItemTrie {
 
     pub(crate) fn largest_token(&self) -> TokenId {
         self.largest_token
+    }
+
+    pub(crate) fn item_that_goes_on_after(&self, token: TokenId) -> Option<usize> {
+        self.goes_on_after.get(&token).copied()
+    }
+
+    pub(crate) fn item_that_begins_another(&self) -> Option<usize> {
+        self.begins_another
     }
 
     pub(crate) fn children(&self, node: Node) -> &[Node] {

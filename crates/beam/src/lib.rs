@@ -20,6 +20,7 @@ mod text_hash;
 mod top_lists;
 mod trail;
 mod trie;
+mod undo;
 mod values;
 
 pub use choices::Choices;

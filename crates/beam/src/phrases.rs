@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use decode_core::TokenId;
+use decode_core::{FinishReason, Sequence, Stopper, TokenId};
 
 use crate::{Error, MAX_PHRASE_TOKENS, Result};
 
@@ -83,6 +83,19 @@ impl Phrases {
 
     pub(crate) fn are_met(&self, matched: &[usize]) -> bool {
         self.progress(matched, None) == self.goal()
+    }
+
+    /// Whether the text that a stop string has left of `cut` still holds the phrases. `stopper` is as it began.
+    pub(crate) fn are_in_cut_text(&self, cut: &Sequence, stopper: &Stopper) -> decode_core::Result<bool> {
+        let mut speller = stopper.clone().stop_strings([""; 0])?;
+        let (mut matched, mut needed, mut tokens) = (self.start(), String::new(), cut.tokens.iter());
+        while !self.are_met(&matched) {
+            let Some(&token) = tokens.next() else { return Ok(false) };
+            matched = self.advance(&matched, token);
+            speller.push(token, &mut needed);
+        }
+        speller.finish(FinishReason::Complete, &mut needed);
+        Ok(self.is_empty() || cut.text.len() >= needed.len())
     }
 
     /// Appends every token that can add to the progress, and maybe some that cannot.

@@ -35,7 +35,7 @@ impl Scored {
 }
 
 /// The best finished sequences, best first. The earlier one wins a tie.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Ranking {
     entries: Vec<Scored>,
     capacity: usize,
@@ -58,6 +58,11 @@ impl Ranking {
         self.entries.insert(self.entries.partition_point(|entry| entry.score >= sequence.score), sequence);
         self.entries.truncate(self.capacity);
         twin.is_none()
+    }
+
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.entries.clone_from(&other.entries);
+        self.capacity = other.capacity;
     }
 
     /// The worst score, once the ranking is full.

@@ -11,6 +11,7 @@ use crate::ranking::{Ranking, Scored};
 use crate::state::State;
 use crate::stepper::{Group, Live, Stepper};
 use crate::trie::Trie;
+use crate::undo::Undo;
 use crate::{Beam, BeamOptions, Error, Result, TopLogits};
 
 /// Beam search for one request.
@@ -25,6 +26,7 @@ pub struct BeamSearch {
     groups: Vec<Group>,
     /// Scratch space as wide as a row.
     seen: TokenMask,
+    undo: Undo,
 }
 
 impl BeamSearch {
@@ -32,7 +34,7 @@ impl BeamSearch {
     pub fn new(options: BeamOptions, stopper: Stopper) -> Result<Self> {
         options.check()?;
         let stepper = Stepper::new(options, stopper);
-        Ok(Self { stepper, nodes: Vec::new(), groups: Vec::new(), seen: TokenMask::default() })
+        Ok(Self { stepper, nodes: Vec::new(), groups: Vec::new(), seen: TokenMask::default(), undo: Undo::default() })
     }
 
     /// Adds a processor, to run on each beam's row after those added before.
@@ -83,6 +85,9 @@ impl BeamSearch {
         let Stepper { options, stopper, constraint, scorer, trie, max_length, .. } = &mut self.stepper;
         decode_core::Limits::new(vocab_size).check_tokens(stopper.end_token_ids())?;
         options.phrases.check_tokens(vocab_size)?;
+        if let Some(constraint) = constraint {
+            constraint.begin(stopper.end_token_ids())?;
+        }
         let judges_text = constraint.as_ref().is_some_and(Constraint::judges_text);
         let distinct_texts = options.distinct_texts.unwrap_or(judges_text) && stopper.vocabulary().is_some();
         let mut begun = stopper.clone();
@@ -110,7 +115,7 @@ impl BeamSearch {
     /// Takes a row of logits for each live beam, and returns the next live beams; none once the search has finished.
     ///
     /// The first step takes one row, the prompt's. Each later one takes the rows of the beams that the last step
-    /// returned, in their order. A wrong number of rows changes nothing; any other error ends the search.
+    /// returned, in their order. An error leaves the search as it was, so the step can be taken again.
     ///
     /// Rows [on a device](Rows::is_on_device) are asked for their best logits, all in one transfer. A row is read only if
     /// those cannot settle the step.
@@ -120,22 +125,15 @@ impl BeamSearch {
         if rows.is_on_device() {
             self.stepper.queries(&mut queries);
         }
-        match Prefetched::new(rows, &queries) {
-            Ok(mut rows) => self.advance_by(Input::Rows(&mut rows)),
-            Err(error) => {
-                self.drop_live();
-                Err(error.into())
-            }
-        }
+        self.advance_by(Input::Rows(&mut Prefetched::new(rows, &queries)?))
     }
 
     /// Like [`step`](Self::step), with lists of each row's best logits that you have made yourself. Tokens that are not
     /// listed count as banned.
     ///
-    /// With [`top_count`](Self::top_count) of them per row, the outcome is that of `step`, unless a processor, a
-    /// constraint, a required phrase or a stop string makes a token matter that is not listed. A temperature, or a
-    /// processor of logits, changes the log-sum-exp and is refused: apply it on the device. Beam sampling, warpers and
-    /// processed log-probabilities need whole rows too.
+    /// With [`top_count`](Self::top_count) of them per row, and any required tokens, the outcome is that of `step`. A
+    /// temperature, or a processor of logits, changes the log-sum-exp and is refused: apply it on the device. Beam
+    /// sampling, warpers and processed log-probabilities need whole rows too.
     pub fn step_top(&mut self, rows: &[TopLogits<'_>]) -> Result<&[Beam]> {
         self.check_count(rows.len())?;
         if let Some(option) = self.stepper.scorer.needs_whole_rows(&self.stepper.options) {
@@ -145,10 +143,16 @@ impl BeamSearch {
         self.advance_by(Input::Top(rows))
     }
 
-    /// How many of each row's best logits [`step_top`](Self::step_top) needs.
+    /// How many of each row's best logits [`step_top`](Self::step_top) needs, once the search has begun.
+    ///
+    /// A constraint, a processor, a stop string or a stop rule of yours can use up any number of them, so with one of
+    /// those it is the whole row. Under a constraint alone, the tokens of each beam's [`mask`](Self::mask) do as well.
     pub fn top_count(&self) -> usize {
-        let Stepper { options, stopper, scorer, .. } = &self.stepper;
-        (options.width + stopper.end_token_ids().len()).max(scorer.logprobs.top)
+        let Stepper { options, stopper, scorer, constraint, end_rules, .. } = &self.stepper;
+        let usual = (options.width + stopper.end_token_ids().len()).max(scorer.logprobs.top);
+        let can_ban = constraint.is_some() || !scorer.processors.is_empty();
+        let can_end = stopper.has_stop_strings() || !end_rules.is_empty();
+        if can_ban || can_end { usual.max(self.seen.vocab_size()) } else { usual }
     }
 
     /// The tokens that the constraint lets live beam `beam` take next. It is `None` without a constraint or such a beam.
@@ -221,30 +225,35 @@ impl BeamSearch {
     }
 
     fn advance_by(&mut self, mut input: Input<'_>) -> Result<&[Beam]> {
-        self.stepper.length += 1;
-        self.stepper.had_candidates = false;
-        self.stepper.scorer.taken.clear();
-        self.stepper.trie.beams.clear();
-        if let Err(error) = self.groups.iter_mut().try_for_each(|group| self.stepper.step(group, &mut input)) {
-            self.drop_live();
+        self.undo.save(&self.groups, &self.stepper);
+        if let Err(error) = self.choose(&mut input) {
+            self.undo.restore(&mut self.groups, &mut self.stepper);
             return Err(error.into());
         }
         self.stepper.trie.commit();
         if self.stepper.length == self.stepper.max_length {
             self.finish_live(FinishReason::Length);
         }
-        if self.is_finished() && self.finished().next().is_none() {
-            return Err(Error::Core(match self.stepper.constraint {
-                Some(_) if self.stepper.had_candidates => {
-                    decode_core::Error::DeadEnd { generated: self.stepper.length - 1 }
-                }
-                _ => decode_core::Error::NothingToPick,
-            }));
-        }
         let Stepper { trie, unmet, .. } = &mut self.stepper;
         let ended = finished(&self.groups, unmet).map(|sequence| sequence.tail);
         trie.trail.sweep(trie.states.iter().map(|state| state.tail).chain(ended));
         Ok(&trie.beams)
+    }
+
+    /// Chooses the next beams of every group. It fails if that would leave no sequence, live or finished.
+    fn choose(&mut self, input: &mut Input<'_>) -> decode_core::Result<()> {
+        self.stepper.length += 1;
+        self.stepper.had_candidates = false;
+        self.stepper.scorer.taken.clear();
+        self.stepper.trie.beams.clear();
+        self.groups.iter_mut().try_for_each(|group| self.stepper.step(group, input))?;
+        if !self.stepper.trie.chosen.is_empty() || self.finished().next().is_some() {
+            Ok(())
+        } else if self.stepper.constraint.is_some() && self.stepper.had_candidates {
+            Err(decode_core::Error::DeadEnd { generated: self.stepper.length - 1 })
+        } else {
+            Err(decode_core::Error::NothingToPick)
+        }
     }
 
     fn spell_out(&self, scored: Scored) -> Sequence {
@@ -257,13 +266,6 @@ impl BeamSearch {
     pub(crate) fn finish_live(&mut self, reason: FinishReason) {
         for group in &mut self.groups {
             self.stepper.finish_live(group, reason);
-        }
-        self.drop_live();
-    }
-
-    fn drop_live(&mut self) {
-        for group in &mut self.groups {
-            group.live.clear();
         }
         self.stepper.trie.truncate(0);
         self.stepper.trie.commit();

@@ -21,7 +21,7 @@ pub(crate) struct Live {
     pub(crate) total: f64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Group {
     /// Empty once the group is done.
     pub(crate) live: Vec<Live>,
@@ -87,6 +87,8 @@ impl Stepper {
     pub(crate) fn step(&mut self, group: &mut Group, input: &mut Input<'_>) -> Result<()> {
         std::mem::swap(&mut self.parents, &mut group.live);
         group.live.clear();
+        // A step that failed may have left some.
+        self.respellings.clear();
         let earlier_beams = self.trie.beams.len();
         self.gather(input, self.first_pool_size())?;
         for pool in (0..self.pools.len()).rev() {
@@ -137,11 +139,13 @@ impl Stepper {
     /// Like [`ended`](Self::ended), for a sequence that its own last token has ended.
     fn ended_by_token(&mut self, state: &State, total: f64, reason: FinishReason) -> Result<Scored> {
         let mut sequence = self.ended(state, total, reason);
-        // The constraint has seen the stop string, which the text leaves out.
-        if let (FinishReason::StopString, Some(constraint)) = (reason, &mut self.constraint) {
+        if reason == FinishReason::StopString && (self.constraint.is_some() || !self.options.phrases.is_empty()) {
+            // The phrases and the constraint have seen the stop string, which the text leaves out.
             let cut = sequence.to_sequence(&self.trie.trail, self.stopper.clone());
-            sequence.is_met = self.options.phrases.are_met(&state.matched)
-                && self.stopper.cut_text_meets(&mut constraint.fork()?, &cut.tokens, &cut.text)?;
+            sequence.is_met = self.options.phrases.are_in_cut_text(&cut, &self.stopper)?;
+            if let Some(constraint) = self.constraint.as_mut().filter(|_| sequence.is_met) {
+                sequence.is_met = self.stopper.cut_text_meets(&mut constraint.fork()?, &cut.tokens, &cut.text)?;
+            }
         }
         Ok(sequence)
     }

@@ -13,9 +13,16 @@ pub enum ConstraintStatus {
 
 /// Limits the generated tokens to a language: a grammar, a set of labels.
 ///
-/// A constraint knows nothing of end tokens. Strategies allow them exactly when it is [met](ConstraintStatus::Met)
+/// A constraint need know nothing of end tokens. Strategies allow them exactly when it is [met](ConstraintStatus::Met)
 /// (see [`Stopper::allowed`](crate::Stopper::allowed)), and never pass one to [`advance`](Self::advance).
 pub trait Constraint: Send {
+    /// Says which tokens will end the sequence, by rising id. A strategy calls this once, before anything else, so that
+    /// a constraint made of tokens can refuse what could never come out.
+    fn begin(&mut self, end_tokens: &[TokenId]) -> Result<()> {
+        let _ = end_tokens;
+        Ok(())
+    }
+
     /// Allows the tokens that may come next. `mask` arrives as wide as the model's rows, and allowing none.
     fn allowed(&mut self, mask: &mut TokenMask) -> Result<()>;
 
@@ -42,6 +49,10 @@ pub trait Constraint: Send {
 }
 
 impl<C: Constraint + ?Sized> Constraint for Box<C> {
+    fn begin(&mut self, end_tokens: &[TokenId]) -> Result<()> {
+        (**self).begin(end_tokens)
+    }
+
     fn allowed(&mut self, mask: &mut TokenMask) -> Result<()> {
         (**self).allowed(mask)
     }

@@ -1,5 +1,9 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
+
 use decode_beam::{BeamOptions, BeamSearch, ClosedSet, Error, MAX_BEAMS, TopLogits};
-use decode_core::{Decoder, FnModel, Limits, Stopper};
+use decode_core::testing::HashLogits;
+use decode_core::{Decoder, FnModel, Limits, Stopper, Strategy, TokenId};
 
 use crate::{Ban, search};
 
@@ -62,6 +66,7 @@ fn steps_out_of_turn_or_of_the_wrong_shape_are_refused() {
     assert_says(search.step_top(&[TopLogits::new(&[(1, 0.0)], f32::NAN)]), "is NaN");
     assert_eq!(search.step(&mut [[0.0; 3]]).unwrap().len(), 2);
     assert_says(search.step(&mut [[0.0; 4]; 2]), "a row has 3");
+    search.cancel();
     assert_says(search.step(&mut [[0.0; 3]; 2]), "finished");
 }
 
@@ -79,5 +84,43 @@ fn rows_with_nothing_to_pick_are_an_error() {
         search.begin(&[], 3).unwrap();
         let outcome = search.step(&mut [[0.0, f32::NAN, f32::NEG_INFINITY]]);
         assert!(matches!(outcome, Err(Error::Core(decode_core::Error::NothingToPick))));
+    }
+}
+
+#[test]
+fn an_error_leaves_the_search_as_it_was() {
+    let rows = |step: usize, count: usize| -> Vec<_> {
+        (0..count).map(|beam| HashLogits::new(step as u64, 6).row(&[beam as TokenId])).collect()
+    };
+    for options in
+        [BeamOptions::new(4), BeamOptions::new(4).groups(2).diversity_penalty(0.5), BeamOptions::new(4).sample(1)]
+    {
+        // The rule fails at this many more questions, which is in the middle of a step for most.
+        let countdown = Arc::new(AtomicIsize::new(-1));
+        let new = |countdown: Arc<AtomicIsize>| {
+            let rule = move |_: &[TokenId]| match countdown.fetch_sub(1, Ordering::Relaxed) {
+                0 => Err(decode_core::Error::other("the rule failed")),
+                _ => Ok(false),
+            };
+            let mut search = search(options.clone().results(4), Stopper::new(6).end_tokens([0])).ends_when(rule);
+            search.begin(&[], 6).unwrap();
+            search
+        };
+        let (mut calm, mut troubled, mut count) = (new(Arc::new(AtomicIsize::new(-1))), new(countdown.clone()), 1);
+        while !calm.is_finished() {
+            let step = calm.steps();
+            assert_says(troubled.step(&mut vec![[0.0; 7]; count]), "a row has 6");
+            if step == 0 {
+                assert_says(troubled.step(&mut [[f32::NAN; 6]]), "no token can be picked");
+            }
+            if step < 5 {
+                countdown.store(1, Ordering::Relaxed);
+                assert_says(troubled.step(&mut rows(step + 9, count)), "the rule failed");
+            }
+            let beams = calm.step(&mut rows(step, count)).unwrap();
+            assert_eq!(troubled.step(&mut rows(step, count)).unwrap(), beams);
+            count = beams.len();
+        }
+        assert_eq!(troubled.results(), calm.results());
     }
 }

@@ -1,10 +1,10 @@
-use decode_beam::{BeamOptions, ClosedSet, Error};
+use decode_beam::{BeamOptions, ClosedSet, Error, TopLogits};
 use decode_core::testing::HashLogits;
-use decode_core::{Constraint, ConstraintStatus, Stopper, TokenId, TokenMask};
+use decode_core::{Constraint, ConstraintStatus, Decoder, Greedy, Plain, Stopper, TokenId, TokenMask};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::{Ban, run, search};
+use crate::{Ban, run, search, tokens};
 
 const VOCAB_SIZE: usize = 3;
 
@@ -80,5 +80,51 @@ fn listing_the_few_allowed_tokens_gives_what_editing_the_row_gives() {
             sequences.map(|sequence| (sequence.tokens, sequence.logprobs, sequence.score)).collect::<Vec<_>>()
         });
         assert_eq!(listed, edited);
+    }
+}
+
+#[test]
+fn items_may_end_in_the_end_token() {
+    let bare = [&[1, 2][..], &[1, 2, 3], &[4], &[]];
+    let found = |items: &[Vec<TokenId>]| {
+        let (set, stopper) = (ClosedSet::new(items).unwrap(), || Stopper::new(9).end_tokens([0]));
+        let mut decoder = Decoder::new(HashLogits::new(1, 5).model());
+        let plain = decoder.generate(&[1], Plain::new(Greedy, stopper()).constraint(set.clone())).unwrap();
+        assert!(!plain.sequences[0].constraint_unmet);
+        let mut found =
+            run(HashLogits::new(1, 5).model(), search(BeamOptions::new(5).results(5), stopper()).constraint(set));
+        found.sort_by(|a, b| a.tokens.cmp(&b.tokens));
+        found.into_iter().map(|sequence| sequence.tokens).collect::<Vec<_>>()
+    };
+    let mut ended: Vec<_> = bare.iter().map(|item| [item, &[0][..]].concat()).collect();
+    ended.sort();
+    assert_eq!(found(&ended), ended);
+    assert_eq!(found(&[vec![1, 2], vec![1, 2, 0], vec![4, 0]]), [&[1, 2, 0][..], &[4, 0]]);
+}
+
+#[test]
+fn an_item_that_could_never_be_returned_is_refused_at_the_start() {
+    for (items, end_tokens, cause) in [
+        ([&[4][..], &[1, 0, 2]], &[0][..], "item 1 of the closed set has the end token 0 before its end"),
+        ([&[1, 2, 3], &[1, 2]], &[], "item 1 of the closed set begins a longer one"),
+    ] {
+        let (set, stopper) =
+            (ClosedSet::new(items).unwrap(), || Stopper::new(9).end_tokens(end_tokens.iter().copied()));
+        let by_search = search(BeamOptions::new(2), stopper()).constraint(set.clone()).begin(&[], 5).unwrap_err();
+        let by_plain = Plain::new(Greedy, stopper()).constraint(set).begin(&[], 5).unwrap_err();
+        assert!([by_search.to_string(), by_plain.to_string()].iter().all(|said| said.contains(cause)), "{by_search}");
+    }
+}
+
+#[test]
+fn as_many_top_logits_as_it_asks_for_settle_a_step_with_bans() {
+    let row = [0.0, 5.0, 4.0, 3.0, 2.0, 1.0];
+    let best_first = [1, 2, 3, 4, 5, 0].map(|token| (token, row[token as usize]));
+    let new = || search(BeamOptions::new(2).results(2), Stopper::new(1));
+    let set = ClosedSet::new([[1], [4], [5]]).unwrap();
+    for (mut search, expected) in [(new().constraint(set), [[1], [4]]), (new().processor(Ban(2)), [[1], [3]])] {
+        search.begin(&[], row.len()).unwrap();
+        search.step_top(&[TopLogits::new(&best_first[..search.top_count()], 6.0)]).unwrap();
+        assert_eq!(tokens(&search.results()), expected);
     }
 }

@@ -5,6 +5,8 @@ mod brute_force;
 mod choices;
 mod closed_set;
 mod device;
+mod memory;
+mod recurrent;
 mod sampling;
 mod steps;
 mod text;

@@ -216,3 +216,15 @@ fn top_logits_give_top_log_probabilities_too() {
     search.step_top(&[TopLogits::new(&[(4, 0.0), (7, 1.0), (2, -1.0)], 2.0)]).unwrap();
     assert_eq!(search.results()[0].top_logprobs, [[(7, -1.0), (4, -2.0)]]);
 }
+
+#[test]
+fn a_required_phrase_that_a_stop_string_cuts_is_flagged() {
+    for (seed, stop) in (0..40).zip(["bc", "c", "ca", "abc", "."].into_iter().cycle()) {
+        let options = BeamOptions::new(4).results(4).require_any([&[1, 5][..], &[6]]);
+        let stopper = stopper(5).stop_strings([stop]).unwrap();
+        for found in run(HashLogits::new(seed, PIECES.len()).model(), search(options, stopper)) {
+            assert!(found.constraint_unmet || found.text.contains("abc"), "{stop}: {found:?}");
+            assert_eq!(found.constraint_unmet, "abc".contains(stop), "{stop}: {found:?}");
+        }
+    }
+}

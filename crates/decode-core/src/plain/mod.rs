@@ -84,10 +84,9 @@ impl Plain {
         self.history = prompt.to_vec();
         self.sampler.start(prompt);
         self.stopper.begin(prompt, self.constraint.is_some());
-        if let Some(constraint) = &mut self.constraint
-            && self.stopper.has_stop_strings()
-        {
-            self.first_constraint = Some(constraint.fork()?);
+        if let Some(constraint) = &mut self.constraint {
+            constraint.begin(self.stopper.end_token_ids())?;
+            self.first_constraint = self.stopper.has_stop_strings().then(|| constraint.fork()).transpose()?;
         }
         if let Some(reason) = self.stopper.finish_reason() {
             self.end(reason);

@@ -153,7 +153,7 @@ impl Stopper {
     }
 
     /// Whether there is any stop string.
-    pub(crate) fn has_stop_strings(&self) -> bool {
+    pub fn has_stop_strings(&self) -> bool {
         !self.stop_strings.is_empty()
     }
 
