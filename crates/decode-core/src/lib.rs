@@ -37,7 +37,7 @@ pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
     BestLogits, CacheType, FlatRows, FnModel, HeldPrefix, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable,
-    Prefetched, Quantization, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
+    Prefetched, Quantization, ResumePoints, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;

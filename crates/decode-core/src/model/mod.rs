@@ -6,6 +6,7 @@ mod node;
 mod precision;
 mod prefetched;
 mod query;
+mod resume_points;
 mod rows;
 mod share;
 mod table;
@@ -18,6 +19,7 @@ pub use node::{Node, NodeId, Scope};
 pub use precision::{CacheType, Quantization};
 pub use prefetched::Prefetched;
 pub use query::{BestLogits, RowQuery};
+pub use resume_points::ResumePoints;
 pub use rows::{FlatRows, RowBuffer, Rows};
 pub(crate) use share::Share;
 pub use table::{HeldPrefix, NodeTable};
@@ -32,7 +34,7 @@ use crate::Result;
 /// # Models that cannot go on from every node
 ///
 /// A recurrent state is too large to keep for each node, and a sliding window lets go of old ones. Such a model
-/// implements [`resume_point`](Self::resume_point), and promises this much:
+/// implements [`resume_point`](Self::resume_point), and promises this much, of which [`ResumePoints`] keeps count:
 ///
 /// - Within one call, any earlier node of that call can be a parent.
 /// - A node that asks for a row, is an [anchor](Node::with_anchor), or has no child in its call is a resume point until

@@ -1,5 +1,4 @@
-use crate::model::IdSet;
-use crate::{Error, Limits, Model, Node, NodeId, NodeTable, Rng, TokenId};
+use crate::{Error, Limits, Model, Node, NodeId, NodeTable, ResumePoints, Rng, TokenId};
 
 /// A way in which a model breaks the contract of [`Model`].
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +30,7 @@ pub fn check_model(model: &mut dyn Model, tolerance: f32) -> Result<(), Nonconfo
     let limits = model.limits();
     let tolerance = if limits.shape_independent { 0.0 } else { tolerance };
     model.retain(&[])?;
-    let (table, promised) = (NodeTable::new(limits), IdSet::default());
+    let (table, promised) = (NodeTable::new(limits), ResumePoints::default());
     let mut walk = Walk { model, limits, table, promised, rng: Rng::new(7), seen: Vec::new() };
     for round in 0..ROUNDS {
         walk.grow(if round == 0 { 7 } else { 1 + round % 6 })?;
@@ -72,7 +71,7 @@ struct Walk<'a> {
     /// What the model should hold.
     table: NodeTable,
     /// The nodes that it must be able to go on from.
-    promised: IdSet,
+    promised: ResumePoints,
     rng: Rng,
     /// Each path whose row was asked for, and that row.
     seen: Vec<(Vec<TokenId>, Vec<f32>)>,
@@ -114,8 +113,7 @@ impl Walk<'_> {
 
     /// Has the model evaluate `nodes`, which are in the table already.
     fn evaluate(&mut self, nodes: &[Node]) -> Result<(), Nonconformance> {
-        let is_promised = |node: &&Node| node.wants_row() || node.is_anchor() || !self.table.has_children(node.id());
-        self.promised.extend(nodes.iter().filter(is_promised).map(Node::id));
+        self.promised.add(&self.table, nodes);
         let rows = nodes.iter().filter(|node| node.wants_row()).count();
         let answer = self.model.extend(nodes)?;
         if answer.count() != rows {
@@ -133,7 +131,7 @@ impl Walk<'_> {
     }
 
     fn retain(&mut self, tips: &[NodeId]) -> Result<(), Error> {
-        self.promised = tips.iter().copied().filter(|&tip| self.model.resume_point(tip) == Some(tip)).collect();
+        self.promised.retain(tips.iter().copied());
         self.table.retain(tips)?;
         self.model.retain(tips)
     }
@@ -147,7 +145,7 @@ impl Walk<'_> {
                 let node = self.table.id(slot);
                 match self.model.resume_point(node) {
                     point if point == Some(node) => nearest = point,
-                    _ if self.promised.contains(&node) => {
+                    _ if self.promised.contains(node) => {
                         return Err(Nonconformance::ResumePoint { node, expected: "that node itself, as promised" });
                     }
                     point if point == nearest => refusable = Some(node),

@@ -48,7 +48,7 @@ fn drafts_change_no_token_in_a_crowded_cache() {
 #[test]
 fn a_rejected_guess_costs_a_recurrent_model_no_replay() {
     let mut target = Recorder::new(recurrent(Limits::new(VOCAB), 0.0, 0));
-    let mut draft = Recorder::new(recurrent(Limits::new(VOCAB), 2.0, 0));
+    let mut draft = Recorder::new(recurrent(Limits::new(VOCAB), 6.0, 0));
     let drafts = DraftModel::new(&mut draft, &vocabulary(VOCAB), &vocabulary(VOCAB)).unwrap();
     let output = Decoder::new(&mut target).generate(&[1; 20], fixed(greedy(40), drafts.drafter(), 3)).unwrap();
     drop(drafts);
