@@ -6,6 +6,7 @@ use llama_cpp_2::context::params::{LlamaAttentionType, LlamaContextParams, RopeS
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::{LlamaStateSeqFlags, SeqState};
 
 use crate::error::in_range;
 use crate::ffi::{self, OwnedContext, log};
@@ -19,6 +20,9 @@ pub(crate) const MAX_TOKENS: usize = 1 << 24;
 const MAX_SEQUENCES: usize = 256;
 /// llama.cpp rounds its cache up to a multiple of this, but only after it has cut the batch to the size asked for.
 const CACHE_STEP: u32 = 256;
+/// The guesses that a recurrent model can take back. Each costs a state, and a longer chain seldom pays.
+const DEFAULT_ROLLBACK: u32 = 4;
+const MAX_ROLLBACK: usize = 64;
 
 /// One of llama.cpp's sequence ids.
 pub(crate) type Sequence = i32;
@@ -36,6 +40,8 @@ pub(crate) struct Context {
     /// With `tips` as the number of sequence ids.
     pub(crate) limits: Limits,
     pub(crate) can_truncate: bool,
+    /// If it cannot truncate, how many tokens of the last batch it can still take back.
+    pub(crate) rollback: usize,
 }
 
 impl Context {
@@ -65,7 +71,9 @@ impl Context {
         let path = if is_stretched && model.rope_type().is_some() { asked } else { asked.min(model.n_ctx_train()) };
         let limits = Limits::new(model.n_vocab() as usize).context(path as usize).capacity(tokens as usize);
 
-        let params = params.with_n_ctx(NonZeroU32::new(tokens)).with_n_seq_max(sequences);
+        let rollback = if has_state { rollback(&params, batch)? } else { 0 };
+
+        let params = params.with_n_ctx(NonZeroU32::new(tokens)).with_n_seq_max(sequences).with_n_rs_seq(rollback);
         let inner =
             log::explained(|| OwnedContext::new(model.clone(), params.with_kv_unified(true).with_swa_full(true)));
         let mut context = Self {
@@ -76,8 +84,12 @@ impl Context {
             masked_row: Vec::new(),
             limits: limits.nodes_per_call(batch).tips(sequences as usize),
             can_truncate: false,
+            rollback: 0,
         };
-        context.can_truncate = context.probe()? && !has_state;
+        // llama.cpp ignores `n_rs_seq` for the architectures that it cannot take back.
+        if context.probe()? {
+            (context.can_truncate, context.rollback) = (!has_state, rollback as usize);
+        }
         Ok(context)
     }
 
@@ -130,6 +142,30 @@ impl Context {
 
     pub(crate) fn clear(&mut self) {
         self.inner.clear_kv_cache();
+    }
+
+    /// The size of [`state`](Self::state).
+    pub(crate) fn state_bytes(&self) -> usize {
+        self.inner.state_seq_get_size_ext(0, LlamaStateSeqFlags::empty())
+    }
+
+    /// A copy of all that the cache holds of sequence 0, if llama.cpp can make one.
+    pub(crate) fn state(&self) -> Option<SeqState> {
+        self.inner.state_seq_get(0, LlamaStateSeqFlags::empty()).ok().filter(|state| state.byte_len() > 0)
+    }
+
+    pub(crate) fn restore(&mut self, state: &SeqState) -> Result<()> {
+        log::explained(|| self.inner.state_seq_set(state, 0)).map_err(|cause| Error::Evaluate { cause })
+    }
+}
+
+/// The `n_rs_seq` for a recurrent model. llama.cpp aborts unless a micro-batch has two tokens more.
+fn rollback(params: &LlamaContextParams, batch: usize) -> Result<u32> {
+    let micro_batch = if params.n_ubatch() == 0 { batch } else { batch.min(params.n_ubatch() as usize) };
+    let most = micro_batch.saturating_sub(2).min(MAX_ROLLBACK);
+    match params.n_rs_seq() {
+        0 => Ok(DEFAULT_ROLLBACK.min(most as u32)),
+        asked => in_range("n_rs_seq", asked, 0, most),
     }
 }
 

@@ -8,7 +8,7 @@ mod file;
 mod forest;
 mod model;
 mod options;
-mod replay;
+mod recurrent;
 mod tokenizer;
 
 pub use decode_checkpoint::{Chat, Encoder};

@@ -1,14 +1,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use decode_core::{Limits, Linear, Model, Node, NodeId, Rows, TokenId};
+use decode_core::{Limits, Model, Node, NodeId, Rows, TokenId};
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::model::LlamaModel;
 use serde_json::{Map, Value};
 
 use crate::context::Context;
 use crate::forest::Forest;
-use crate::replay::Replay;
+use crate::recurrent::Recurrent;
 use crate::{LlamaCppOptions, Result, Tokenizer, ffi, file};
 
 /// A [`Model`] over a llama.cpp context.
@@ -37,7 +37,8 @@ impl LlamaCppModel {
     ///
     /// `params` are used as they are, apart from what branching needs: the cache is unified, a sliding window's cache
     /// has full size, and `n_seq_max`, if left at 1, becomes as large as it can be. It is the most beams, or leaves of a
-    /// draft, at once. A model that cannot roll back has one sequence whatever it says.
+    /// draft, at once. A recurrent model has one sequence whatever it says. Its `n_rs_seq`, which is 4 if left at 0, is
+    /// the most guesses in a draft, and each costs the memory of a state.
     pub fn new(model: impl Into<Arc<LlamaModel>>, params: LlamaContextParams) -> Result<Self> {
         let model = model.into();
         let tokenizer = Arc::new(Tokenizer::new(model.clone())?);
@@ -45,7 +46,7 @@ impl LlamaCppModel {
         let cache: Box<dyn Model + Send> = if context.can_truncate {
             Box::new(Forest::new(context, ffi::sliding_window(&model)))
         } else {
-            Box::new(Linear::new(Replay(context)))
+            Box::new(Recurrent::new(context))
         };
         let vocab = model.vocab();
         let end_tokens = vocab.tokens().filter(|&token| vocab.is_eog(token)).map(|token| token.0 as TokenId).collect();
@@ -90,6 +91,10 @@ impl Model for LlamaCppModel {
 
     fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {
         self.cache.retain(tips)
+    }
+
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        self.cache.resume_point(node)
     }
 }
 

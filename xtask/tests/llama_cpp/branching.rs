@@ -1,15 +1,14 @@
-use decode_beam::{BeamOptions, BeamSearch};
 use decode_core::testing::check_model;
-use decode_core::{Decoder, FnModel, Model, Node, NodeId, NodeTable, Rng, Rollback, Span, Stopper, TokenId};
+use decode_core::{Model, Node, NodeId, NodeTable, Rng, Rollback, Span, TokenId};
 use decode_llama_cpp::LlamaCppModel;
 
 use crate::{Gguf, load, open, params, tiny};
 
 /// Keys and values are f16, and the kernels vary with the size of the batch.
-const TOLERANCE: f32 = 0.15;
+pub(crate) const TOLERANCE: f32 = 0.15;
 
 /// The logits after `tokens`, from an empty cache.
-fn alone(model: &mut LlamaCppModel, tokens: &[TokenId]) -> decode_core::Result<Vec<f32>> {
+pub(crate) fn alone(model: &mut LlamaCppModel, tokens: &[TokenId]) -> decode_core::Result<Vec<f32>> {
     model.retain(&[])?;
     Ok(model.extend(&Node::chain(tokens, None))?.row(0)?.to_vec())
 }
@@ -106,19 +105,4 @@ fn a_sliding_window_can_go_back_past_overwritten_tokens() {
         let rows = model.extend(&[Node::new(9, Some(chain[len - 1].id()))]).unwrap();
         assert_close(rows.row(0).unwrap(), &alone(&mut oracle, &[&tokens[..len], &[9]].concat()).unwrap());
     }
-}
-
-#[test]
-fn a_recurrent_model_says_so_and_is_right() {
-    let gguf = Gguf::mamba(&tiny());
-    let (mut model, mut oracle) = (open(&gguf).unwrap(), open(&gguf).unwrap());
-    assert_eq!((model.limits().rollback, model.limits().span), (Rollback::Replay, Span::LastRow));
-    check_model(&mut model, TOLERANCE).unwrap();
-
-    let best = |model: &mut dyn Model| {
-        let search = BeamSearch::new(BeamOptions::new(3).results(3), Stopper::new(6)).unwrap();
-        let output = Decoder::new(model).generate(&[0, 40, 41], search).unwrap();
-        output.sequences.into_iter().map(|sequence| sequence.tokens).collect::<Vec<_>>()
-    };
-    assert_eq!(best(&mut model), best(&mut FnModel::new(384, |tokens| alone(&mut oracle, tokens))));
 }

@@ -4,6 +4,7 @@ mod bad_input;
 mod branching;
 mod gguf;
 mod parity;
+mod recurrent;
 mod rows;
 mod sampler;
 mod tokenizer;
