@@ -4,7 +4,7 @@
 #[allow(dead_code)]
 #[path = "../../../crates/decode-cli/src/input"]
 mod input {
-    mod item;
+    mod cursor;
     pub(crate) mod label;
     pub(crate) mod records;
 }

@@ -1,10 +1,11 @@
 //! `decode chat`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use anyhow::{Context, Result, bail};
 use decode_engine::{Answer, Request};
+use decode_files::text_reader;
 use serde_json::{Value, json};
 
 use super::session::{Session, SharedArgs};
@@ -67,9 +68,9 @@ impl Conversation {
         if let Some(text) = first_turn {
             self.answer(&text, output)?;
         }
-        let lines = input::read_ahead(|| io::stdin().lines(), 0);
+        let lines = input::read_ahead(|| BufReader::new(text_reader(io::stdin())).lines(), 0);
         while let Some(line) = self.next_line(&lines, output)? {
-            let text = line.trim_start_matches('\u{FEFF}');
+            let text = &line;
             if !text.trim().is_empty() {
                 self.answer(text, output)?;
             }

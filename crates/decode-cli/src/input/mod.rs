@@ -1,6 +1,6 @@
 //! Reads the files that people give the command.
 
-mod item;
+mod cursor;
 mod label;
 mod records;
 
@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{Context, Result, bail};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use decode_files::text_reader;
 use flate2::bufread::MultiGzDecoder;
 pub(crate) use label::Label;
 pub(crate) use records::{MAX_RECORD_BYTES, Record, Records, keys};
@@ -71,7 +71,7 @@ where
     receiver
 }
 
-/// Opens a file, gzipped or not, and gives UTF-8 where a byte-order mark says that it holds UTF-16.
+/// Opens a file, gzipped or not, as text.
 fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     let file: Box<dyn Read + Send> = match path.to_str() {
         Some("-") => Box::new(io::stdin()),
@@ -80,7 +80,7 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     let mut file = BufReader::new(file);
     let gzipped = file.fill_buf().with_context(|| cannot_read(path))?.starts_with(&GZIP_MAGIC);
     let bytes: Box<dyn Read + Send> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    Ok(Box::new(text_reader(bytes)))
 }
 
 fn cannot_read(path: &Path) -> String {

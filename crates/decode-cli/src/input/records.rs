@@ -1,12 +1,12 @@
 //! Splits text into JSON objects: one per line, indented over several lines, or as the items of one array.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
 use anyhow::{Result, anyhow, bail};
 use decode_engine::json;
 use serde_json::{Map, Value};
 
-use super::item::{ItemScanner, Place};
+use super::cursor::{Cursor, is_line_end};
 use super::label::Label;
 
 pub(crate) const MAX_RECORD_BYTES: usize = json::MAX_BYTES;
@@ -25,18 +25,11 @@ pub(crate) fn keys(text: Result<String>) -> Result<Map<String, Value>> {
     Ok(keys)
 }
 
-/// The records of a stream, holding one at a time. A bad record does not affect those after it.
+/// The records of a stream, holding one at a time. A bad record does not affect one that starts on a later line.
 #[derive(Debug)]
 pub(crate) struct Records<R> {
-    reader: BufReader<R>,
+    cursor: Cursor<R>,
     state: State,
-    line: usize,
-    /// Whether the last byte was a carriage return, after which a line feed starts no second line.
-    after_return: bool,
-    /// The record being read, cut off just past the limit.
-    text: Vec<u8>,
-    /// Why the record is not whole, if it is an item of the array that was never closed.
-    unclosed: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,8 +38,6 @@ enum State {
     Start,
     Lines,
     Array,
-    /// In a line that was refused for its length.
-    LongLine,
     Ended,
 }
 
@@ -54,182 +45,114 @@ impl<R: Read> Iterator for Records<R> {
     type Item = Record;
 
     fn next(&mut self) -> Option<Record> {
-        let (line, text) = match self.read() {
-            Ok(Some(line)) => (line, self.take_text()),
-            Ok(None) => return None,
-            Err(error) => {
-                self.state = State::Ended;
-                (self.line, Err(anyhow!("cannot read on: {error}")))
-            }
-        };
+        let (line, text) = self.read().unwrap_or_else(|error| {
+            self.state = State::Ended;
+            Some((self.cursor.line, Err(anyhow!("cannot read on: {error}"))))
+        })?;
         Some(Record { label: Label::new(line, text.as_deref().unwrap_or_default()), text })
     }
 }
 
 impl<R: Read> Records<R> {
     pub(crate) fn new(reader: R) -> Self {
-        let reader = BufReader::new(reader);
-        Self { reader, state: State::Start, line: 1, after_return: false, text: Vec::new(), unclosed: None }
+        Self { cursor: Cursor::new(reader), state: State::Start }
     }
 
-    fn take_text(&mut self) -> Result<String> {
-        if let Some(problem) = self.unclosed.take() {
-            bail!("invalid JSON: {problem}");
-        }
-        if self.text.len() > MAX_RECORD_BYTES {
-            bail!("the request is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
-        }
-        Ok(utf8(without_mark(&self.text))?.trim_start().to_owned())
-    }
-
-    /// Fills `self.text` with the next record and returns the line that it starts on.
-    fn read(&mut self) -> io::Result<Option<usize>> {
+    /// The line that the next record starts on, and its text.
+    fn read(&mut self) -> io::Result<Option<(usize, Result<String>)>> {
         while self.state != State::Ended {
-            if self.state == State::LongLine {
-                self.skip(|byte| !is_line_end(byte))?;
-                self.state = State::Lines;
+            if self.cursor.is_full() && self.state == State::Lines && !self.cursor.in_margin {
+                // The line was refused without waiting for its end.
+                self.cursor.skip_while(|byte| !is_line_end(byte))?;
             }
+            self.cursor.text.clear();
             let in_array = self.state == State::Array;
-            let first = self.skip(|byte| byte.is_ascii_whitespace() || (in_array && byte == b','))?;
-            let line = self.line;
-            self.text.clear();
+            let first = self.cursor.skip_while(|byte| byte.is_ascii_whitespace() || (in_array && byte == b','))?;
+            let (line, column) = (self.cursor.line, self.cursor.column);
+            let mut is_valid = true;
             match (self.state, first) {
                 (State::Array, None) => return Err(io::Error::other("the array has no closing bracket")),
                 (_, None) => self.state = State::Ended,
                 (State::Array, Some(b']')) => {
-                    self.consume(b']');
+                    self.cursor.skip(b']');
                     self.state = State::Lines;
                 }
-                (State::Array, _) => self.read_item()?,
+                (State::Array, _) => is_valid = self.cursor.keep_value(b"")?,
                 (State::Start, Some(b'[')) => self.open_array()?,
-                _ => self.read_lines()?,
+                _ => is_valid = self.read_lines()?,
             }
-            if !without_mark(&self.text).trim_ascii().is_empty() {
-                return Ok(Some(line));
+            let text = if is_valid { self.text() } else { Err(self.pass_broken(column)?) };
+            if !text.as_ref().is_ok_and(String::is_empty) {
+                return Ok(Some((line, text)));
             }
         }
         Ok(None)
     }
 
+    fn text(&self) -> Result<String> {
+        if self.cursor.is_full() {
+            bail!("the request is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+        }
+        // Files that were joined have a byte-order mark before the first record of each.
+        Ok(utf8(&self.cursor.text)?.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}').to_owned())
+    }
+
     /// Enters an array of objects. Any other list is just a first line that is bad.
     fn open_array(&mut self) -> io::Result<()> {
-        self.consume(b'[');
+        self.cursor.skip(b'[');
         self.state = State::Lines;
-        match self.skip(|byte| byte.is_ascii_whitespace())? {
+        match self.cursor.skip_while(|byte| byte.is_ascii_whitespace())? {
             Some(b'{') => self.state = State::Array,
             Some(b']') => {
-                self.consume(b']');
-                if self.skip(|byte| byte.is_ascii_whitespace())?.is_some() {
-                    self.text.extend(b"[]");
+                self.cursor.skip(b']');
+                if self.cursor.skip_while(|byte| byte.is_ascii_whitespace())?.is_some() {
+                    self.cursor.text.extend(b"[]");
                 }
             }
             _ => {
-                self.text.push(b'[');
-                self.read_line()?;
+                self.cursor.text.push(b'[');
+                self.cursor.keep_line()?;
             }
         }
         Ok(())
     }
 
-    /// Reads an item of the array. One that is never closed ends where the next begins.
-    fn read_item(&mut self) -> io::Result<()> {
-        let mut scanner = ItemScanner::default();
-        while let Some(byte) = self.peek()? {
-            match scanner.place(byte) {
-                Place::Inside => self.keep(byte),
-                Place::Last => {
-                    self.keep(byte);
-                    return Ok(());
-                }
-                Place::Outside if scanner.is_open() => {
-                    self.unclosed = Some(format!(
-                        "this object needs a closing brace before the `{}` on line {}",
-                        byte as char, self.line
-                    ));
-                    return Ok(());
-                }
-                Place::Outside => return Ok(()),
-            }
-        }
-        if scanner.is_open() {
-            self.unclosed = Some(format!(
-                "this item is never closed, so nothing from here to the end, on line {}, was run",
-                self.line
-            ));
-            self.state = State::Ended;
-        }
-        Ok(())
-    }
-
-    /// Reads a line and, if that is a lone brace as pretty-printers write it, the rest of its object.
-    fn read_lines(&mut self) -> io::Result<()> {
+    /// Reads a line and, if that is a lone brace as pretty-printers write it, the rest of its object. Any other line stands
+    /// alone, so that one which is cut off is answered without waiting for the next.
+    fn read_lines(&mut self) -> io::Result<bool> {
         self.state = State::Lines;
-        self.read_line()?;
-        let mut open = self.text.trim_ascii() == b"{";
-        while open && self.state == State::Lines {
-            // A line that starts in any other way is the next record, and this one was cut short.
-            let Some(first @ (b' ' | b'\t' | b'"' | b'}')) = self.skip(is_line_end)? else { break };
-            open = first != b'}';
-            self.text.push(b'\n');
-            self.read_line()?;
-        }
-        Ok(())
+        self.cursor.keep_line()?;
+        let is_lone_brace =
+            self.cursor.text.trim_ascii_end().ends_with(b"{") && self.text().is_ok_and(|line| line.trim_end() == "{");
+        if is_lone_brace { self.cursor.keep_value(b"{") } else { Ok(true) }
     }
 
-    fn read_line(&mut self) -> io::Result<()> {
-        loop {
-            let buffered = self.reader.fill_buf()?;
-            let len = buffered.iter().position(|&byte| is_line_end(byte)).unwrap_or(buffered.len());
-            if len == 0 {
-                return Ok(());
+    /// Goes on to the next line that opens or closes an object no deeper than the broken one, and says what was wrong.
+    fn pass_broken(&mut self, column: usize) -> io::Result<anyhow::Error> {
+        let is_over_limit = self.cursor.is_full();
+        let loss = loop {
+            let is_outermost = self.cursor.in_margin && self.cursor.column <= column;
+            match self.cursor.peek()? {
+                None => {
+                    self.state = State::Ended;
+                    break "; nothing from here to the end was run".to_owned();
+                }
+                Some(b'{') if is_outermost => {
+                    break format!("; nothing from here to line {} was run", self.cursor.line);
+                }
+                Some(b'}') if is_outermost => {
+                    self.cursor.keep(b'}');
+                    break String::new();
+                }
+                Some(byte) => self.cursor.keep(byte),
             }
-            self.text.extend_from_slice(&buffered[..len]);
-            self.reader.consume(len);
-            self.after_return = false;
-            if self.text.len() > MAX_RECORD_BYTES {
-                self.state = State::LongLine;
-                return Ok(());
-            }
+        };
+        if !is_over_limit {
+            self.cursor.text.truncate(MAX_RECORD_BYTES);
         }
+        let cause = keys(self.text()).err().unwrap_or_else(|| anyhow!("invalid JSON"));
+        Ok(anyhow!("{cause}{loss}"))
     }
-
-    /// Passes over bytes while they are `unwanted`, and returns the one that is not.
-    fn skip(&mut self, unwanted: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
-        loop {
-            match self.peek()? {
-                Some(byte) if unwanted(byte) => self.consume(byte),
-                next => return Ok(next),
-            }
-        }
-    }
-
-    fn peek(&mut self) -> io::Result<Option<u8>> {
-        Ok(self.reader.fill_buf()?.first().copied())
-    }
-
-    fn keep(&mut self, byte: u8) {
-        if self.text.len() <= MAX_RECORD_BYTES {
-            self.text.push(byte);
-        }
-        self.consume(byte);
-    }
-
-    fn consume(&mut self, byte: u8) {
-        if byte == b'\r' || (byte == b'\n' && !self.after_return) {
-            self.line += 1;
-        }
-        self.after_return = byte == b'\r';
-        self.reader.consume(1);
-    }
-}
-
-fn is_line_end(byte: u8) -> bool {
-    byte == b'\n' || byte == b'\r'
-}
-
-/// Joining files leaves their byte-order marks at the starts of lines.
-fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text)
 }
 
 pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
@@ -250,23 +173,40 @@ mod tests {
 
     use super::*;
 
+    /// Each record's line, and its error or nothing.
+    fn outcomes(file: &str) -> Vec<(usize, String)> {
+        let error = |text| keys(text).err().map(|error| error.to_string()).unwrap_or_default();
+        Records::new(file.as_bytes()).map(|record| (record.label.line.unwrap(), error(record.text))).collect()
+    }
+
     #[test]
-    fn an_item_that_is_not_closed_costs_only_itself() {
-        let broken = [
-            (r#"{"a": 1,"#, "before the `{` on line 3"),
-            (r#"{"a": 1"#, "before the `{` on line 3"),
-            (r#"{"a": {"b": 1},"#, "before the `{` on line 3"),
-            (r#"{"a": "b},"#, "before the `{` on line 3"),
-            (r#"{"a": ["b"},"#, "invalid JSON"),
-            (r#"{"a": [{"b": 1]},"#, "invalid JSON"),
-        ];
-        for (item, cause) in broken {
-            let file = format!("[\n{item}\n{{\"id\": 2}},\n{{\"id\": 3\n]");
-            let read: Vec<_> =
-                Records::new(file.as_bytes()).map(|record| (record.label.line, keys(record.text))).collect();
-            let [(Some(2), Err(first)), (Some(3), Ok(_)), (Some(4), Err(last))] = &read[..] else { panic!("{read:?}") };
-            assert!(first.to_string().contains(cause) && last.to_string().contains("`]` on line 5"), "{read:?}");
+    fn a_broken_item_costs_no_item_on_a_later_line() {
+        for item in [r#"{"a": 1,"#, r#"{"a": 1"#, r#"{"a": {"b": 1},"#, r#"{"a": "b},"#, r#"{"a": ["b"},"#, "{'a': 1},"]
+        {
+            let read = outcomes(&format!("[\n{item}\n{{\"id\": 2}},\n{{\"id\": 3\n]"));
+            let [(2, first), (3, second), (4, last)] = &read[..] else { panic!("{read:?}") };
+            assert!(first.starts_with("invalid JSON") && first.ends_with("to line 3 was run"), "{read:?}");
+            assert!(second.is_empty() && last.ends_with("to the end was run"), "{read:?}");
         }
+    }
+
+    #[test]
+    fn an_object_inside_a_broken_one_is_no_record() {
+        let objects = [json!({"a": "NaN", "b": [{"c": 1}]}), json!({})];
+        for file in [format!("{:#}", json!(objects)), format!("{:#}\n{:#}", objects[0], objects[1])] {
+            let read = outcomes(&file.replace("\"NaN\"", "NaN"));
+            assert!(
+                matches!(&read[..], [(_, first), (_, last)] if first.contains("no NaN") && last.is_empty()),
+                "{read:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_item_that_is_no_object_costs_only_itself() {
+        let read = outcomes(r#"[{}, 12,null, "a", [{}], {}, 3]"#);
+        let refused: Vec<_> = read.iter().map(|(_, error)| error.starts_with("expected a JSON object")).collect();
+        assert_eq!(refused, [false, true, true, true, true, false, true], "{read:?}");
     }
 
     proptest! {

@@ -84,8 +84,6 @@ pub(super) fn json(file: &str, measured: &Measured) -> Value {
         "stored_tokens": measured.stored_tokens,
         "resident_bytes": measured.resident_bytes,
         "bytes_per_stored_token": measured.bytes_per_stored_token(),
-        // Scripts read the same list under this older name.
-        "accept_rates": measured.drafts.advance_rates(),
         "advance_rates": measured.drafts.advance_rates(),
         "calibration": measured.calibration_rows(),
     })

@@ -1,95 +1,74 @@
 //! Reads a row of logits from the bytes of a NumPy `.npy` file.
 
+use std::io::Cursor;
+
 use anyhow::{Context, Result, bail, ensure};
+use npyz::half::f16;
+use npyz::{DType, NpyFile, NpyHeader, Order, TypeChar};
 
 const FIX: &str = "save a float16, float32 or float64 array with numpy.save";
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: usize = 10_000;
+/// An array of plain numbers has one for its keys, and one for its shape.
+const MAX_BRACKETS: usize = 2;
 
 /// Row `row` of a 2-D array, or the whole of a 1-D one. An array with just one row needs no `row`.
 pub(crate) fn read_row(file: &[u8], row: Option<usize>) -> Result<Vec<f32>> {
-    let (header, data) = split(file)?;
-    let Header { big_endian, size, fortran_order, shape } = Header::parse(header)?;
-    let (rows, width) = match shape[..] {
-        [width] => (1, width),
-        [rows, width] => (rows, width),
+    check_start(file)?;
+    let mut data = file;
+    let header = NpyHeader::from_reader(&mut data).context("its header is not valid")?;
+    let size = match header.dtype() {
+        DType::Plain(kind) if kind.type_char() == TypeChar::Float && kind.size_field() <= 8 => kind.size_field(),
+        other => bail!("its values have type {:.20}; {FIX}", other.descr()),
+    };
+    let shape = header.shape();
+    let (rows, width) = match *shape {
+        [width] => (1, width as usize),
+        [rows, width] => (rows as usize, width as usize),
         _ => bail!("the array has {} dimensions; it must be [vocabulary] or [rows, vocabulary]", shape.len()),
     };
-    let needed = (rows as u128 * width as u128).saturating_mul(size as u128);
+    let needed = u128::from(header.len()) * u128::from(size);
     ensure!(needed == data.len() as u128, "shape {shape:?} needs {needed} bytes of data and there are {}", data.len());
     ensure!(needed > 0, "the array is empty: its shape is {shape:?}");
     ensure!(row.is_some() || rows == 1, "the array has {rows} rows; give a `row`");
     let row = row.unwrap_or(0);
     ensure!(row < rows, "there is no row {row}; the array's rows are 0 to {}", rows - 1);
 
-    let (first, stride) = if fortran_order { (row, rows) } else { (row * width, 1) };
-    let values = data.chunks_exact(size).skip(first).step_by(stride).take(width).map(|bytes| bits(bytes, big_endian));
-    Ok(match size {
-        2 => {
-            let mut logits = vec![0.0; width];
-            decode_core::row::widen_f16(&values.map(|bits| bits as u16).collect::<Vec<_>>(), &mut logits);
-            logits
-        }
-        4 => values.map(|bits| f32::from_bits(bits as u32)).collect(),
-        _ => values.map(|bits| f64::from_bits(bits) as f32).collect(),
-    })
-}
-
-/// The number that up to eight bytes spell.
-fn bits(bytes: &[u8], big_endian: bool) -> u64 {
-    let mut word = [0; 8];
-    if big_endian {
-        word[8 - bytes.len()..].copy_from_slice(bytes);
-        u64::from_be_bytes(word)
-    } else {
-        word[..bytes.len()].copy_from_slice(bytes);
-        u64::from_le_bytes(word)
+    let (first, stride) = if header.order() == Order::Fortran { (row, rows) } else { (row * width, 1) };
+    let places = (0..width).map(|column| (first + column * stride) as u64);
+    let array = NpyFile::with_header(header, Cursor::new(data));
+    match size {
+        2 => values(array, places, f16::to_f32),
+        4 => values(array, places, |value: f32| value),
+        _ => values(array, places, |value: f64| value as f32),
     }
 }
 
-/// The header's text, and the data.
-fn split(file: &[u8]) -> Result<(&str, &[u8])> {
+fn values<T: npyz::Deserialize>(
+    array: NpyFile<Cursor<&[u8]>>,
+    places: impl Iterator<Item = u64>,
+    convert: fn(T) -> f32,
+) -> Result<Vec<f32>> {
+    let mut array = array.data()?;
+    places.map(|place| Ok(convert(array.read_at(place)?))).collect()
+}
+
+/// npyz trusts a header: it allocates the length that is claimed, parses to any depth, and multiplies sizes unchecked.
+fn check_start(file: &[u8]) -> Result<()> {
     ensure!(!file.starts_with(b"PK"), "it is a zip archive, as .npz and .pt files are; {FIX}");
-    let parts = match file.strip_prefix(b"\x93NUMPY").with_context(|| format!("it is not a .npy file; {FIX}"))? {
-        [1, 0, a, b, rest @ ..] => rest.split_at_checked(u16::from_le_bytes([*a, *b]).into()),
-        [2 | 3, 0, a, b, c, d, rest @ ..] => rest.split_at_checked(u32::from_le_bytes([*a, *b, *c, *d]) as usize),
-        [major, minor, _, _, _, _, ..] => bail!("it has .npy version {major}.{minor}; only 1.0, 2.0 and 3.0 are read"),
+    let header = match file.strip_prefix(b"\x93NUMPY").with_context(|| format!("it is not a .npy file; {FIX}"))? {
+        [1, _, a, b, rest @ ..] => rest.get(..u16::from_le_bytes([*a, *b]).into()),
+        [_, _, a, b, c, d, rest @ ..] => rest.get(..u32::from_le_bytes([*a, *b, *c, *d]) as usize),
         _ => None,
     };
-    let (header, data) = parts.context("the file ends inside its header")?;
-    Ok((str::from_utf8(header).context("the header is not text")?, data))
-}
-
-struct Header {
-    big_endian: bool,
-    /// Bytes per value.
-    size: usize,
-    fortran_order: bool,
-    shape: Vec<usize>,
-}
-
-impl Header {
-    /// Reads a Python literal such as `{'descr': '<f4', 'fortran_order': False, 'shape': (24, 49152), }`.
-    fn parse(text: &str) -> Result<Self> {
-        let text = text.replace('"', "'").replace(char::is_whitespace, "");
-        let after = |key: &str| text.split_once(&format!("'{key}':")).map(|(_, rest)| rest);
-        let between = |key, open, close| Some(after(key)?.strip_prefix(open)?.split_once(close)?.0);
-
-        let (big_endian, size) = match between("descr", '\'', '\'') {
-            Some(descr @ ("<f2" | "<f4" | "<f8" | ">f2" | ">f4" | ">f8")) => {
-                (descr.starts_with('>'), descr[2..].parse()?)
-            }
-            Some(descr) => bail!("its values have type '{descr:.20}'; {FIX}"),
-            None => bail!("its values are not plain numbers; {FIX}"),
-        };
-        let fortran_order = match after("fortran_order") {
-            Some(rest) if rest.starts_with("True") => true,
-            Some(rest) if rest.starts_with("False") => false,
-            _ => bail!("the header has no valid `fortran_order`"),
-        };
-        let shape = between("shape", '(', ')')
-            .and_then(|sizes| sizes.split_terminator(',').map(|size| size.parse().ok()).collect())
-            .context("the header has no valid `shape`")?;
-        Ok(Self { big_endian, size, fortran_order, shape })
-    }
+    let header = header.context("the file ends inside its header")?;
+    let brackets = header.iter().filter(|byte| b"([{".contains(byte)).count();
+    ensure!(header.len() <= MAX_HEADER_BYTES && brackets <= MAX_BRACKETS, "its values are not plain numbers; {FIX}");
+    let shape = header.split(|byte| b"()".contains(byte)).nth(1).unwrap_or_default();
+    let shape = String::from_utf8_lossy(shape);
+    let mut sizes = shape.trim().split_terminator(',').map(|size| size.trim().parse::<u64>().ok());
+    sizes.try_fold(1u64, |count, size| count.checked_mul(size?.max(1))).context("the header has no valid `shape`")?;
+    Ok(())
 }
 
 #[cfg(test)]
@@ -139,24 +118,25 @@ mod tests {
 
     #[test]
     fn a_bad_file_gets_its_cause() {
-        let with_shape = |shape| file("<f4", "False", shape, &six("<f4"));
+        let with_shape = |shape: &str| file("<f4", "False", shape, &six("<f4"));
         for (bytes, row, cause) in [
             (b"1.0, 2.0".to_vec(), None, "not a .npy file"),
             (b"PK\x03\x04".to_vec(), None, "zip archive"),
-            (b"\x93NUMPY\x09\x00\0\0\0\0".to_vec(), None, "version 9.0"),
+            (b"\x93NUMPY\x09\x00\0\0\0\0".to_vec(), None, "version: (9, 0)"),
             (with_shape("(6,)")[..20].to_vec(), None, "ends inside its header"),
             (file("<i4", "False", "(6,)", &six("<f4")), None, "type '<i4'"),
-            (file("<f4", "0", "(6,)", &six("<f4")), None, "`fortran_order`"),
+            (file("<f4", "0", "(6,)", &six("<f4")), None, "'fortran_order'"),
             (file("<f4", "False", "(3, 0)", &[]), Some(0), "empty"),
             (with_shape("(-6,)"), None, "`shape`"),
+            (with_shape(&"(".repeat(5000)), None, "not plain numbers"),
             (with_shape("()"), None, "0 dimensions"),
             (with_shape("(1, 2, 3)"), None, "3 dimensions"),
             (with_shape("(7,)"), None, "needs 28 bytes of data and there are 24"),
-            (with_shape("(18446744073709551615, 18446744073709551615)"), None, "bytes of data"),
+            (with_shape("(18446744073709551615, 18446744073709551615)"), None, "`shape`"),
             (with_shape("(2, 3)"), None, "give a `row`"),
             (with_shape("(2, 3)"), Some(2), "no row 2"),
         ] {
-            let message = read_row(&bytes, row).unwrap_err().to_string();
+            let message = format!("{:#}", read_row(&bytes, row).unwrap_err());
             assert!(message.contains(cause), "{message}");
         }
     }

@@ -35,7 +35,7 @@ fn a_step_gains_its_accepted_guesses_and_one_more_token() {
     let answer = replay(&["--budget", "4", "--chain"], &record([1, 2], 10..30).repeat(2));
     assert_eq!((&answer["file"], &answer["steps"], &answer["stored_tokens"]), (&json!("-"), &json!(24), &json!(44)));
     assert_eq!((number(&answer["tokens_per_step"]), number(&answer["nodes_per_step"])), (40.0 / 24.0, 16.0 / 24.0));
-    assert_eq!(answer["accept_rates"], json!([4.0 / 24.0, 1.0, 1.0, 1.0]));
+    assert_eq!(answer["advance_rates"], json!([4.0 / 24.0, 1.0, 1.0, 1.0]));
     for cost in ["query_us_mean", "query_us_p99", "insert_ns_per_token"] {
         assert!(number(&answer[cost]) > 0.0, "{cost}");
     }
@@ -53,7 +53,6 @@ fn advance_rates_give_simulate_the_same_tokens_per_step() {
     let measured = number(&answer["tokens_per_step"]);
     assert!(measured > 2.0);
     assert!((simulated_tokens_per_step(&answer["advance_rates"]) - measured).abs() < 1e-9);
-    assert_eq!(answer["accept_rates"], answer["advance_rates"]);
 }
 
 #[test]

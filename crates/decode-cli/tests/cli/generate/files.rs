@@ -146,6 +146,6 @@ fn a_label_is_repeated_exactly_and_a_key_may_be_given_only_once_at_any_depth() {
 fn an_item_without_its_closing_brace_does_not_swallow_the_later_ones() {
     let file = "[\n{\"id\":1,\"prompt\":\"a\",\n{\"id\":2,\"prompt\":\"a\"},\n{\"id\":3,\"prompt\":\"a\"}\n]\n";
     let got = generate(&["-n", "1", "--json", "--input", "-"], file).lines();
-    assert!(got[0]["line"] == 2 && got[0]["error"].as_str().unwrap().contains("closing brace"), "{}", got[0]);
+    assert!(got[0]["line"] == 2 && got[0]["error"].as_str().unwrap().contains("to line 3 was run"), "{}", got[0]);
     assert_eq!((got.len(), sequences(&got[1..]).len()), (3, 2));
 }
