@@ -14,6 +14,9 @@ use crate::{Error, Grammar, NamedSchema, Result, dead_ends, lark, regex};
 /// The longest schema, regular expression or Lark grammar, in bytes.
 pub const MAX_SOURCE_BYTES: usize = 256 << 10;
 
+/// llguidance numbers its symbols in 16 bits, and adds a few of its own.
+pub(crate) const MAX_SYMBOLS: usize = 65_000;
+
 /// llguidance recurses once per property, reference and rule, so the stack it needs grows with the source. This is
 /// address space: only the part that is used takes memory.
 const STACK_BASE: usize = 16 << 20;

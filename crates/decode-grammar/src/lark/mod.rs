@@ -12,6 +12,7 @@ use llguidance::earley::{Grammar, SymIdx, SymbolProps};
 use llguidance::toktrie::TokEnv;
 
 use self::rewrite::{Hole, Rewritten};
+use crate::compiler::MAX_SYMBOLS;
 use crate::error::{guarded, shorten};
 use crate::schema::{Translator, Unenforceable, Unquoted};
 use crate::{Error, Result, dead_ends, regex};
@@ -78,6 +79,9 @@ pub(crate) fn translate(
         return Err(invalid(format!("a lazy rule would end before it began, since the empty text matches {lexeme}")));
     }
     let ignored = fill_holes(&mut grammar, &mut lexer, &rewritten, schemas, &limits)?;
+    if grammar.num_symbols() > MAX_SYMBOLS && grammar.optimize().num_symbols() > MAX_SYMBOLS {
+        return Err(invalid(format!("it has over {MAX_SYMBOLS} symbols, counting each use of a terminal")));
+    }
     let grammar = GrammarInit::Internal(grammar, lexer);
     let limits = checked_limits(grammar.clone(), source, limits).map_err(invalid)?;
     Ok(Translated { grammar, limits, ignored })

@@ -9,11 +9,9 @@ use llguidance::earley::{Grammar, SymIdx, SymbolProps};
 use super::invalid;
 use super::node::{Count, NodeId};
 use crate::Result;
+use crate::compiler::MAX_SYMBOLS;
 use crate::dead_ends::Definition;
 use crate::error::guarded;
-
-/// llguidance numbers its symbols in 16 bits, and adds a few of its own.
-const MAX_SYMBOLS: usize = 65_000;
 
 pub(super) type Symbol = usize;
 

@@ -70,6 +70,12 @@ fn properties_and_subschemas() {
 }
 
 #[test]
+fn symbols() {
+    // Each use of a terminal is one, and so are `start` and the empty text.
+    check(65_000, "65000 symbols", |count| compiler().lark(&format!("start: {}\nA: /[ab]/", "A ".repeat(count - 2))));
+}
+
+#[test]
 fn listed_integers() {
     for sign in [1, -1] {
         let grammar = check(1 << 53, "2^53", |size| schema(json!({"const": sign * size as i64})));

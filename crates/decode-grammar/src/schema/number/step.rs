@@ -8,7 +8,7 @@ use super::range::Range;
 /// The lexer keeps a state for each remainder at each digit, and may have to visit them all for one token.
 pub(super) const MAX_MODULUS: u128 = 20_000;
 
-/// Where a number may grow without end, all its digits share their states.
+/// Where only the range of doubles bounds a number, a remainder is soon shown to lead to a multiple.
 const MAX_OPEN_ENDED_MODULUS: u128 = 1 << 16;
 
 /// derivre works out a remainder in 32 bits, which leaves room for this many decimals.
