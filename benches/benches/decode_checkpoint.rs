@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use decode_checkpoint::Checkpoint;
+use decode_checkpoint::{Block, Checkpoint};
 use decode_core::Vocabulary;
 
 fn checkpoint(c: &mut Criterion) {
@@ -15,9 +15,12 @@ fn checkpoint(c: &mut Criterion) {
     group.sample_size(10).bench_function("open", |b| b.iter(open));
 
     let (architecture, mut bytes) = (checkpoint.architecture(), Vec::new());
-    // GPT-2 stores the second one transposed.
-    for (name, matrix) in [("read_embedding", &architecture.embedding), ("read_mlp", &architecture.layers[0].up.weight)]
-    {
+    // GPT-2 stores its MLPs transposed.
+    let mlp = architecture.blocks.iter().find_map(|residual| match &residual.block {
+        Block::Mlp(mlp) => Some(("read_mlp", &mlp.up.weight)),
+        _ => None,
+    });
+    for (name, matrix) in [("read_embedding", &architecture.embedding)].into_iter().chain(mlp) {
         let rows = matrix.rows().min(256);
         group.throughput(Throughput::Bytes((rows * matrix.cols() * matrix.dtype().size()) as u64));
         group.bench_function(name, |b| b.iter(|| matrix.read_rows(0..rows, &mut bytes).expect("the rows are read")));

@@ -21,7 +21,7 @@ pub enum Error {
     NoAdapter { reason: String },
     #[error("the device failed: {reason}")]
     Device { reason: String },
-    #[error("the checkpoint uses {what}, which this crate cannot run; use a newer decode-burn")]
+    #[error("the checkpoint uses {what}, which decode-burn does not run; use the backend cpu (the crate decode-cpu)")]
     Unsupported { what: String },
     #[error("the network's {what} have the shape {actual:?}, and must have {expected:?}")]
     Shape { what: &'static str, actual: Vec<usize>, expected: Vec<usize> },

@@ -13,7 +13,6 @@ mod rows;
 #[cfg(feature = "wgpu")]
 mod select;
 mod transformer;
-mod unwind;
 
 pub use backend::{Adapter, Backend};
 #[doc(no_inline)]

@@ -1,7 +1,6 @@
 //! The cache, the rows and bad input, on flex. `cargo xtask matrix` checks the logits on every backend.
 
 use std::cell::Cell;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use burn::tensor::{Device, Tensor};
 use decode_burn::{Backend, BurnModel, Error, Network, Pass, Transformer};
@@ -156,9 +155,9 @@ fn a_missing_adapter_is_a_typed_error() {
 }
 
 #[test]
-fn models_can_cross_threads_and_caught_panics() {
-    fn can_be_moved<T: Send + UnwindSafe>() {}
-    fn can_be_lent<T: Sync + RefUnwindSafe>() {}
+fn models_can_cross_threads() {
+    fn can_be_moved<T: Send>() {}
+    fn can_be_lent<T: Sync>() {}
     can_be_moved::<BurnModel>();
     can_be_moved::<Transformer>();
     can_be_lent::<BurnModel>();

@@ -5,9 +5,14 @@ use decode_core::TokenId;
 use decode_files::{Object, names};
 use serde_json::{Map, Value};
 
-use crate::{Architecture, Loader, Metadata, Result, Tokenizer, gguf};
+use crate::config::Config;
+use crate::weights::Tensors;
+use crate::{Architecture, Error, Loader, Metadata, Result, Tokenizer, gguf};
 
-/// A model's layers, tokenizer and end tokens. Opening one checks every shape, and reads no matrix.
+/// With this file beside them, transformers changes the weights as it loads them.
+const ADAPTER: &str = "adapter_config.json";
+
+/// A model's layers, tokenizer and end tokens. Opening one checks every shape, and keeps no matrix in memory.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     folder: PathBuf,
@@ -30,7 +35,7 @@ impl Checkpoint {
             return Ok(Self { folder: folder.to_owned(), architecture, metadata });
         }
         let config = Object::read(&path.join(names::CONFIG))?;
-        let architecture = Architecture::read(&config, &path)?;
+        let architecture = read_layers(&config, &path)?;
         let metadata = Metadata::read_folder(&path, &config, Some(architecture.vocab_size))?;
         Ok(Self { folder: path, architecture, metadata })
     }
@@ -59,4 +64,12 @@ impl Checkpoint {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
+}
+
+fn read_layers(json: &Object, folder: &Path) -> Result<Architecture> {
+    if folder.join(ADAPTER).symlink_metadata().is_ok() {
+        return Err(Error::unsupported(format!("an adapter that is not merged into its weights (`{ADAPTER}`)")));
+    }
+    let (family, config) = Config::from_json(json)?;
+    family.place(&config, Tensors::in_folder(folder)?)
 }

@@ -2,7 +2,8 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::Feature;
+const ON_LLAMA_CPP: &str = "the backend llama-cpp (the crate decode-llama-cpp)";
+const IN_TRANSFORMERS: &str = "in Python with `decode_llm.transformers`";
 
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,9 +13,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
 pub enum Error {
-    #[error("the architecture `{name}` is not supported; use a model of type llama, mistral, qwen2, qwen3 or gpt2")]
+    #[error(
+        "the architecture `{name}` is not supported; run a GGUF file of it on {ON_LLAMA_CPP}, or run it {IN_TRANSFORMERS}"
+    )]
     UnknownArchitecture { name: String },
-    #[error("the model uses {feature}, which is not supported; use a model without it")]
+    #[error(
+        "the model uses {feature}, which is not supported; run a GGUF file of it on {ON_LLAMA_CPP}, or run it \
+         {IN_TRANSFORMERS}"
+    )]
     Unsupported { feature: String },
     #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
     MissingTensor { name: String },
@@ -24,13 +30,8 @@ pub enum Error {
     WrongShape { name: String, expected: Vec<usize>, actual: Vec<usize> },
     #[error("rows {range:?} are not within a matrix of {rows} rows")]
     RowsOutOfRange { range: Range<usize>, rows: usize },
-    #[error(
-        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
-         decode-llama-cpp"
-    )]
+    #[error("the GGUF file uses {feature}, which is not supported; run it on {ON_LLAMA_CPP}")]
     NeedsLlamaCpp { feature: String },
-    #[error("the model uses {feature}, which this runner does not know; update the runner, or use another")]
-    UnknownFeature { feature: Feature },
     #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
     NotQuantized,
     #[error(transparent)]

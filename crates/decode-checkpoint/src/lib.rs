@@ -2,13 +2,20 @@
 
 mod architecture;
 mod checkpoint;
+mod config;
+mod cursor;
 mod error;
+mod families;
 mod gguf;
 mod loader;
 mod metadata;
 mod weights;
 
-pub use architecture::{Activation, Architecture, Feature, Layer, Norm, NormKind, Positions, Projection};
+pub use architecture::{
+    Activation, Architecture, Attention, Block, Convolution, DeltaNet, DynamicScaling, Experts, KeysAndValues,
+    LayerInput, LayerInputs, LongContext, Mamba2, Mlp, Norm, NormKind, Projection, QueryGrowth, Residual, Rotary,
+    Router, Routing, SharedExpert, ShortConv,
+};
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;
 pub use decode_hub::Progress;

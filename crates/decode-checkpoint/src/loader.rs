@@ -3,8 +3,7 @@ use std::time::Duration;
 
 use decode_hub::Hub;
 
-use crate::architecture::Config;
-use crate::{Checkpoint, Metadata, Progress, Result, Tokenizer};
+use crate::{Checkpoint, Metadata, Progress, Result, Tokenizer, families};
 
 /// Opens checkpoints, with options. An option that is not set comes from the environment.
 ///
@@ -87,7 +86,7 @@ impl Loader {
     /// Downloads what [`open`](Self::open) would, and returns where it is: a folder, or a GGUF file (the first, if the
     /// model is split). A GGUF file is not read, so it can be of any architecture.
     pub fn fetch(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
-        Ok(self.hub.fetch_if(id_or_folder, |config| Ok(Config::read(config).map(drop)?))?)
+        Ok(self.hub.fetch_if(id_or_folder, |config| Ok(families::check(config)?))?)
     }
 
     /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.

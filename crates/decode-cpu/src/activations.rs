@@ -1,8 +1,8 @@
 //! The layout in which rows of activations pass between matrix products.
 
-/// The most rows in one pass. With this many, arithmetic hides the reading of the weights, and the activations still
-/// fit in the second-level cache.
-pub(crate) const PASS_ROWS: usize = 48;
+/// The most rows in one product. With this many, arithmetic hides the reading of the weights, and the activations
+/// still fit in the second-level cache.
+pub(crate) const BAND_ROWS: usize = 48;
 
 /// One cache line of values.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -62,8 +62,28 @@ impl Activations {
         &self.storage[..self.len]
     }
 
+    /// The lines of one row.
+    pub(crate) fn row_lines(&self, row: usize) -> impl Iterator<Item = &Line> {
+        self.lines()[row..].iter().step_by(self.rows)
+    }
+
+    pub(crate) fn row_lines_mut(&mut self, row: usize) -> impl Iterator<Item = &mut Line> {
+        self.storage[row..self.len].iter_mut().step_by(self.rows)
+    }
+
+    /// The lines of the part numbered `index`, which is 32 columns of every row.
+    pub(crate) fn part(&self, index: usize) -> &[Line] {
+        &self.lines()[2 * index * self.rows..][..2 * self.rows]
+    }
+
     pub(crate) fn lines_mut(&mut self) -> &mut [Line] {
         &mut self.storage[..self.len]
+    }
+
+    /// Takes the shape and values of `other`.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.reshape(other.rows, other.len / other.rows * 16);
+        self.lines_mut().copy_from_slice(other.lines());
     }
 
     /// Takes the shape and values of `rows`, which lie one after another.
@@ -74,9 +94,16 @@ impl Activations {
         }
     }
 
-    /// Copies the first `values.len()` columns of a row out.
-    pub(crate) fn read_row(&self, row: usize, values: &mut [f32]) {
-        let mut lines = self.lines()[row..].iter().step_by(self.rows);
+    pub(crate) fn value(&self, row: usize, column: usize) -> f32 {
+        self.storage[column / 16 * self.rows + row].0[column % 16]
+    }
+
+    /// Copies the columns of a row from `first` on out.
+    pub(crate) fn read_columns(&self, row: usize, first: usize, values: &mut [f32]) {
+        if !first.is_multiple_of(16) {
+            return (first..).zip(values).for_each(|(column, value)| *value = self.value(row, column));
+        }
+        let mut lines = self.lines()[first / 16 * self.rows + row..].iter().step_by(self.rows);
         let (whole, tail) = values.as_chunks_mut::<16>();
         for (values, line) in whole.iter_mut().zip(&mut lines) {
             *values = line.0;
@@ -84,6 +111,11 @@ impl Activations {
         if let Some(line) = lines.next().filter(|_| !tail.is_empty()) {
             tail.copy_from_slice(&line.0[..tail.len()]);
         }
+    }
+
+    /// Copies the first `values.len()` columns of a row out.
+    pub(crate) fn read_row(&self, row: usize, values: &mut [f32]) {
+        self.read_columns(row, 0, values);
     }
 
     /// Overwrites a row. Columns past `values` become zero, as they are multiplied by the weights' padding.

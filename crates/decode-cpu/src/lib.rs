@@ -1,12 +1,15 @@
 #![doc = include_str!("../README.md")]
 
 mod activations;
-mod attention;
-mod cache;
+mod band;
+mod blocks;
+mod embedding;
 mod error;
 mod forward;
 mod instructions;
+mod kept;
 mod kernels;
+mod layout;
 mod logits;
 mod memory;
 mod model;
@@ -17,8 +20,9 @@ mod stripes;
 mod threads;
 mod weights;
 
+pub use decode_core::{CacheType, Quantization};
 pub use error::Error;
 pub use instructions::InstructionSet;
 pub use memory::free_memory;
 pub use model::CpuModel;
-pub use options::{CacheType, CpuOptions, Quantization};
+pub use options::CpuOptions;

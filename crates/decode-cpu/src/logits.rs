@@ -16,11 +16,6 @@ impl Logits {
         Self { memory: None, count: 0, width }
     }
 
-    /// The rows that fit in `bytes`, or one.
-    pub(crate) fn rows_within(&self, bytes: usize) -> usize {
-        (bytes / self.row_bytes()).max(1)
-    }
-
     /// Makes room for `count` rows of stale values.
     pub(crate) fn reset(&mut self, count: usize) -> Result<(), Error> {
         let bytes = count.saturating_mul(self.row_bytes());
@@ -41,7 +36,7 @@ impl Logits {
         }
     }
 
-    fn row_bytes(&self) -> usize {
+    pub(crate) fn row_bytes(&self) -> usize {
         self.width * size_of::<f32>()
     }
 }

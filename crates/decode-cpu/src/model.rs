@@ -3,26 +3,31 @@ use std::fmt;
 use decode_checkpoint::Checkpoint;
 use decode_core::{Limits, Model, Node, NodeId, NodeTable, Rows};
 
-use crate::activations::PASS_ROWS;
+use crate::activations::BAND_ROWS;
 use crate::forward::Forward;
+use crate::kept::{Kept, Newcomer};
 use crate::logits::Logits;
 use crate::threads::Threads;
 use crate::weights::Weights;
 use crate::{CacheType, CpuOptions, Error, InstructionSet, memory};
 
-/// By default the cache may take a half of the free memory, and a call's logits a quarter. The rest is for a pass's
-/// buffers and for the caller.
+/// By default keys and values may take a half of the free memory, and a call's rows a quarter. A recurrent model's
+/// states take an eighth for running sequences, and a sixteenth each for anchors and for ended sequences.
 const CACHE_DIVISOR: usize = 2;
-const LOGITS_DIVISOR: usize = 4;
+const ROWS_DIVISOR: usize = 4;
+const TIPS_DIVISOR: usize = 8;
+const ANCHORS_DIVISOR: usize = 16;
+/// However large a state is, a chat can reuse its system turn and its last turn, and a draft or a search can branch.
+const FEWEST_ANCHORS: usize = 3;
+const FEWEST_TIPS: usize = 8;
 
-/// A checkpoint's weights and one KV cache, on the CPU.
+/// A checkpoint's weights and one cache, on the CPU.
 pub struct CpuModel {
     weights: Weights,
     forward: Forward,
     threads: Threads,
     table: NodeTable,
-    /// The final states of the rows that wait for the head, which takes them a pass at a time.
-    states: Vec<f32>,
+    kept: Kept,
     logits: Logits,
 }
 
@@ -37,27 +42,41 @@ impl CpuModel {
         options.check()?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let mut threads = Threads::new(options.threads.unwrap_or_else(cores))?;
-        let architecture = checkpoint.architecture();
+        let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
         let instructions = options.instruction_set.unwrap_or_else(InstructionSet::current);
-        let weights = threads.run(|| Weights::load(architecture, instructions, options.quantization))?;
-        let usual_type = if weights.quantised { CacheType::F16 } else { CacheType::F32 };
-        let forward = Forward::new(&weights, options.cache_type.unwrap_or(usual_type));
+        let weights = threads.run(|| Weights::load(&architecture, instructions, options.quantization))?;
+        let usual_type = if weights.panels.quantised { CacheType::F16 } else { CacheType::F32 };
+        let stored = options.cache_type.unwrap_or(usual_type);
 
-        let free = memory::free_memory();
+        let (free, needs) = (memory::free_memory(), weights.needs);
         let logits = Logits::new(architecture.vocab_size);
-        let rows = options.rows_per_call.unwrap_or_else(|| logits.rows_within(free / LOGITS_DIVISOR));
+        let fitting_rows = (free / ROWS_DIVISOR / (logits.row_bytes() + needs.guess_bytes())).max(1);
+        let rows = options.rows_per_call.unwrap_or(fitting_rows);
+        let fitting_states = |divisor: usize| (free / divisor).checked_div(needs.resume_bytes()).unwrap_or(usize::MAX);
+        let anchors = options.anchors.unwrap_or_else(|| fitting_states(ANCHORS_DIVISOR).max(FEWEST_ANCHORS));
         let limits = Limits::new(architecture.vocab_size)
             .context(architecture.context)
-            .capacity(options.context.unwrap_or_else(|| forward.cache.slots_within(free / CACHE_DIVISOR)))
+            .capacity(options.context.unwrap_or_else(|| needs.nodes_within(free / CACHE_DIVISOR, stored)))
             .rows_per_call(rows)
             .rows_per_step(rows)
+            .tips(fitting_states(TIPS_DIVISOR).max(FEWEST_TIPS).saturating_add(anchors))
+            .remembered(anchors)
             .shape_independent(true);
-        Ok(Self { weights, forward, threads, table: NodeTable::new(limits), states: Vec::new(), logits })
+        let (forward, kept) = (Forward::new(&weights), Kept::new(needs, stored, anchors));
+        Ok(Self { weights, forward, threads, table: NodeTable::new(limits), kept, logits })
     }
 
-    /// The memory that the KV cache takes now.
+    /// The memory that the cache takes now: keys and values, and the states of recurrent blocks.
     pub fn cache_bytes(&self) -> usize {
-        self.forward.cache.bytes()
+        self.kept.bytes()
+    }
+
+    /// Forgets every node, after a failure that left what is kept of them half done.
+    fn lose_cache(&mut self, cause: Error) -> decode_core::Error {
+        let limits = self.limits();
+        self.table = NodeTable::new(limits);
+        self.kept = Kept::new(self.weights.needs, self.kept.stored, limits.remembered);
+        decode_core::Error::MustClear { cause: Box::new(cause.into()) }
     }
 }
 
@@ -67,37 +86,32 @@ impl Model for CpuModel {
     }
 
     fn extend(&mut self, nodes: &[Node]) -> decode_core::Result<&mut dyn Rows> {
-        let Self { weights, forward, threads, table, states, logits } = self;
+        let Self { weights, forward, threads, table, kept, logits } = self;
         let slots = table.extend(nodes)?.to_vec();
-        let wanted: Vec<_> = nodes.iter().map(Node::wants_row).collect();
-        let rows = wanted.iter().filter(|&&wanted| wanted).count();
-        if let Err(error) = logits.reset(rows).and_then(|()| forward.cache.occupy(&slots)) {
+        let refusal = match kept.unresumable_parent(table, &slots) {
+            Some(parent) => Some(decode_core::Error::CannotResume { node: table.id(parent) }),
+            None => logits.reset(nodes.iter().filter(|node| node.wants_row()).count()).err().map(Into::into),
+        };
+        if let Some(error) = refusal {
             table.undo(nodes);
-            return Err(error.into());
+            return Err(error);
         }
-        let mut outputs = logits.values_mut().chunks_mut(PASS_ROWS * table.limits().vocab_size);
-        threads.run(|| {
-            states.clear();
-            let whole_pass = PASS_ROWS * weights.hidden;
-            for (slots, wanted) in slots.chunks(PASS_ROWS).zip(wanted.chunks(PASS_ROWS)) {
-                forward.layers(weights, table, slots, wanted, states);
-                if states.len() >= whole_pass
-                    && let Some(output) = outputs.next()
-                {
-                    forward.head(weights, &states[..whole_pass], output);
-                    states.drain(..whole_pass);
-                }
-            }
-            if let Some(output) = outputs.next() {
-                forward.head(weights, states, output);
-            }
-        });
-        Ok(logits)
+        let newcomers = Newcomer::of_call(table, nodes, &slots, BAND_ROWS);
+        match threads.run(|| forward.run(weights, table, kept, &newcomers, logits.values_mut())) {
+            Ok(()) => Ok(&mut self.logits),
+            Err(cause) => Err(self.lose_cache(cause)),
+        }
     }
 
     fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {
-        self.forward.cache.release(self.table.retain(tips)?);
-        Ok(())
+        let slots = tips.iter().map(|&tip| self.table.slot(tip)).collect::<decode_core::Result<Vec<_>>>()?;
+        let freed = self.table.retain(tips)?.to_vec();
+        self.kept.retain(&self.table, &slots, &freed).map_err(|cause| self.lose_cache(cause))
+    }
+
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        let slot = self.kept.resume_point(&self.table, self.table.slot(node).ok()?)?;
+        Some(self.table.id(slot))
     }
 }
 

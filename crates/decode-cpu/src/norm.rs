@@ -1,25 +1,29 @@
 use decode_checkpoint::NormKind;
 use fearless_simd::Level;
 
-use crate::Error;
 use crate::activations::{Activations, Line};
 use crate::kernels::{self, Normalisation};
+use crate::packed::Input;
 
 /// RMS or layer normalisation.
 #[derive(Debug)]
 pub(crate) struct Norm(Normalisation);
 
 impl Norm {
-    pub(crate) fn new(norm: &decode_checkpoint::Norm) -> Result<Self, Error> {
-        let centred = match norm.kind {
+    pub(crate) fn new(norm: &decode_checkpoint::Norm) -> Self {
+        let decode_checkpoint::Norm { kind, weight, bias, epsilon } = norm;
+        let centred = match kind {
             NormKind::Rms => false,
             NormKind::Layer => true,
-            other => return Err(Error::unsupported(other)),
         };
-        let (columns, weight) = (norm.weight.len(), Line::split(&norm.weight));
-        let mut bias = Line::split(norm.bias.as_deref().unwrap_or_default());
+        let (columns, weight) = (weight.len(), Line::split(weight));
+        let mut bias = Line::split(bias.as_deref().unwrap_or_default());
         bias.resize(weight.len(), Line::default());
-        Ok(Self(Normalisation { centred, columns, weight, bias, epsilon: norm.epsilon }))
+        Self(Normalisation { centred, columns, weight, bias, epsilon: *epsilon })
+    }
+
+    pub(crate) fn optional(norm: &Option<decode_checkpoint::Norm>) -> Option<Self> {
+        norm.as_ref().map(Self::new)
     }
 
     pub(crate) fn apply(&self, level: Level, input: &Activations, output: &mut Activations) {
@@ -27,16 +31,22 @@ impl Norm {
         kernels::normalise(level, &self.0, input, output.lines_mut());
     }
 
-    /// The same for one head of a query or key, in place.
-    pub(crate) fn apply_to_head(&self, head: &mut [f32]) {
-        let Normalisation { centred, weight, bias, epsilon, .. } = &self.0;
-        let mean = if *centred { head.iter().sum::<f32>() / head.len() as f32 } else { 0.0 };
-        let variance = head.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / head.len() as f32;
-        let scale = (variance + epsilon).sqrt().recip();
-        for ((values, weight), bias) in head.chunks_mut(16).zip(weight).zip(bias) {
-            for ((value, weight), bias) in values.iter_mut().zip(weight.0).zip(bias.0) {
-                *value = (*value - mean) * scale * weight + bias;
-            }
-        }
+    /// The same in place, with the help of a `spare` buffer.
+    pub(crate) fn apply_in_place(&self, level: Level, values: &mut Activations, spare: &mut Activations) {
+        self.apply(level, values, spare);
+        std::mem::swap(values, spare);
     }
+
+    /// The same for one head, in place.
+    pub(crate) fn apply_to_head(&self, level: Level, head: &mut [f32]) {
+        kernels::normalise_head(level, &self.0, head);
+    }
+}
+
+/// Makes `values` the `input` of some products, through a norm if there is one.
+pub(crate) fn write_input(level: Level, norm: Option<&Norm>, values: &Activations, input: &mut Input) {
+    input.write(|input| match norm {
+        Some(norm) => norm.apply(level, values, input),
+        None => input.copy_from(values),
+    });
 }

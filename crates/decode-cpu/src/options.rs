@@ -1,4 +1,4 @@
-use crate::{Error, InstructionSet};
+use crate::{CacheType, Error, InstructionSet, Quantization};
 
 /// How to run a [`CpuModel`](crate::CpuModel).
 #[derive(Clone, Debug, Default)]
@@ -6,39 +6,10 @@ pub struct CpuOptions {
     pub(crate) threads: Option<usize>,
     pub(crate) context: Option<usize>,
     pub(crate) rows_per_call: Option<usize>,
+    pub(crate) anchors: Option<usize>,
     pub(crate) quantization: Option<Quantization>,
     pub(crate) cache_type: Option<CacheType>,
     pub(crate) instruction_set: Option<InstructionSet>,
-}
-
-/// The blocks that weights can be quantised to while they are loaded. They are those of GGUF files of the same names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Quantization {
-    /// 8.5 bits a weight.
-    Q8_0,
-    /// 4.5 bits a weight. The embedding and the head take 8.5.
-    Q4_0,
-}
-
-/// How the KV cache stores its numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CacheType {
-    /// Exactly as they were computed.
-    F32,
-    /// In half the memory, which also makes long contexts faster.
-    F16,
-}
-
-impl CacheType {
-    /// Bytes per number.
-    pub(crate) fn size(self) -> usize {
-        match self {
-            Self::F32 => 4,
-            Self::F16 => 2,
-        }
-    }
 }
 
 impl CpuOptions {
@@ -55,7 +26,8 @@ impl CpuOptions {
 
     /// Holds at most this many tokens in the KV cache, over all sequences. Memory is taken as they come.
     ///
-    /// The default is what fits in half of the memory that is free once the weights are loaded.
+    /// The default is what fits in half of the memory that is free once the weights are loaded. A model with LongRoPE
+    /// keeps its short context unless this is longer.
     #[must_use]
     pub fn context(self, tokens: usize) -> Self {
         Self { context: Some(tokens), ..self }
@@ -69,7 +41,17 @@ impl CpuOptions {
         Self { rows_per_call: Some(rows), ..self }
     }
 
-    /// Quantises the weights while loading them. Weights that are already quantised are refused.
+    /// Lets a model with recurrent blocks keep at most this many anchors, and as many ended sequences. Each takes the
+    /// memory of a state, and saves a later request from evaluating the tokens before it.
+    ///
+    /// The default is what fits in an eighth of the memory that is free once the weights are loaded.
+    #[must_use]
+    pub fn anchors(self, anchors: usize) -> Self {
+        Self { anchors: Some(anchors), ..self }
+    }
+
+    /// Quantises the weights while loading them. The embedding and the head get 8 bits, and routers stay as they are.
+    /// Weights that are already quantised are refused.
     #[must_use]
     pub fn quantize(self, quantization: Quantization) -> Self {
         Self { quantization: Some(quantization), ..self }

@@ -33,6 +33,16 @@ impl Object {
         if path.symlink_metadata().is_ok() { Self::read(path) } else { Ok(Self::new(path, Map::new())) }
     }
 
+    /// The file that errors name.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Sets a key.
+    pub fn insert(&mut self, key: &str, value: Value) {
+        self.fields.insert(key.to_owned(), value);
+    }
+
     /// All its keys and values.
     pub fn into_fields(self) -> Map<String, Value> {
         self.fields

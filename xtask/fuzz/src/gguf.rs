@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for file in [write(bytes), write(&damaged)] {
         match Checkpoint::open(&file) {
             Ok(checkpoint) => {
-                for (_, projection) in checkpoint.architecture().layers.iter().flat_map(projections) {
+                for (_, projection) in checkpoint.architecture().blocks.iter().flat_map(|one| projections(&one.block)) {
                     let rows = projection.weight.rows();
                     projection.weight.read_rows(rows - 1..rows, &mut Vec::new()).unwrap();
                 }

@@ -96,7 +96,7 @@ pub(crate) fn a_step_has_one_small_readback(device: &Device) {
 /// A tiny checkpoint without its layers after the first `layers`.
 fn shortened(name: &str, layers: usize, device: &Device) -> BurnModel {
     let mut architecture = Checkpoint::open(tiny(name)).unwrap().architecture().clone();
-    architecture.layers.truncate(layers);
+    architecture.blocks.truncate(2 * layers);
     BurnModel::new(Transformer::load(&architecture, device).unwrap(), device)
 }
 

@@ -8,7 +8,7 @@ use super::gpu::Gpu;
 use super::kernels::numbers::Format;
 use super::kernels::product::{After, Before, Product, TILE_ROWS};
 use super::matrix::{Joining, Matrix};
-use crate::{Error, Result};
+use crate::Result;
 
 /// A matrix with the norm before it, and its bias and all else after it.
 pub(super) struct Projection {
@@ -48,7 +48,6 @@ impl Projection {
             None => Before::Nothing,
             Some(NormKind::Rms) => Before::Scale,
             Some(NormKind::Layer) => Before::CentreAndScale,
-            Some(other) => return Err(Error::Unsupported { what: format!("the norm {other:?}") }),
         };
         Ok(Self {
             matrix,
@@ -139,8 +138,8 @@ mod tests {
     fn a_matrix_in_pieces_acts_as_the_whole() {
         let Some(gpu) = Gpu::for_tests() else { return };
         let checkpoint = Checkpoint::open("../../xtask/tests/data/tiny/llama").unwrap();
-        let layer = &checkpoint.architecture().layers[0];
-        let parts = [&layer.gate.as_ref().unwrap().weight, &layer.up.weight];
+        let checkpoint::Block::Mlp(mlp) = &checkpoint.architecture().blocks[1].block else { panic!("not an MLP") };
+        let parts = [&mlp.gate.as_ref().unwrap().weight, &mlp.up.weight];
         let (outputs, inputs) = (2 * parts[0].rows(), parts[0].cols());
         let whole = Joining::Alternating.join(parts.map(|part| part.to_f32().unwrap()).to_vec(), inputs);
         let matrix = Matrix::join(&gpu, &parts, Joining::Alternating, 75 * 2 * inputs).unwrap();

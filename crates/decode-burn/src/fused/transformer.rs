@@ -19,7 +19,7 @@ use super::matrix::Matrix;
 use super::projection::{Projection, whole_bias};
 use super::store::{Keys, Store, next_stores};
 use super::workspace::{Buffers, Launches, Widths};
-use crate::transformer::{Positions, Turns, suppress};
+use crate::transformer::{Description, Function, Layer, Positions, Turns, suppress};
 use crate::{Error, Pass, Result};
 
 pub(crate) struct FusedTransformer {
@@ -30,11 +30,11 @@ pub(crate) struct FusedTransformer {
     kv_heads: usize,
     embedding: Matrix,
     positions: Positions<Matrix>,
-    layers: Vec<Layer>,
+    layers: Vec<FusedLayer>,
     head: Projection,
 }
 
-struct Layer {
+struct FusedLayer {
     /// Queries, keys and values.
     heads: Projection,
     head_norms: Option<HeadNorms>,
@@ -44,33 +44,29 @@ struct Layer {
 }
 
 impl FusedTransformer {
-    /// Whether the kernels can run `architecture`.
-    pub(crate) fn takes(architecture: &Architecture) -> bool {
-        let takes_layer = |layer: &checkpoint::Layer| {
+    /// Whether the kernels can run a model.
+    pub(crate) fn takes(Description { architecture, layers, .. }: &Description) -> bool {
+        let takes_layer = |layer: &Layer| {
             let is_plain = |norm: &checkpoint::Norm| norm.kind == NormKind::Rms && norm.bias.is_none();
-            let takes_head_norms = match (&layer.query_norm, &layer.key_norm) {
+            let takes_head_norms = match (layer.query_norm, layer.key_norm) {
                 (None, None) => true,
                 (Some(query), Some(key)) => is_plain(query) && is_plain(key) && query.epsilon == key.epsilon,
                 _ => false,
             };
             let inputs = [architecture.hidden, layer.output.weight.cols(), layer.down.weight.cols()];
-            takes_head_norms && inputs.iter().all(|inputs| inputs.is_multiple_of(OCTET))
+            let fits = layer.heads.head_dim <= LARGEST_HEAD && inputs.iter().all(|inputs| inputs.is_multiple_of(OCTET));
+            takes_head_norms && fits
         };
-        let Architecture { head_dim, layers, .. } = architecture;
-        *head_dim <= LARGEST_HEAD && !layers.is_empty() && layers.iter().all(takes_layer)
+        !layers.is_empty() && layers.iter().all(takes_layer)
     }
 
     /// Copies the weights to the device, and compiles the products for every size of call.
-    pub(crate) fn load(architecture: &Architecture, gpu: Gpu) -> Result<Self> {
+    pub(crate) fn load(description: &Description, gpu: Gpu) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let activation = match architecture.activation {
-            checkpoint::Activation::Silu => Activation::Silu,
-            checkpoint::Activation::GeluTanh => Activation::GeluTanh,
-            other => return Err(Error::Unsupported { what: format!("the activation {other:?}") }),
-        };
+        let architecture = description.architecture;
         let embedding = Matrix::load(&gpu, &architecture.embedding)?;
-        let positions = Positions::load(&architecture.positions, |table| Matrix::load(&gpu, table))?;
-        let layers = architecture.layers.iter().map(|layer| Layer::load(&gpu, layer, activation));
+        let positions = description.positions.load(|table| Matrix::load(&gpu, table))?;
+        let layers = description.layers.iter().map(|layer| FusedLayer::load(&gpu, layer));
         let layers = layers.collect::<Result<Vec<_>>>()?;
         let head = load_head(&gpu, architecture, &embedding)?;
 
@@ -82,7 +78,8 @@ impl FusedTransformer {
             }
         }
 
-        let &Architecture { hidden, heads, kv_heads, head_dim, .. } = architecture;
+        let (hidden, shape) = (architecture.hidden, description.layers[0].heads);
+        let (heads, kv_heads, head_dim) = (shape.heads, shape.kv_heads, shape.head_dim);
         let inner = layers.iter().map(|layer| layer.heads.width().max(layer.up.width())).max().unwrap_or(0);
         let (id, widths) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Widths { hidden, inner, heads, head_dim });
         Ok(Self { gpu, id, widths, kv_heads, embedding, positions, layers, head })
@@ -94,7 +91,7 @@ impl FusedTransformer {
             return Err(Error::WrongDevice { what: "weights", actual, expected });
         };
         let turns = match &self.positions {
-            Positions::Rotary(frequencies) => Some(Turns::new(frequencies, pass.positions())),
+            Positions::Rotary(rotary) => Some(Turns::new(rotary, pass.positions())),
             Positions::Learned(_) => None,
         };
         let call = Call::new(pass.table, pass.slots, turns);
@@ -167,25 +164,29 @@ fn load_head(gpu: &Gpu, architecture: &Architecture, embedding: &Matrix) -> Resu
     Projection::new(gpu, norm, matrix, &bias, After::default())
 }
 
-impl Layer {
-    fn load(gpu: &Gpu, layer: &checkpoint::Layer, activation: Activation) -> Result<Self> {
-        let head_norms = match (&layer.query_norm, &layer.key_norm) {
+impl FusedLayer {
+    fn load(gpu: &Gpu, layer: &Layer) -> Result<Self> {
+        let activation = match layer.activation {
+            Function::Silu => Activation::Silu,
+            Function::GeluTanh => Activation::GeluTanh,
+        };
+        let head_norms = match (layer.query_norm, layer.key_norm) {
             (Some(query), Some(key)) => {
                 let scales = gpu.upload(&[&query.weight[..], &key.weight].concat())?;
                 Some(HeadNorms { scales, epsilon: query.epsilon })
             }
             _ => None,
         };
-        let heads = [&layer.query, &layer.key, &layer.value];
-        let ups: Vec<_> = layer.gate.iter().chain([&layer.up]).collect();
+        let heads = [layer.query, layer.key, layer.value];
+        let ups: Vec<_> = layer.gate.into_iter().chain([layer.up]).collect();
         let activated = After { activation: Some(activation), is_gated: layer.gate.is_some(), is_residual: false };
         let residual = After { is_residual: true, ..After::default() };
         Ok(Self {
-            heads: Projection::load(gpu, Some(&layer.attention_norm), &heads, After::default())?,
+            heads: Projection::load(gpu, Some(layer.attention_norm), &heads, After::default())?,
             head_norms,
-            output: Projection::load(gpu, None, &[&layer.output], residual)?,
-            up: Projection::load(gpu, Some(&layer.mlp_norm), &ups, activated)?,
-            down: Projection::load(gpu, None, &[&layer.down], residual)?,
+            output: Projection::load(gpu, None, &[layer.output], residual)?,
+            up: Projection::load(gpu, Some(layer.mlp_norm), &ups, activated)?,
+            down: Projection::load(gpu, None, &[layer.down], residual)?,
         })
     }
 }

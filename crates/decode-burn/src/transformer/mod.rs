@@ -1,14 +1,16 @@
 //! The network that a checkpoint describes, as fused kernels or as Burn's own operations.
 
+mod description;
 mod plain;
 mod positions;
 
 use std::fmt;
 
 use burn::tensor::{Device, Tensor};
-use decode_checkpoint::{Architecture, Feature};
+use decode_checkpoint::Architecture;
 use decode_core::Limits;
 
+pub(crate) use self::description::{Description, Function, Layer};
 use self::plain::PlainTransformer;
 pub(crate) use self::positions::{Positions, Turns};
 #[cfg(feature = "wgpu")]
@@ -33,10 +35,11 @@ impl Transformer {
     /// [`load_plain`](Self::load_plain) does.
     pub fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
         #[cfg(feature = "wgpu")]
-        if let Some(gpu) = Gpu::new(device).filter(|_| FusedTransformer::takes(architecture)) {
-            let mut transformer = Self::new(architecture, device, || {
-                Ok(Runner::Fused(Box::new(FusedTransformer::load(architecture, gpu.clone())?)))
-            })?;
+        if let (Some(gpu), description) = (Gpu::new(device), Description::new(architecture)?)
+            && FusedTransformer::takes(&description)
+        {
+            let runner = Runner::Fused(Box::new(FusedTransformer::load(&description, gpu.clone())?));
+            let mut transformer = Self::new(&description, device, runner)?;
             // A call's logits must fit one buffer.
             transformer.limits.rows_per_call = (gpu.largest_buffer() / (4 * architecture.vocab_size)).max(1);
             return Ok(transformer);
@@ -47,16 +50,15 @@ impl Transformer {
     /// Copies the weights to `device` in `f32`, to run in Burn's own operations. That works on any device, and is the
     /// reference for the fused kernels.
     pub fn load_plain(architecture: &Architecture, device: &Device) -> Result<Self> {
-        Self::new(architecture, device, || Ok(Runner::Plain(Box::new(PlainTransformer::load(architecture, device)?))))
+        let description = Description::new(architecture)?;
+        Self::new(&description, device, Runner::Plain(Box::new(PlainTransformer::load(&description, device)?)))
     }
 
-    fn new(architecture: &Architecture, device: &Device, load: impl FnOnce() -> Result<Runner>) -> Result<Self> {
-        architecture.check_features(&[Feature::SuppressedTokens])?;
-        let runner = load()?;
+    fn new(Description { architecture, layers, .. }: &Description, device: &Device, runner: Runner) -> Result<Self> {
         // Uploads are queued, so a failed one would otherwise show only at the first row.
         device.sync().map_err(Error::device)?;
         let limits = Limits::new(architecture.vocab_size).context(architecture.context);
-        Ok(Self { limits, layers: architecture.layers.len(), runner })
+        Ok(Self { limits, layers: layers.len(), runner })
     }
 
     /// Whether it runs on the fused kernels.

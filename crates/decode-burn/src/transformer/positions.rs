@@ -1,22 +1,19 @@
-use decode_checkpoint as checkpoint;
+use decode_checkpoint::{Matrix, Rotary};
 
-use crate::{Error, Result};
+use crate::Result;
 
-/// A [`checkpoint::Positions`] whose table, if it has one, is an `M` on a device.
+/// How a model knows a token's position. A learned table is an `M`.
 pub(crate) enum Positions<M> {
-    Rotary(Vec<f32>),
+    /// It turns whole heads.
+    Rotary(Rotary),
     Learned(M),
 }
 
-impl<M> Positions<M> {
-    pub(crate) fn load(
-        positions: &checkpoint::Positions,
-        load: impl FnOnce(&checkpoint::Matrix) -> Result<M>,
-    ) -> Result<Self> {
-        match positions {
-            checkpoint::Positions::Rotary(frequencies) => Ok(Self::Rotary(frequencies.clone())),
-            checkpoint::Positions::Learned(table) => Ok(Self::Learned(load(table)?)),
-            _ => Err(Error::Unsupported { what: "positions that are neither rotary nor learned".into() }),
+impl Positions<&Matrix> {
+    pub(crate) fn load<M>(&self, load: impl FnOnce(&Matrix) -> Result<M>) -> Result<Positions<M>> {
+        match self {
+            Self::Rotary(rotary) => Ok(Positions::Rotary(rotary.clone())),
+            Self::Learned(table) => Ok(Positions::Learned(load(table)?)),
         }
     }
 }
@@ -30,13 +27,14 @@ pub(crate) struct Turns {
 
 impl Turns {
     /// The sines are taken on the host, as a GPU's lose their accuracy at the angles of a long context.
-    pub(crate) fn new(frequencies: &[f32], positions: &[usize]) -> Self {
+    pub(crate) fn new(rotary: &Rotary, positions: &[usize]) -> Self {
         let (mut cos, mut sin) = (Vec::new(), Vec::new());
         for &position in positions {
             for sign in [-1.0, 1.0] {
-                let angles = frequencies.iter().map(|frequency| position as f32 * frequency);
-                cos.extend(angles.clone().map(f32::cos));
-                sin.extend(angles.map(|angle| sign * angle.sin()));
+                for angle in rotary.frequencies_at(position).map(|frequency| position as f32 * frequency) {
+                    cos.push(rotary.amplitude * angle.cos());
+                    sin.push(rotary.amplitude * sign * angle.sin());
+                }
             }
         }
         Self { cos, sin }

@@ -1,129 +1,49 @@
-use std::f32::consts::TAU;
-
-use decode_files::Object;
-use serde_json::Value;
-
-use super::window::FULL;
-use crate::{Error, Result};
-
-/// The settings of rotary positions.
-#[derive(Debug)]
-pub(crate) struct Rotary {
-    theta: f32,
-    scaling: Scaling,
+/// A table of rotary positions.
+///
+/// With `n` frequencies, dimensions `i` and `i + n` of a head turn together, and those from `2 n` on stay as they are:
+///
+/// ```text
+/// angle = position * frequencies_at(position)[i]
+/// (x[i], x[i + n]) = amplitude * (x[i] cos(angle) - x[i + n] sin(angle), x[i + n] cos(angle) + x[i] sin(angle))
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rotary {
+    /// At most `head_dim / 2` inverse frequencies, with any fixed scaling applied. Some can be 0.
+    pub frequencies: Vec<f32>,
+    /// Multiplies the dimensions that turn, in queries and in keys.
+    pub amplitude: f32,
+    /// How the frequencies fall at late positions.
+    pub dynamic: Option<DynamicScaling>,
 }
 
-#[derive(Debug)]
-enum Scaling {
-    Linear {
-        factor: f32,
-    },
-    /// Waves that turn fewer than `low` times over the original context slow down by `factor`, those that turn more
-    /// than `high` times stay, and those between blend the two.
-    Llama3 {
-        factor: f32,
-        low: f32,
-        high: f32,
-        original_context: f32,
-    },
-}
-
-impl Default for Rotary {
-    fn default() -> Self {
-        Self::linear(Self::DEFAULT_THETA, 1.0)
-    }
+/// Dynamic NTK scaling, in which the base of the frequencies grows past the context that the model was trained with.
+///
+/// Each token is turned as transformers turns it when it is the newest one in a cached run. So the two agree wherever
+/// the prompt fits in `original_context`. transformers turns all of a longer prompt as it turns the last token.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DynamicScaling {
+    /// Positions below this one have the table's own frequencies.
+    pub original_context: usize,
+    /// How fast the base grows.
+    pub factor: f32,
 }
 
 impl Rotary {
-    pub(crate) const DEFAULT_THETA: f32 = 10_000.0;
-
-    pub(crate) fn linear(theta: f32, factor: f32) -> Self {
-        Self { theta, scaling: Scaling::Linear { factor } }
-    }
-
-    /// Older configs have `rope_theta` beside `rope_scaling`; newer ones nest everything in `rope_parameters`.
-    pub(super) fn read(json: &Object, context: usize) -> Result<Self> {
-        let nested = nested_settings(json)?;
-        let mut rotary = Self::default();
-        for settings in [json].into_iter().chain(&nested) {
-            rotary.theta = settings.positive("rope_theta", Some(rotary.theta))?;
-            let part = settings.positive("partial_rotary_factor", Some(1.0))?;
-            if part != 1.0 {
-                return Err(Error::unsupported(format!("partial rotary positions (`partial_rotary_factor` {part})")));
-            }
-        }
-        if let Some(settings) = &nested {
-            rotary.scaling = Scaling::read(json, settings, context)?;
-        }
-        if json.flag("rope_interleaved", false)? {
-            return Err(Error::unsupported("interleaved rotary positions (`rope_interleaved`)"));
-        }
-        Ok(rotary)
-    }
-
-    /// The context that a stated one becomes. With linear scaling a config states the one from before the scaling.
-    pub(crate) fn stretched(&self, context: usize) -> usize {
-        match self.scaling {
-            Scaling::Linear { factor } if factor > 1.0 => (context as f64 * f64::from(factor)) as u32 as usize,
-            _ => context,
-        }
-    }
-
-    pub(crate) fn inverse_frequencies(&self, head_dim: usize) -> Vec<f32> {
-        let plain = (0..head_dim / 2).map(|pair| 1.0 / self.theta.powf((2 * pair) as f32 / head_dim as f32));
-        plain.map(|frequency| self.scaling.apply(frequency)).collect()
+    /// The inverse frequencies for the query and the key of the token at `position`.
+    pub fn frequencies_at(&self, position: usize) -> impl Iterator<Item = f32> {
+        let stretch = self.dynamic.and_then(|dynamic| dynamic.stretch(position));
+        let last = self.frequencies.len().saturating_sub(1).max(1) as f64;
+        self.frequencies.iter().enumerate().map(move |(pair, &frequency)| match stretch {
+            Some(stretch) => (f64::from(frequency) / stretch.powf(pair as f64 / last)) as f32,
+            None => frequency,
+        })
     }
 }
 
-/// The object that holds the settings. As in transformers, `rope_scaling` replaces the whole of `rope_parameters`.
-fn nested_settings(json: &Object) -> Result<Option<Object>> {
-    let is_set = |value: &Value| value.as_object().is_none_or(|settings| !settings.is_empty());
-    let key = if json.value("rope_scaling").is_some_and(is_set) { "rope_scaling" } else { "rope_parameters" };
-    let Some(settings) = json.object(key)? else { return Ok(None) };
-
-    // There can be one object for each type of layer.
-    let kinds = json.get::<Vec<String>>("layer_types")?.unwrap_or_default();
-    let first = kinds.first().map_or(FULL, String::as_str);
-    if !settings.has(first) && !settings.starting_with("").any(|(_, value)| value.is_object()) {
-        return Ok(Some(settings));
-    }
-    if kinds.iter().any(|kind| settings.value(kind) != settings.value(first)) {
-        return Err(Error::unsupported(format!("rotary positions that differ between layers (`{key}`)")));
-    }
-    let without = || Error::unsupported(format!("layers of type `{first}` without rotary positions (`{key}`)"));
-    settings.object(first)?.ok_or_else(without).map(Some)
-}
-
-impl Scaling {
-    fn read(config: &Object, json: &Object, context: usize) -> Result<Self> {
-        match json.get::<String>("rope_type")?.or(json.get("type")?).as_deref() {
-            None if json.value("factor").is_some() => Err(json.missing("rope_type").into()),
-            None | Some("default") => Ok(Self::Linear { factor: 1.0 }),
-            Some("linear") => Ok(Self::Linear { factor: json.positive("factor", None)? }),
-            Some("llama3") => {
-                let (low, high) = (json.positive("low_freq_factor", None)?, json.positive("high_freq_factor", None)?);
-                if high <= low {
-                    return Err(json
-                        .malformed(format!("`high_freq_factor` ({high}) is not above `low_freq_factor` ({low})"))
-                        .into());
-                }
-                // In transformers this key wins if it is also at the top of the config.
-                const ORIGINAL: &str = "original_max_position_embeddings";
-                let original_context = config.size(ORIGINAL, Some(json.size(ORIGINAL, Some(context))?))? as f32;
-                Ok(Self::Llama3 { factor: json.positive("factor", None)?, low, high, original_context })
-            }
-            Some(other) => Err(Error::unsupported(format!("rotary scaling of type `{other}` (`rope_type`)"))),
-        }
-    }
-
-    fn apply(&self, frequency: f32) -> f32 {
-        match *self {
-            Self::Linear { factor } => frequency / factor,
-            Self::Llama3 { factor, low, high, original_context } => {
-                let turns = original_context / (TAU / frequency);
-                let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
-                (1.0 - kept) * frequency / factor + kept * frequency
-            }
-        }
+impl DynamicScaling {
+    /// How much longer the slowest wave is at `position`, if it is longer.
+    fn stretch(self, position: usize) -> Option<f64> {
+        let excess = position.checked_sub(self.original_context)? + 1;
+        Some(1.0 + f64::from(self.factor) * excess as f64 / self.original_context as f64)
     }
 }

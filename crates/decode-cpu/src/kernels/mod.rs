@@ -4,6 +4,7 @@
 //! share the registers, on the vector width, or on the thread that computes it.
 
 mod attend;
+mod convolve;
 mod formats;
 mod halves;
 mod lanes;
@@ -12,15 +13,17 @@ mod normalise;
 mod pointwise;
 mod prefetch;
 pub(crate) mod quantised;
+pub(crate) mod recur;
 
 pub(crate) use attend::{SEGMENT, Span, score_panel, softmax, weigh_values};
+pub(crate) use convolve::{Filter, Tapped, convolve};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16};
 pub(crate) use formats::Format;
 pub(crate) use lanes::Vectors;
 pub(crate) use matmul::{STEP_INPUTS, multiply_panel, panel_columns};
-pub(crate) use normalise::{Normalisation, normalise};
-pub(crate) use pointwise::{LEAST_EXPONENT, Nonlinearity, activate};
+pub(crate) use normalise::{Normalisation, dot, normalise, normalise_head};
+pub(crate) use pointwise::{LEAST_EXPONENT, Nonlinearity, activate, add_scaled, scale_and_cap};
 
 /// Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
 pub(crate) const ROUND: f32 = 12_582_912.0;

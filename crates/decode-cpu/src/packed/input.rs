@@ -3,7 +3,7 @@
 use fearless_simd::Level;
 use rayon::prelude::*;
 
-use super::{PART, PARTS_PER_JOB};
+use super::{PART, PARTS_PER_JOB, Packed};
 use crate::activations::{Activations, Line};
 use crate::kernels::quantised::{InputGroup, quantise_inputs};
 
@@ -42,6 +42,28 @@ impl Input {
         }
     }
 
+    /// Takes `rows`, each of some other input with `columns` columns. It copies only the form that `readers` multiply.
+    pub(crate) fn gather<'a>(
+        &mut self,
+        rows: impl ExactSizeIterator<Item = (&'a Self, usize)>,
+        columns: usize,
+        readers: &[&Packed],
+    ) {
+        let count = rows.len();
+        self.values.reshape(count, columns);
+        self.make_room();
+        for (row, (source, source_row)) in rows.enumerate() {
+            if readers.iter().any(|matrix| matrix.is_quantised()) {
+                let groups = source.groups()[source_row..].iter().step_by(source.rows());
+                self.groups[row..].iter_mut().step_by(count).zip(groups).for_each(|(group, source)| *group = *source);
+            }
+            if !readers.iter().all(|matrix| matrix.is_quantised()) {
+                let lines = source.values.row_lines(source_row);
+                self.values.row_lines_mut(row).zip(lines).for_each(|(line, source)| *line = *source);
+            }
+        }
+    }
+
     /// Takes this shape, and splits into parts that must all be written.
     pub(crate) fn parts(&mut self, rows: usize, columns: usize) -> impl IndexedParallelIterator<Item = Part<'_>> {
         self.values.reshape(rows, columns);
@@ -51,7 +73,7 @@ impl Input {
         parts.map(move |(lines, groups)| Part { lines, groups, quantiser }).with_max_len(PARTS_PER_JOB)
     }
 
-    pub(super) fn values(&self) -> &Activations {
+    pub(crate) fn values(&self) -> &Activations {
         &self.values
     }
 

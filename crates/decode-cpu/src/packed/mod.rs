@@ -3,6 +3,7 @@
 mod blocks;
 mod floats;
 mod input;
+mod panels;
 mod quantise;
 mod source;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use decode_checkpoint::Matrix;
 pub(crate) use input::Input;
+pub(crate) use panels::Panels;
 use rayon::prelude::*;
 use source::{Buffers, Source, Stored};
 

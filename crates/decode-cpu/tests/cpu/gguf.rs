@@ -99,5 +99,5 @@ fn quantised_weights_are_not_quantised_again() {
     let file = mixed_llama();
     let options = CpuOptions::new().quantize(Quantization::Q4_0);
     let error = CpuModel::load_with(&Checkpoint::open(file.path()).unwrap(), &options).unwrap_err();
-    assert!(matches!(error, Error::AlreadyQuantized { stored: BlockType::Q6K }), "{error}");
+    assert!(matches!(error, Error::AlreadyQuantized { stored: BlockType::Q4K }), "{error}");
 }

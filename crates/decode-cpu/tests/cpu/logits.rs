@@ -4,10 +4,10 @@ use std::path::Path;
 
 use decode_core::testing::check_model;
 use decode_core::{Decoder, Greedy, Model, Node, Plain, SimdLevel, Stopper, TokenId};
-use decode_cpu::{CpuModel, CpuOptions};
+use decode_cpu::{CacheType, CpuModel, CpuOptions, InstructionSet};
 use serde_json::{Value, from_value};
 
-use crate::{MODELS, TINY, chain, check_long_paths, open, random_tokens, rows};
+use crate::{MODELS, TINY, chain, check_long_paths, open, oracle, random_tokens, rows};
 
 fn load(name: &str, level: SimdLevel, threads: usize) -> CpuModel {
     level.scope(|| CpuModel::load_with(&open(name), &CpuOptions::new().threads(threads))).unwrap()
@@ -86,4 +86,21 @@ fn several_tokens_on_a_warm_cache_give_the_rows_of_one_at_a_time() {
     assert_eq!(together, singly);
     model.retain(&[three[0].id()]).unwrap();
     assert_eq!(rows(&mut model, &chain(&[11, 12], Some(three[0].id()))), together[1..]);
+}
+
+#[test]
+fn attention_past_one_segment_matches_the_oracle_with_either_cache() {
+    // Between them: shared heads of keys, scaled frequencies, norms of heads, and a head as wide as a panel.
+    for (name, len) in [("llama3", 400), ("qwen3", 270)] {
+        let (checkpoint, tokens) = (open(name), random_tokens(5, len));
+        let want = oracle::logits(checkpoint.architecture(), &tokens);
+        for set in InstructionSet::available() {
+            for (cache_type, tolerance) in [(CacheType::F32, 2e-5), (CacheType::F16, 5e-3)] {
+                let options = CpuOptions::new().threads(1).instruction_set(set).cache_type(cache_type);
+                let got = rows(&mut CpuModel::load_with(&checkpoint, &options).unwrap(), &chain(&tokens, None));
+                let error = oracle::worst_error(&got, &want);
+                assert!(error < tolerance, "{name} on {} with {cache_type:?}: {error}", set.name());
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The runner on tiny checkpoints.
 
+mod families;
 mod gguf;
 mod limits;
 mod logits;
@@ -12,6 +13,7 @@ use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, NodeId, Rng, TokenId};
 use decode_cpu::{CpuModel, CpuOptions};
 
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../xtask/tests/data");
 const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../xtask/tests/data/tiny");
 const MODELS: [&str; 5] = ["llama", "llama3", "qwen2", "qwen3", "gpt2"];
 

@@ -1,16 +1,15 @@
+use burn::tensor::activation::{gelu_approximate, silu};
 use burn::tensor::{Device, Tensor};
-use decode_checkpoint as checkpoint;
 
 use super::rotary::Rotation;
 use super::weights::{Norm, Projection};
+use crate::transformer::{Function, Layer};
 use crate::{Pass, Result};
 
-pub(super) type Activation = fn(Tensor<2>) -> Tensor<2>;
-
-/// A [`checkpoint::Layer`] on a device.
-pub(super) struct Layer {
+/// A [`Layer`] on a device.
+pub(super) struct PlainLayer {
     head_dim: usize,
-    activation: Activation,
+    activation: fn(Tensor<2>) -> Tensor<2>,
     attention_norm: Norm,
     query: Projection,
     key: Projection,
@@ -24,29 +23,27 @@ pub(super) struct Layer {
     down: Projection,
 }
 
-impl Layer {
-    pub(super) fn load(
-        layer: &checkpoint::Layer,
-        head_dim: usize,
-        activation: Activation,
-        device: &Device,
-    ) -> Result<Self> {
+impl PlainLayer {
+    pub(super) fn load(layer: &Layer, device: &Device) -> Result<Self> {
         let norm = |norm| Norm::load(norm, device);
         let projection = |projection| Projection::load(projection, device);
         Ok(Self {
-            head_dim,
-            activation,
-            attention_norm: norm(&layer.attention_norm)?,
-            query: projection(&layer.query)?,
-            key: projection(&layer.key)?,
-            value: projection(&layer.value)?,
-            output: projection(&layer.output)?,
-            query_norm: layer.query_norm.as_ref().map(norm).transpose()?,
-            key_norm: layer.key_norm.as_ref().map(norm).transpose()?,
-            mlp_norm: norm(&layer.mlp_norm)?,
-            gate: layer.gate.as_ref().map(projection).transpose()?,
-            up: projection(&layer.up)?,
-            down: projection(&layer.down)?,
+            head_dim: layer.heads.head_dim,
+            activation: match layer.activation {
+                Function::Silu => silu,
+                Function::GeluTanh => gelu_approximate,
+            },
+            attention_norm: norm(layer.attention_norm),
+            query: projection(layer.query)?,
+            key: projection(layer.key)?,
+            value: projection(layer.value)?,
+            output: projection(layer.output)?,
+            query_norm: layer.query_norm.map(norm),
+            key_norm: layer.key_norm.map(norm),
+            mlp_norm: norm(layer.mlp_norm),
+            gate: layer.gate.map(projection).transpose()?,
+            up: projection(layer.up)?,
+            down: projection(layer.down)?,
         })
     }
 

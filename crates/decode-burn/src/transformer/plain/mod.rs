@@ -4,20 +4,18 @@ mod layer;
 mod rotary;
 mod weights;
 
-use burn::tensor::activation::{gelu_approximate, silu};
 use burn::tensor::{Device, Tensor};
-use decode_checkpoint::{Activation, Architecture};
 
-use self::layer::Layer;
+use self::layer::PlainLayer;
 use self::rotary::Rotation;
 use self::weights::{Matrix, Norm, add_bias, upload_row};
-use super::Positions;
-use crate::{Error, Pass, Result};
+use super::{Description, Positions};
+use crate::{Pass, Result};
 
 pub(super) struct PlainTransformer {
     embedding: Matrix,
     positions: Positions<Matrix>,
-    layers: Vec<Layer>,
+    layers: Vec<PlainLayer>,
     final_norm: Norm,
     head: Option<Matrix>,
     /// Minus infinity for each suppressed token, and zero for the others.
@@ -25,13 +23,7 @@ pub(super) struct PlainTransformer {
 }
 
 impl PlainTransformer {
-    pub(super) fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
-        let activation: layer::Activation = match architecture.activation {
-            Activation::Silu => silu,
-            Activation::GeluTanh => gelu_approximate,
-            other => return Err(Error::Unsupported { what: format!("the activation {other:?}") }),
-        };
-        let layer = |layer| Layer::load(layer, architecture.head_dim, activation, device);
+    pub(super) fn load(Description { architecture, positions, layers }: &Description, device: &Device) -> Result<Self> {
         let suppression = (!architecture.suppressed_tokens.is_empty()).then(|| {
             let mut bias = vec![0.0; architecture.vocab_size];
             super::suppress(architecture, &mut bias);
@@ -39,9 +31,9 @@ impl PlainTransformer {
         });
         Ok(Self {
             embedding: Matrix::load(&architecture.embedding, device)?,
-            positions: Positions::load(&architecture.positions, |table| Matrix::load(table, device))?,
-            layers: architecture.layers.iter().map(layer).collect::<Result<_>>()?,
-            final_norm: Norm::load(&architecture.final_norm, device)?,
+            positions: positions.load(|table| Matrix::load(table, device))?,
+            layers: layers.iter().map(|layer| PlainLayer::load(layer, device)).collect::<Result<_>>()?,
+            final_norm: Norm::load(&architecture.final_norm, device),
             head: architecture.head.as_ref().map(|head| Matrix::load(head, device)).transpose()?,
             suppression,
         })
@@ -50,8 +42,8 @@ impl PlainTransformer {
     pub(super) fn states(&self, pass: &mut Pass<'_>) -> Result<Tensor<2>> {
         let (mut states, mut rotation) = (self.embedding.lookup(pass.tokens()), None);
         match &self.positions {
-            Positions::Rotary(frequencies) => {
-                rotation = Some(Rotation::new(frequencies, pass.positions(), &states.device()));
+            Positions::Rotary(rotary) => {
+                rotation = Some(Rotation::new(rotary, pass.positions(), &states.device()));
             }
             Positions::Learned(table) => states = states + table.lookup(pass.position_ids()),
         }

@@ -1,4 +1,5 @@
 use burn::tensor::{Device, Tensor};
+use decode_checkpoint::Rotary;
 
 use super::weights::upload;
 use crate::transformer::Turns;
@@ -10,9 +11,9 @@ pub(super) struct Rotation {
 }
 
 impl Rotation {
-    pub(super) fn new(frequencies: &[f32], positions: &[usize], device: &Device) -> Self {
-        let Turns { cos, sin } = Turns::new(frequencies, positions);
-        let shape = [positions.len(), 1, 2 * frequencies.len()];
+    pub(super) fn new(rotary: &Rotary, positions: &[usize], device: &Device) -> Self {
+        let Turns { cos, sin } = Turns::new(rotary, positions);
+        let shape = [positions.len(), 1, 2 * rotary.frequencies.len()];
         Self { cos: upload(cos, shape, device), sin: upload(sin, shape, device) }
     }
 

@@ -3,7 +3,7 @@
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 use decode_checkpoint::{self as checkpoint, NormKind};
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// The `f32` numbers in 128 MiB, which is all that wgpu promises to bind at once. Most embeddings are larger.
 const PIECE: usize = 32 << 20;
@@ -84,14 +84,13 @@ pub(super) struct Norm {
 }
 
 impl Norm {
-    pub(super) fn load(norm: &checkpoint::Norm, device: &Device) -> Result<Self> {
+    pub(super) fn load(norm: &checkpoint::Norm, device: &Device) -> Self {
         let centres = match norm.kind {
             NormKind::Rms => false,
             NormKind::Layer => true,
-            other => return Err(Error::Unsupported { what: format!("the norm {other:?}") }),
         };
         let bias = norm.bias.as_deref().map(|bias| upload_row(bias, device));
-        Ok(Self { centres, weight: upload_row(&norm.weight, device), bias, epsilon: norm.epsilon })
+        Self { centres, weight: upload_row(&norm.weight, device), bias, epsilon: norm.epsilon }
     }
 
     pub(super) fn apply(&self, x: Tensor<2>) -> Tensor<2> {

@@ -143,7 +143,9 @@ fn a_damaged_header_gives_an_error_or_a_model_that_can_be_read() {
             };
             match put([0, 1, 2, 8, 0x80, 0xff, below(256) as u8][below(7)]) {
                 Ok(checkpoint) => {
-                    for (_, projection) in checkpoint.architecture().layers.iter().flat_map(projections) {
+                    for (_, projection) in
+                        checkpoint.architecture().blocks.iter().flat_map(|one| projections(&one.block))
+                    {
                         let rows = projection.weight.rows();
                         projection.weight.read_rows(rows - 1..rows, &mut Vec::new()).unwrap();
                     }

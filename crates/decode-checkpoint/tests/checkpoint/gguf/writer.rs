@@ -7,7 +7,7 @@ pub(crate) mod container;
 
 use std::fs;
 
-use decode_checkpoint::{Checkpoint, Layer, Matrix, Norm, Positions, Projection};
+use decode_checkpoint::{Architecture, Attention, Block, Checkpoint, KeysAndValues, Matrix, Mlp, Norm, Projection};
 use half::{bf16, f16};
 use serde_json::{Value, json};
 
@@ -35,15 +35,16 @@ impl Gguf {
     pub(crate) fn convert(checkpoint: &Checkpoint, type_id: u32) -> Self {
         let (model, config) = (checkpoint.architecture(), read_json(checkpoint, "config.json"));
         let family = config["model_type"].as_str().unwrap();
+        let (attention, mlp) = layer(model, 0);
         let mut gguf = Self::with_sizes_of(checkpoint, family).set_all(
             family,
             json!({
-                "block_count": model.layers.len(),
-                "feed_forward_length": model.layers[0].up.weight.rows(),
-                "attention.head_count": model.heads,
-                "attention.head_count_kv": model.kv_heads,
-                "attention.key_length": model.head_dim,
-                "attention.value_length": model.head_dim,
+                "block_count": model.blocks.len() / 2,
+                "feed_forward_length": mlp.up.weight.rows(),
+                "attention.head_count": attention.heads,
+                "attention.head_count_kv": attention.kv_heads,
+                "attention.key_length": attention.head_dim,
+                "attention.value_length": attention.head_dim,
                 "rope.freq_base": config["rope_theta"].as_f64(),
             }),
         );
@@ -52,19 +53,18 @@ impl Gguf {
         if let Some(head) = &model.head {
             gguf.matrix("output", head, type_id);
         }
-        match &model.positions {
-            Positions::Learned(positions) => gguf.matrix("position_embd", positions, F32),
-            Positions::Rotary(scaled) if config["rope_scaling"].is_object() => {
-                let theta = config["rope_theta"].as_f64().unwrap() as f32;
-                let divisor = |(pair, scaled_one)| theta.powf(-(pair as f32) / scaled.len() as f32) / scaled_one;
-                gguf.vector("rope_freqs.weight", &scaled.iter().enumerate().map(divisor).collect::<Vec<_>>());
-            }
-            _ => {}
+        if let Some(positions) = &model.positions {
+            gguf.matrix("position_embd", positions, F32);
         }
-        for (index, layer) in model.layers.iter().enumerate() {
-            gguf.layer(index, layer, type_id);
+        if config["rope_scaling"].is_object() {
+            let (theta, scaled) = (config["rope_theta"].as_f64().unwrap() as f32, &model.rotaries[0].frequencies);
+            let divisor = |(pair, scaled_one)| theta.powf(-(pair as f32) / scaled.len() as f32) / scaled_one;
+            gguf.vector("rope_freqs.weight", &scaled.iter().enumerate().map(divisor).collect::<Vec<_>>());
+        }
+        for index in 0..model.blocks.len() / 2 {
+            gguf.layer(model, index, type_id);
             if family == "llama" {
-                gguf.pair_rows(index, model.head_dim);
+                gguf.pair_rows(index, attention.head_dim);
             } else if family == "gpt2" {
                 gguf.fuse_attention(index);
             }
@@ -85,18 +85,20 @@ impl Gguf {
         Self::default().set("general.architecture", family).set_all(family, sizes).with_tokenizer(checkpoint)
     }
 
-    fn layer(&mut self, index: usize, layer: &Layer, type_id: u32) {
+    fn layer(&mut self, model: &Architecture, index: usize, type_id: u32) {
+        let (attention, _) = layer(model, index);
+        let KeysAndValues::Own { key_norm, .. } = &attention.keys_and_values else { panic!("shared keys") };
         for (name, norm) in [
-            ("attn_norm", Some(&layer.attention_norm)),
-            ("attn_q_norm", layer.query_norm.as_ref()),
-            ("attn_k_norm", layer.key_norm.as_ref()),
-            ("ffn_norm", Some(&layer.mlp_norm)),
+            ("attn_norm", &model.blocks[2 * index].before),
+            ("attn_q_norm", &attention.query_norm),
+            ("attn_k_norm", key_norm),
+            ("ffn_norm", &model.blocks[2 * index + 1].before),
         ] {
             if let Some(norm) = norm {
                 self.norm(&format!("blk.{index}.{name}"), norm);
             }
         }
-        for (name, projection) in projections(layer) {
+        for (name, projection) in model.blocks[2 * index..][..2].iter().flat_map(|one| projections(&one.block)) {
             self.matrix(&format!("blk.{index}.{name}"), &projection.weight, type_id);
             if let Some(bias) = &projection.bias {
                 self.vector(&format!("blk.{index}.{name}.bias"), bias);
@@ -188,18 +190,33 @@ impl Gguf {
     }
 }
 
-/// A layer's projections, by their names in GGUF.
-pub(crate) fn projections(layer: &Layer) -> Vec<(&'static str, &Projection)> {
-    let mut projections = vec![
-        ("attn_q", &layer.query),
-        ("attn_k", &layer.key),
-        ("attn_v", &layer.value),
-        ("attn_output", &layer.output),
-        ("ffn_up", &layer.up),
-        ("ffn_down", &layer.down),
-    ];
-    projections.extend(layer.gate.as_ref().map(|gate| ("ffn_gate", gate)));
-    projections
+/// A layer of a model whose layers are all attention and an MLP.
+pub(crate) fn layer(model: &Architecture, index: usize) -> (&Attention, &Mlp) {
+    match (&model.blocks[2 * index].block, &model.blocks[2 * index + 1].block) {
+        (Block::Attention(attention), Block::Mlp(mlp)) => (attention, mlp),
+        (first, second) => panic!("{} and {}", first.name(), second.name()),
+    }
+}
+
+/// The projections of plain attention or of an MLP, by their names in GGUF.
+pub(crate) fn projections(block: &Block) -> Vec<(&'static str, &Projection)> {
+    let named = match block {
+        Block::Attention(Attention {
+            query, keys_and_values: KeysAndValues::Own { key, value, .. }, output, ..
+        }) => {
+            vec![
+                ("attn_q", Some(query)),
+                ("attn_k", Some(key)),
+                ("attn_v", value.as_ref()),
+                ("attn_output", Some(output)),
+            ]
+        }
+        Block::Mlp(Mlp { gate, up, down, .. }) => {
+            vec![("ffn_gate", gate.as_ref()), ("ffn_up", Some(up)), ("ffn_down", Some(down))]
+        }
+        _ => Vec::new(),
+    };
+    named.into_iter().filter_map(|(name, projection)| Some((name, projection?))).collect()
 }
 
 fn read_json(checkpoint: &Checkpoint, file: &str) -> Value {

@@ -1,0 +1,74 @@
+//! As many nodes as one product takes, and all that the blocks need to know about them.
+
+use decode_checkpoint::Rotary;
+use decode_core::NodeTable;
+
+use crate::Error;
+use crate::activations::Activations;
+use crate::blocks::{Ancestor, Tile, ancestors};
+use crate::kept::{Kept, Newcomer, Walk};
+use crate::weights::Weights;
+
+#[derive(Debug, Default)]
+pub(crate) struct Band {
+    pub(crate) slots: Vec<usize>,
+    pub(crate) positions: Vec<usize>,
+    /// The rows whose logits are asked for.
+    pub(crate) wanted: Vec<usize>,
+    /// For each rotary table, each row's cosines and then its sines.
+    pub(crate) rotations: Vec<Vec<f32>>,
+    /// For each view of the cache.
+    pub(crate) tiles: Vec<Vec<Tile>>,
+    /// For each row, those that its convolutions see, nearest first.
+    pub(crate) ancestors: Vec<Vec<Ancestor>>,
+    pub(crate) walk: Walk,
+    /// For each block that reads one.
+    pub(crate) layer_inputs: Vec<Activations>,
+    /// What passes from block to block.
+    pub(crate) state: Activations,
+}
+
+impl Band {
+    /// Takes on `nodes`, and makes room for them in `kept`.
+    pub(crate) fn plan(
+        &mut self,
+        weights: &Weights,
+        table: &NodeTable,
+        kept: &mut Kept,
+        nodes: &[Newcomer],
+    ) -> Result<(), Error> {
+        self.walk = kept.admit(table, nodes)?;
+        self.slots = nodes.iter().map(|node| node.slot).collect();
+        self.positions = nodes.iter().map(|node| table.position(node.slot)).collect();
+        self.wanted = (0..nodes.len()).filter(|&row| nodes[row].wants_row).collect();
+        self.rotations = weights.rotaries.iter().map(|rotary| rotations(rotary, &self.positions)).collect();
+        self.tiles = weights
+            .views
+            .iter()
+            .map(|view| view.tiles(table, kept.keys_and_values(view.window), &self.slots))
+            .collect();
+        self.ancestors = kept.convolved.as_ref().map(|trail| ancestors(table, trail, &self.slots)).unwrap_or_default();
+        Ok(())
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// One row's cosines and sines in a rotary table.
+    pub(crate) fn rotation(&self, rotary: usize, row: usize) -> &[f32] {
+        let width = self.rotations[rotary].len() / self.rows();
+        &self.rotations[rotary][row * width..][..width]
+    }
+}
+
+fn rotations(rotary: &Rotary, positions: &[usize]) -> Vec<f32> {
+    let mut rotations = Vec::with_capacity(2 * rotary.frequencies.len() * positions.len());
+    for &position in positions {
+        for function in [f32::cos, f32::sin] {
+            let angles = rotary.frequencies_at(position).map(|frequency| position as f32 * frequency);
+            rotations.extend(angles.map(|angle| rotary.amplitude * function(angle)));
+        }
+    }
+    rotations
+}

@@ -1,0 +1,81 @@
+//! Gives out the room for a model's matrices, and for what its blocks keep, while the blocks are loaded.
+
+use std::ops::Range;
+
+use decode_checkpoint::{Matrix, Projection};
+
+use crate::blocks::View;
+use crate::kept::Needs;
+use crate::packed::{Packed, Panels};
+use crate::stripes::STRIPES;
+use crate::{Error, InstructionSet, Quantization, memory};
+
+/// Places matrices one after another, so blocks ask for them in the order in which a pass reads them.
+pub(crate) struct Layout {
+    pub(crate) instructions: InstructionSet,
+    pub(crate) quantization: Option<Quantization>,
+    pub(crate) needs: Needs,
+    /// The distinct ways in which attention blocks see the cache.
+    pub(crate) views: Vec<View>,
+    /// The bytes of each stripe that are taken.
+    end: usize,
+    placed: Vec<(Packed, Matrix)>,
+}
+
+impl Layout {
+    pub(crate) fn new(instructions: InstructionSet, quantization: Option<Quantization>) -> Self {
+        Self { instructions, quantization, needs: Needs::default(), views: Vec::new(), end: 0, placed: Vec::new() }
+    }
+
+    pub(crate) fn projection(&mut self, projection: &Projection) -> Result<Packed, Error> {
+        self.matrix(&projection.weight, projection.bias.as_deref(), self.quantization)
+    }
+
+    /// Some of a projection's outputs.
+    pub(crate) fn some_rows(&mut self, projection: &Projection, rows: Range<usize>) -> Result<Packed, Error> {
+        let bias = projection.bias.as_ref().map(|bias| &bias[rows.clone()]);
+        self.matrix(&projection.weight.some_rows(rows), bias, self.quantization)
+    }
+
+    pub(crate) fn optional(&mut self, projection: &Option<Projection>) -> Result<Option<Packed>, Error> {
+        projection.as_ref().map(|projection| self.projection(projection)).transpose()
+    }
+
+    /// A small projection that decides much, such as a router. It is never quantised while loading.
+    pub(crate) fn sensitive(&mut self, projection: &Projection) -> Result<Packed, Error> {
+        self.matrix(&projection.weight, projection.bias.as_deref(), None)
+    }
+
+    /// An embedding or a head. Its errors go straight into the logits, so it keeps 8 bits.
+    pub(crate) fn for_tokens(&mut self, matrix: &Matrix) -> Result<Packed, Error> {
+        self.matrix(matrix, None, self.quantization.map(|_| Quantization::Q8_0))
+    }
+
+    fn matrix(
+        &mut self,
+        matrix: &Matrix,
+        bias: Option<&[f32]>,
+        quantization: Option<Quantization>,
+    ) -> Result<Packed, Error> {
+        let packed = Packed::place(matrix, bias, quantization, self.instructions, self.end)?;
+        self.end = packed.end();
+        self.placed.push((packed.clone(), matrix.clone()));
+        Ok(packed)
+    }
+
+    /// The index of `view` among the model's.
+    pub(crate) fn view(&mut self, view: View) -> usize {
+        self.views.iter().position(|&known| known == view).unwrap_or_else(|| {
+            self.views.push(view);
+            self.views.len() - 1
+        })
+    }
+
+    /// Reads every matrix into its place.
+    pub(crate) fn pack(&self) -> Result<Panels, Error> {
+        let mut memory = memory::allocate(STRIPES * self.end)?;
+        self.placed.iter().try_for_each(|(packed, matrix)| packed.pack(matrix, &mut memory))?;
+        let quantised = self.placed.iter().any(|(packed, _)| packed.is_quantised());
+        Ok(Panels { memory, instructions: self.instructions, quantised })
+    }
+}
