@@ -1,3 +1,4 @@
+use std::fmt;
 use std::ops::Range;
 
 use super::layout::{Layout, Order};
@@ -11,7 +12,7 @@ const PIECE: usize = 512;
 /// A view of a matrix in a weights file, with one row per output and one column per input however it is stored.
 ///
 /// It holds an open file and no numbers, so it is cheap to clone, and threads can read it at once.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Matrix {
     layout: Layout,
     storage: Storage,
@@ -135,5 +136,11 @@ impl Matrix {
             }
         }
         Ok(self.storage == other.storage)
+    }
+}
+
+impl fmt::Debug for Matrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Matrix").field("rows", &self.rows).field("cols", &self.cols).finish_non_exhaustive()
     }
 }

@@ -1,24 +1,10 @@
 //! What `config.json` and `generation_config.json` can say.
 
-use decode_checkpoint::{Loader, Positions};
+use decode_checkpoint::{Block, Loader};
 use serde_json::{Value, json};
 
 use crate::common::{Folder, assert_says};
-
-fn frequencies(model: &str, keys: Value) -> Vec<f32> {
-    match &Folder::tiny(model).config(keys).open().unwrap().architecture().positions {
-        Positions::Rotary(frequencies) => frequencies.clone(),
-        other => panic!("{other:?}"),
-    }
-}
-
-#[track_caller]
-fn assert_close(actual: &[f32], expected: impl Fn(f64) -> f64) {
-    assert_eq!(actual.len(), 8);
-    for (pair, &actual) in actual.iter().enumerate() {
-        assert!((f64::from(actual) / expected(pair as f64 / 8.0) - 1.0).abs() < 1e-5, "pair {pair}: {actual}");
-    }
-}
+use crate::gguf::writer::layer;
 
 #[test]
 fn every_listed_end_token_counts_and_so_does_the_tokenizers() {
@@ -39,49 +25,10 @@ fn every_listed_end_token_counts_and_so_does_the_tokenizers() {
 }
 
 #[test]
-fn rotary_settings_are_read_in_the_old_form_and_the_new() {
-    let nested = json!({"rope_theta": null, "rope_parameters": {"rope_type": "default", "rope_theta": 500_000}});
-    assert_close(&frequencies("llama", nested), |part| 500_000_f64.powf(-part));
-    let linear = json!({"rope_scaling": {"type": "linear", "factor": 4}});
-    assert_close(&frequencies("llama", linear), |part| 10_000_f64.powf(-part) / 4.0);
-    for key in ["rope_scaling", "rope_parameters"] {
-        assert_says(Folder::tiny("llama").config(json!({key: {"rope_type": "yarn", "factor": 4}})).open(), "`yarn`");
-    }
-}
-
-#[test]
-fn rotary_settings_may_be_nested_by_layer_type() {
-    let nested = json!({"rope_theta": null, "rope_parameters": {"full_attention": {"rope_theta": 500_000}}});
-    assert_close(&frequencies("llama", nested), |part| 500_000_f64.powf(-part));
-    let unused = json!({
-        "layer_types": ["full_attention", "full_attention"],
-        "rope_parameters": {"sliding_attention": {"rope_theta": 7}, "full_attention": {"type": "linear", "factor": 2}},
-    });
-    assert_close(&frequencies("llama", unused), |part| 10_000_f64.powf(-part) / 2.0);
-}
-
-#[test]
-fn rotary_keys_win_over_each_other_as_in_transformers() {
-    let both = |scaling| frequencies("llama", json!({"rope_parameters": {"rope_theta": 500}, "rope_scaling": scaling}));
-    assert_close(&both(json!({"type": "linear", "factor": 2})), |part| 10_000_f64.powf(-part) / 2.0);
-    assert_close(&both(json!({})), |part| 500_f64.powf(-part));
-    // With so long an original context, every wave counts as short.
-    let at_the_top = json!({"original_max_position_embeddings": 1_000_000_000});
-    assert_close(&frequencies("llama3", at_the_top), |part| 50_000_f64.powf(-part));
-}
-
-#[test]
-fn only_linear_scaling_stretches_the_context() {
-    let context = |model, keys| Folder::tiny(model).config(keys).open().unwrap().architecture().context;
-    assert_eq!(context("llama", json!({"rope_scaling": {"type": "linear", "factor": 4.0}})), 2048);
-    assert_eq!(context("qwen2", json!({"rope_parameters": {"rope_type": "linear", "factor": 1.5}})), 768);
-    assert_eq!(context("llama3", json!({})), 512);
-}
-
-#[test]
 fn gpt2_takes_the_names_of_other_models_for_its_sizes() {
     let checkpoint = Folder::tiny("gpt2").config(json!({"num_attention_heads": 8})).open().unwrap();
-    assert_eq!((checkpoint.architecture().heads, checkpoint.architecture().head_dim), (8, 8));
+    let (attention, _) = layer(checkpoint.architecture(), 0);
+    assert_eq!((attention.heads, attention.head_dim), (8, 8));
 }
 
 #[test]
@@ -103,33 +50,15 @@ fn metadata_needs_no_weights_and_no_known_architecture() {
 }
 
 #[test]
-fn llama3_scaling_slows_only_long_waves() {
-    assert_close(&frequencies("llama3", json!({})), |part| {
-        let frequency = 50_000_f64.powf(-part);
-        match std::f64::consts::TAU / frequency {
-            ..16.0 => frequency,
-            64.0.. => frequency / 8.0,
-            wave => frequency * (1.0 / 8.0 + (64.0 / wave - 1.0) / 3.0 * 7.0 / 8.0),
-        }
-    });
-}
-
-#[test]
 fn what_cannot_run_is_refused_by_name() {
     for (model, keys, words) in [
         ("llama", json!({"model_type": "mamba"}), "architecture `mamba`"),
         ("llama", json!({"architectures": ["LlamaForSequenceClassification"]}), "SequenceClassification"),
         ("llama", json!({"model_type": null, "architectures": null}), "`model_type` is missing"),
         ("llama", json!({"sliding_window": 16}), "sliding window"),
-        ("qwen2", json!({"use_sliding_window": true, "sliding_window": 16, "max_window_layers": 1}), "sliding window"),
-        ("qwen3", json!({"layer_types": ["full_attention", "sliding_attention"]}), "sliding window"),
-        ("qwen3", json!({"layer_types": ["linear_attention"]}), "`linear_attention`"),
-        ("llama", json!({"model_type": "mistral", "max_position_embeddings": 8192}), "sliding window"),
-        (
-            "llama",
-            json!({"model_type": "mistral", "sliding_window": 16, "use_sliding_window": false}),
-            "sliding window",
-        ),
+        ("qwen3", json!({"layer_types": ["full_attention", "sliding_attention"]}), "no window is switched on"),
+        ("qwen3", json!({"layer_types": ["full_attention", "linear_attention"]}), "`linear_attention`"),
+        ("qwen3", json!({"layer_types": ["full_attention"]}), "has 1 items for 2 layers"),
         ("llama", json!({"sliding_window": 512, "rope_scaling": {"type": "linear", "factor": 2}}), "sliding window"),
         ("llama", json!({"attention_chunk_size": 16}), "`attention_chunk_size`"),
         ("llama", json!({"is_causal": false}), "`is_causal`"),
@@ -137,15 +66,8 @@ fn what_cannot_run_is_refused_by_name() {
         ("llama", json!({"per_layer_config": {"1": {"rms_norm_eps": 1.0}}}), "`per_layer_config`"),
         ("llama", json!({"transformers_weights": "other.safetensors"}), "`transformers_weights`"),
         ("qwen3", json!({"rope_parameters": {"full_attention": null}}), "without rotary positions"),
-        ("qwen3", json!({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}), "`yarn`"),
-        (
-            "qwen3",
-            json!({
-                "layer_types": ["full_attention", "sliding_attention"],
-                "rope_parameters": {"full_attention": {"rope_theta": 9}, "sliding_attention": {"rope_theta": 7}},
-            }),
-            "differ between layers",
-        ),
+        ("qwen3", json!({"rope_parameters": {"rope_type": "axial"}}), "`axial`"),
+        ("llama", json!({"rope_scaling": {"type": "longrope", "long_factor": [1]}}), "must have 8 numbers above 0"),
         ("llama", json!({"hidden_act": "relu"}), "`relu`"),
         ("gpt2", json!({"activation_function": "gelu"}), "`gelu`"),
         ("llama", json!({"partial_rotary_factor": 0.5}), "partial rotary"),
@@ -161,9 +83,9 @@ fn what_cannot_run_is_refused_by_name() {
         ("llama", json!({"head_dim": 15}), "even"),
         ("llama", json!({"hidden_size": -96}), "`hidden_size`"),
         ("llama", json!({"vocab_size": null}), "`vocab_size` is missing"),
-        ("llama", json!({"head_dim": 4_000_000_000_u32}), "has shape [96, 96]"),
+        ("llama", json!({"head_dim": 4_000_000_000_u32}), "the limit is"),
         ("llama", json!({"intermediate_size": 161}), "has shape [160, 96] and config.json needs [161, 96]"),
-        ("llama", json!({"num_hidden_layers": 4_000_000_000_u32}), "no tensor `layers.2."),
+        ("llama", json!({"num_hidden_layers": 3}), "no tensor `layers.2."),
         ("llama", json!({"num_hidden_layers": 1}), "have a tensor `layers.1."),
         ("llama", json!({"attention_bias": true}), "q_proj.bias"),
         ("qwen2", json!({"model_type": "llama", "architectures": null}), "k_proj.bias"),
@@ -173,17 +95,35 @@ fn what_cannot_run_is_refused_by_name() {
 }
 
 #[test]
-fn a_window_that_nothing_uses_is_accepted() {
-    for keys in [
-        json!({"sliding_window": 16}),
-        json!({"use_sliding_window": true, "sliding_window": 16, "max_window_layers": 3}),
-        json!({"use_sliding_window": true, "sliding_window": 512, "max_window_layers": 1}),
-        json!({"use_sliding_window": true, "sliding_window": null, "max_window_layers": 1}),
-        json!({"use_sliding_window": true, "sliding_window": 16}),
-        json!({"use_sliding_window": true, "max_window_layers": 1}),
+fn layers_have_a_window_where_transformers_uses_one() {
+    let qwen = |window: Value| json!({"use_sliding_window": true, "sliding_window": window, "max_window_layers": 1});
+    let alternating = ["sliding_attention", "full_attention"];
+    for (model, keys, expected) in [
+        ("qwen2", json!({"sliding_window": 16}), &[None; 3][..]),
+        ("qwen2", json!({"use_sliding_window": true, "sliding_window": 16}), &[None; 3]),
+        ("qwen2", qwen(json!(16)), &[None, Some(16), Some(16)]),
+        ("qwen2", qwen(json!(512)), &[None; 3]),
+        ("qwen2", qwen(Value::Null), &[None; 3]),
+        ("llama", json!({"model_type": "mistral", "max_position_embeddings": 8192}), &[Some(4096); 2]),
+        ("llama", json!({"model_type": "mistral", "sliding_window": 16, "use_sliding_window": false}), &[Some(16); 2]),
+        (
+            "llama",
+            json!({"model_type": "mistral", "sliding_window": 16, "layer_types": alternating}),
+            &[Some(16), None],
+        ),
     ] {
-        Folder::tiny("qwen2").config(keys).open().unwrap();
+        let checkpoint = Folder::tiny(model).config(keys.clone()).open().unwrap();
+        let windows = checkpoint.architecture().blocks.iter().filter_map(|one| match &one.block {
+            Block::Attention(attention) => Some(attention.window),
+            _ => None,
+        });
+        assert_eq!(windows.collect::<Vec<_>>(), expected, "{keys}");
     }
+}
+
+#[test]
+fn an_adapter_beside_the_weights_is_refused() {
+    assert_says(Folder::tiny("llama").set("adapter_config.json", json!({"r": 8})).open(), "`adapter_config.json`");
 }
 
 #[test]

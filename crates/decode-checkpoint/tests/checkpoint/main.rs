@@ -2,9 +2,12 @@
 
 #[path = "../../../decode-files/tests/common/folder.rs"]
 mod common;
+mod compare;
 mod config;
+mod families;
 mod gguf;
 mod reference;
+mod rotary;
 mod weights;
 
 use decode_checkpoint::{Checkpoint, Result};

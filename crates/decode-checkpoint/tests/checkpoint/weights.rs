@@ -4,19 +4,30 @@ use decode_checkpoint::{Checkpoint, Dtype};
 use serde_json::{Map, Value, json};
 
 use crate::common::{Folder, assert_says};
+use crate::gguf::writer::{layer, projections};
 
 const WEIGHTS: &str = "model.safetensors";
 const EMBEDDING: &str = "model.embed_tokens.weight";
 
-fn stored(header: &Map<String, Value>, data: &[u8], name: &str) -> Vec<u8> {
+pub(crate) fn stored(header: &Map<String, Value>, data: &[u8], name: &str) -> Vec<u8> {
     let [start, end] = serde_json::from_value(header[name]["data_offsets"].clone()).unwrap();
     data[start..end].to_vec()
 }
 
-fn append(header: &mut Map<String, Value>, data: &mut Vec<u8>, name: &str, mut entry: Value, bytes: &[u8]) {
+pub(crate) fn append(header: &mut Map<String, Value>, data: &mut Vec<u8>, name: &str, mut entry: Value, bytes: &[u8]) {
     entry["data_offsets"] = json!([data.len(), data.len() + bytes.len()]);
     header.insert(name.into(), entry);
     data.extend(bytes);
+}
+
+/// Takes a tensor's bytes out. The format allows no gap.
+pub(crate) fn remove(header: &mut Map<String, Value>, data: &mut Vec<u8>, name: &str) -> Vec<u8> {
+    let [start, end]: [usize; 2] = serde_json::from_value(header.remove(name).unwrap()["data_offsets"].take()).unwrap();
+    for offsets in header.values_mut().filter_map(|entry| entry.get_mut("data_offsets")) {
+        let old: [usize; 2] = serde_json::from_value(offsets.take()).unwrap();
+        *offsets = json!(old.map(|offset| if offset >= end { offset - (end - start) } else { offset }));
+    }
+    data.drain(start..end).collect()
 }
 
 #[test]
@@ -44,22 +55,24 @@ fn rows_are_the_stored_bytes() {
 #[test]
 fn gpt2_attention_is_split_and_transposed() {
     const FUSED: &str = "h.1.attn.c_attn.weight";
-    let halved = Folder::tiny("gpt2").edit_weights(|header, _| {
-        let start = header[FUSED]["data_offsets"][0].as_u64().unwrap();
-        header[FUSED] = json!({"dtype": "F16", "shape": [64, 192], "data_offsets": [start, start + 64 * 192 * 2]});
+    let halved = Folder::tiny("gpt2").edit_weights(|header, data| {
+        let bytes = remove(header, data, FUSED);
+        append(header, data, FUSED, json!({"dtype": "F16", "shape": [64, 192]}), &bytes[..bytes.len() / 2]);
     });
     for (folder, size) in [(Folder::tiny("gpt2"), 4), (halved, 2)] {
         let (header, data) = folder.weights(WEIGHTS);
         let (fused, bias) = (stored(&header, &data, FUSED), stored(&header, &data, "h.1.attn.c_attn.bias"));
-        let layer = folder.open().unwrap().architecture().layers[1].clone();
-        for (part, projection) in [layer.query, layer.key, layer.value].into_iter().enumerate() {
+        let checkpoint = folder.open().unwrap();
+        let blocks = &checkpoint.architecture().blocks;
+        for (part, (_, projection)) in projections(&blocks[2].block).into_iter().take(3).enumerate() {
             let mut bytes = Vec::new();
             projection.weight.read_rows(5..42, &mut bytes).unwrap();
             let places = (5..42).flat_map(|output| (0..64).map(move |input| input * 192 + part * 64 + output));
             assert_eq!(bytes, places.flat_map(|place| &fused[place * size..][..size]).copied().collect::<Vec<_>>());
-            assert_eq!(projection.bias.unwrap()[0].to_le_bytes(), bias[part * 256..][..4]);
+            assert_eq!(projection.bias.as_ref().unwrap()[0].to_le_bytes(), bias[part * 256..][..4]);
         }
-        assert_eq!((layer.up.weight.rows(), layer.up.weight.cols()), (256, 64));
+        let up = &layer(checkpoint.architecture(), 1).1.up.weight;
+        assert_eq!((up.rows(), up.cols()), (256, 64));
     }
 }
 
@@ -70,7 +83,7 @@ fn gpt2_may_have_a_prefix_and_mask_buffers() {
         append(header, data, "h.0.attn.bias", json!({"dtype": "BOOL", "shape": [1]}), &[1]);
         *header = header.iter().map(|(name, entry)| (format!("transformer.{name}"), entry.clone())).collect();
     });
-    assert_eq!(folder.open().unwrap().architecture().layers.len(), 2);
+    assert_eq!(folder.open().unwrap().architecture().blocks.len(), 4);
 }
 
 #[test]
@@ -87,8 +100,12 @@ fn a_tied_head_is_the_embedding_however_it_is_stored() {
         })
     };
     assert!(!has_head(stored_twice()).unwrap());
-    assert!(!has_head(stored_twice().edit_weights(|header, _| drop(header.remove(EMBEDDING)))).unwrap());
+    assert!(!has_head(stored_twice().edit_weights(|header, data| drop(remove(header, data, EMBEDDING)))).unwrap());
     assert!(has_head(Folder::tiny("qwen2").config(json!({"tie_word_embeddings": true}))).unwrap(), "they differ");
+    for row in [0, 1, 200, 383] {
+        let changed = stored_twice().edit_weights(|_, data| *data.iter_mut().nth_back(row * 96 * 2).unwrap() ^= 1);
+        assert!(has_head(changed).unwrap(), "row {row} from the end");
+    }
 }
 
 #[test]
@@ -107,10 +124,10 @@ fn a_cut_off_file_is_refused_at_any_length() {
 #[test]
 fn damaged_weights_are_refused() {
     let edited = |key, value| Folder::tiny("llama").edit_weights(|header, _| header[EMBEDDING][key] = value).open();
-    assert_says(edited("dtype", json!("I8")), "I8 numbers");
-    assert_says(edited("dtype", json!("F32")), "its shape needs 147456");
-    assert_says(edited("data_offsets", json!([0, u64::MAX])), "overlap");
-    assert_says(edited("data_offsets", json!([9, 2])), "run backwards");
+    assert_says(edited("dtype", json!("I16")), "I16 numbers");
+    assert_says(edited("dtype", json!("F32")), "invalid shape, data type, or offset");
+    assert_says(edited("data_offsets", json!([0, u64::MAX])), "its header: invalid");
+    assert_says(edited("data_offsets", json!([9, 2])), "invalid offset for tensor");
     assert_says(Folder::tiny("llama").write(WEIGHTS, "<!doctype html>").open(), "not in safetensors format");
     assert_says(Folder::tiny("llama").write(WEIGHTS, "version 1\noid sha256:0\n").open(), "git lfs pull");
     let outside = json!({"weight_map": {"a": "../model.safetensors"}});

@@ -31,6 +31,11 @@ impl Folder {
         Self(TempDir::new().unwrap()).with_files_of(&reference("tiny").join(name))
     }
 
+    /// One of the tiny checkpoints of today's families.
+    pub(crate) fn family(name: &str) -> Self {
+        Self(TempDir::new().unwrap()).with_files_of(&reference("families").join(name))
+    }
+
     /// The tiny Llama with a SentencePiece-style tokenizer and a chat template.
     pub(crate) fn sentencepiece() -> Self {
         Self::tiny("llama")

@@ -10,7 +10,7 @@ use crate::writer::Gguf;
 
 const SCHEMES: [&str; 2] = ["byte_level", "sentencepiece"];
 
-/// What `tests/data/gguf/record.py` of decode-checkpoint wrote.
+/// What `tests/data/gguf/record.py` wrote.
 fn recorded() -> Value {
     read_json(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/gguf/tokenizers.json"))
 }

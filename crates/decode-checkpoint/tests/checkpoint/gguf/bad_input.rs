@@ -9,7 +9,7 @@ use super::writer::{Tensor, projections};
 use super::{converted, open};
 use crate::common::assert_says;
 
-const POINTER: &str = "--backend llama-cpp";
+const POINTER: &str = "the backend llama-cpp";
 
 fn open_bytes(bytes: &[u8]) -> Result<Checkpoint> {
     Checkpoint::open(write(bytes))
@@ -24,13 +24,14 @@ fn after(bytes: &[u8], name: &str) -> usize {
 #[test]
 fn what_only_llama_cpp_runs_is_named_and_points_there() {
     for (key, value, words) in [
-        ("general.architecture", json!("gemma3"), "architecture `gemma3`"),
+        ("general.architecture", json!("mamba"), "architecture `mamba`"),
         ("tokenizer.ggml.model", json!("rwkv"), "tokenizer `rwkv`"),
         ("tokenizer.ggml.pre", json!("kimi-k2"), "pre-tokenizer `kimi-k2`"),
         ("tokenizer.ggml.pre", Value::Null, "a pre-tokenizer that it does not name"),
         ("tokenizer.ggml.metaspace.prepend_scheme", json!("first"), "prepend_scheme"),
         ("llama.expert_count", json!(8), "mixture of experts"),
-        ("llama.rope.scaling.type", json!("yarn"), "`yarn`"),
+        ("llama.rope.scaling.type", json!("longrope"), "`longrope`"),
+        ("llama.final_logit_softcapping", json!(30.0), "`llama.final_logit_softcapping`"),
         ("llama.rope.scaling.attn_factor", json!(1.2), "attn_factor"),
         ("llama.rope.dimension_count", json!(8), "partial rotary"),
         ("llama.attention.sliding_window", json!(16), "sliding window"),
@@ -43,7 +44,7 @@ fn what_only_llama_cpp_runs_is_named_and_points_there() {
         assert_says(open(&gguf), words);
         assert_says(open(&gguf), POINTER);
     }
-    for (type_id, words) in [(11, "block type Q3_K (in `blk.0.ffn_up.weight`)"), (999, "block type 999")] {
+    for (type_id, words) in [(34, "block type TQ1_0 (in `blk.0.ffn_up.weight`)"), (999, "block type 999")] {
         let mut gguf = converted("llama");
         gguf.tensors.get_mut("blk.0.ffn_up.weight").unwrap().type_id = type_id;
         assert_says(open(&gguf), words);
@@ -61,7 +62,8 @@ fn keys_that_make_no_model_are_named() {
         ("llama.embedding_length", json!("wide"), "`llama.embedding_length`"),
         ("llama.attention.head_count", json!(0), "`llama.attention.head_count` is 0"),
         ("llama.attention.head_count_kv", json!(4), "not a multiple"),
-        ("llama.block_count", json!(u32::MAX), "no tensor `blk.2."),
+        ("llama.block_count", json!(u32::MAX), "the limit is 4096"),
+        ("llama.block_count", json!(3), "no tensor `blk.2."),
         ("llama.feed_forward_length", json!(161), "has shape [160, 96] and the keys need [161, 96]"),
         ("llama.rope.freq_base", json!(1e39), "`llama.rope.freq_base`"),
         ("tokenizer.ggml.model", json!("no_vocab"), "holds no tokenizer"),

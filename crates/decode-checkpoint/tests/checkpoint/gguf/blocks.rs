@@ -1,32 +1,24 @@
 use decode_checkpoint::{BlockType, Dtype};
 use decode_core::Rng;
-use serde_json::{from_value, json};
+use serde_json::json;
 
-use super::writer::{F32, Gguf, Tensor};
+use super::writer::{F32, Gguf, Tensor, layer};
 use super::{open, recorded, tiny};
-
-/// Each type, with GGML's number for it.
-const TYPES: [(BlockType, u32); 9] = [
-    (BlockType::Q4_0, 2),
-    (BlockType::Q4_1, 3),
-    (BlockType::Q5_0, 6),
-    (BlockType::Q5_1, 7),
-    (BlockType::Q8_0, 8),
-    (BlockType::Q4K, 12),
-    (BlockType::Q5K, 13),
-    (BlockType::Q6K, 14),
-    (BlockType::Iq4Nl, 20),
-];
 
 #[test]
 fn blocks_give_the_numbers_of_the_gguf_package() {
     let recorded = recorded("blocks.json");
-    for (block_type, _) in TYPES {
+    for block_type in BlockType::ALL {
         let case = &recorded[block_type.to_string()];
+        let [bytes, expected] = ["bytes", "values"].map(|key| {
+            let hex = case[key].as_str().unwrap();
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect::<Vec<_>>()
+        });
         let mut values = Vec::new();
-        block_type.dequantize(&from_value::<Vec<u8>>(case["bytes"].clone()).unwrap(), &mut values);
-        assert_eq!(values.len(), 2 * block_type.numbers());
-        assert_eq!(values, from_value::<Vec<f32>>(case["values"].clone()).unwrap(), "{block_type}");
+        block_type.dequantize(&bytes, &mut values);
+        let expected: Vec<_> = expected.as_chunks().0.iter().map(|&bits| f32::from_le_bytes(bits)).collect();
+        assert!(expected.len() >= 2 * block_type.numbers() && case["id"] == block_type.id());
+        assert_eq!(values, expected, "{block_type}");
     }
 }
 
@@ -68,11 +60,12 @@ fn llama_with_query(query: Tensor) -> Gguf {
 #[test]
 fn any_rows_of_a_quantised_query_come_unpaired_as_blocks_and_as_numbers() {
     let mut rng = Rng::new(1);
-    for (block_type, type_id) in TYPES {
+    for &block_type in BlockType::ALL {
         let row_bytes = WIDTH / block_type.numbers() * block_type.bytes();
         let blocks: Vec<u8> = (0..QUERIES * row_bytes).map(|_| (rng.uniform() * 256.0) as u8).collect();
-        let gguf = llama_with_query(Tensor { shape: vec![WIDTH, QUERIES], type_id, bytes: blocks.clone() });
-        let matrix = open(&gguf).unwrap().architecture().layers[0].query.weight.clone();
+        let gguf =
+            llama_with_query(Tensor { shape: vec![WIDTH, QUERIES], type_id: block_type.id(), bytes: blocks.clone() });
+        let matrix = layer(open(&gguf).unwrap().architecture(), 0).0.query.weight.clone();
         assert_eq!((matrix.block_type(), matrix.dtype()), (Some(block_type), Dtype::F32));
 
         let mut bytes = vec![9; 100_000];
@@ -80,6 +73,8 @@ fn any_rows_of_a_quantised_query_come_unpaired_as_blocks_and_as_numbers() {
             let expected = &blocks[rows.start * row_bytes..rows.end * row_bytes];
             matrix.read_blocks(rows.clone(), &mut bytes).unwrap();
             assert!(bytes == expected, "{block_type} {rows:?}");
+            matrix.some_rows(rows.clone()).read_blocks(0..rows.len(), &mut bytes).unwrap();
+            assert!(bytes == expected, "{block_type} {rows:?} as a view");
 
             let mut values = Vec::new();
             block_type.dequantize(expected, &mut values);

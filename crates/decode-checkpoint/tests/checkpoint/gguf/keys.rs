@@ -1,14 +1,14 @@
-use decode_checkpoint::{Feature, Loader, Positions};
+use decode_checkpoint::Loader;
 use serde_json::{Value, json};
 
+use super::writer::layer;
 use super::{converted, open};
-use crate::common::assert_says;
 
 #[test]
 fn linear_scaling_slows_every_wave_and_stretches_the_context() {
     let slowing = |keys: Value| {
         let checkpoint = open(&converted("llama").set_all("llama.rope", keys)).unwrap();
-        let Positions::Rotary(frequencies) = &checkpoint.architecture().positions else { panic!() };
+        let frequencies = &checkpoint.architecture().rotaries[0].frequencies;
         (1.0 / frequencies[0], checkpoint.architecture().context)
     };
     assert_eq!(slowing(json!({"scaling.type": "linear", "scaling.factor": 4.0})), (4.0, 2048));
@@ -20,17 +20,14 @@ fn linear_scaling_slows_every_wave_and_stretches_the_context() {
 #[test]
 fn a_size_may_be_given_for_each_layer() {
     let checkpoint = open(&converted("llama").set("llama.attention.head_count_kv", json!([2, 2]))).unwrap();
-    assert_eq!(checkpoint.architecture().kv_heads, 2);
+    assert_eq!(layer(checkpoint.architecture(), 0).0.kv_heads, 2);
 }
 
 #[test]
-fn suppressed_tokens_are_a_feature_that_a_runner_must_know() {
+fn suppressed_tokens_are_those_of_the_vocabulary_in_order() {
     let checkpoint =
         open(&converted("llama").set("tokenizer.ggml.suppress_tokens", json!([9, 4, -1, 384, 9]))).unwrap();
-    let architecture = checkpoint.architecture();
-    assert_eq!(architecture.suppressed_tokens, [4, 9]);
-    architecture.check_features(&[Feature::SuppressedTokens]).unwrap();
-    assert_says(architecture.check_features(&[]), "suppressed tokens, which this runner does not know");
+    assert_eq!(checkpoint.architecture().suppressed_tokens, [4, 9]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod blocks;
 mod keys;
 mod split;
 mod weights;
-mod writer;
+pub(crate) mod writer;
 
 use std::path::Path;
 
@@ -28,7 +28,7 @@ fn open(gguf: &Gguf) -> Result<Checkpoint> {
     Checkpoint::open(gguf.write())
 }
 
-/// What `tests/data/gguf/record.py` wrote.
+/// What `tests/data/gguf/blocks.py` wrote.
 fn recorded(name: &str) -> Value {
     common::read_json(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/gguf").join(name))
 }

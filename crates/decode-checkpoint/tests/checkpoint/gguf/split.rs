@@ -5,10 +5,10 @@ use decode_checkpoint::Checkpoint;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::weights::assert_same;
 use super::writer::Gguf;
 use super::{converted, tiny};
 use crate::common::assert_says;
+use crate::compare::assert_same;
 
 /// The tiny Llama in three parts, of which the first has only keys.
 fn split(edit: impl FnOnce(&mut [Gguf; 3])) -> (TempDir, [PathBuf; 3]) {

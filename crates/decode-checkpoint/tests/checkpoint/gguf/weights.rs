@@ -1,47 +1,11 @@
-use decode_checkpoint::{Architecture, Checkpoint, Dtype, Loader, Matrix, Positions};
+use decode_checkpoint::{Checkpoint, Dtype, Loader};
 use decode_core::Vocabulary;
 use tempfile::TempDir;
 
-use super::writer::{BF16, F16, Gguf, projections};
+use super::writer::{BF16, F16, Gguf, layer};
 use super::{converted, open, tiny};
 use crate::common::assert_says;
-
-#[track_caller]
-fn assert_same_matrix(actual: &Matrix, expected: &Matrix) {
-    assert_eq!((actual.rows(), actual.cols()), (expected.rows(), expected.cols()));
-    assert!(actual.to_f32().unwrap() == expected.to_f32().unwrap());
-}
-
-pub(crate) fn assert_same(actual: &Architecture, expected: &Architecture) {
-    let sizes = |model: &Architecture| {
-        let Architecture { vocab_size, context, hidden, heads, kv_heads, head_dim, activation, .. } = *model;
-        let norms: Vec<_> = model
-            .layers
-            .iter()
-            .map(|one| (&one.attention_norm, &one.query_norm, &one.key_norm, &one.mlp_norm))
-            .collect();
-        format!("{:?}", (vocab_size, context, hidden, heads, kv_heads, head_dim, activation, norms, &model.final_norm))
-    };
-    assert_eq!(sizes(actual), sizes(expected));
-    assert_same_matrix(&actual.embedding, &expected.embedding);
-    let [actual_head, expected_head] = [actual, expected].map(|model| model.head.as_ref().unwrap_or(&model.embedding));
-    assert_same_matrix(actual_head, expected_head);
-    match (&actual.positions, &expected.positions) {
-        (Positions::Learned(actual), Positions::Learned(expected)) => assert_same_matrix(actual, expected),
-        (Positions::Rotary(actual), Positions::Rotary(expected)) => {
-            assert_eq!(actual.len(), expected.len());
-            assert!(actual.iter().zip(expected).all(|(a, b)| (a / b - 1.0).abs() < 1e-6), "{actual:?} {expected:?}");
-        }
-        other => panic!("{other:?}"),
-    }
-    for (actual, expected) in actual.layers.iter().zip(&expected.layers) {
-        assert_eq!(actual.gate.is_some(), expected.gate.is_some());
-        for ((name, actual), (_, expected)) in projections(actual).into_iter().zip(projections(expected)) {
-            assert_same_matrix(&actual.weight, &expected.weight);
-            assert_eq!(actual.bias, expected.bias, "{name}");
-        }
-    }
-}
+use crate::compare::assert_same;
 
 #[test]
 fn every_family_gives_the_checkpoint_that_was_converted() {
@@ -51,7 +15,6 @@ fn every_family_gives_the_checkpoint_that_was_converted() {
         assert_eq!(actual.tokenizer().fingerprint(), expected.tokenizer().fingerprint(), "{name}");
         let text = "The river runs past the café,  12 times.\n";
         assert_eq!(actual.tokenizer().encode(text).unwrap(), expected.tokenizer().encode(text).unwrap());
-        actual.architecture().check_features(&[]).unwrap();
     }
 }
 
@@ -60,7 +23,7 @@ fn half_precision_keeps_its_width() {
     for (name, type_id, dtype) in [("llama", BF16, Dtype::Bf16), ("qwen3", F16, Dtype::F16)] {
         let checkpoint = open(&Gguf::convert(&tiny(name), type_id)).unwrap();
         assert_same(checkpoint.architecture(), tiny(name).architecture());
-        let matrix = &checkpoint.architecture().layers[0].query.weight;
+        let matrix = &layer(checkpoint.architecture(), 0).0.query.weight;
         assert_eq!((matrix.dtype(), matrix.block_type()), (dtype, None));
         assert_says(matrix.read_blocks(0..1, &mut Vec::new()), "not quantised");
     }
@@ -72,7 +35,7 @@ fn a_llama_has_its_biases_unpaired_too_whether_or_not_attention_is_fused() {
     let model = expected.architecture();
     let mut gguf = converted("qwen2").set("general.architecture", "llama");
     gguf.keys = gguf.keys.into_iter().map(|(key, value)| (key.replace("qwen2.", "llama."), value)).collect();
-    (0..model.layers.len()).for_each(|layer| gguf.pair_rows(layer, model.head_dim));
+    (0..model.blocks.len() / 2).for_each(|index| gguf.pair_rows(index, layer(model, 0).0.head_dim));
     gguf.fuse_attention(1);
     assert_same(open(&gguf).unwrap().architecture(), model);
 }

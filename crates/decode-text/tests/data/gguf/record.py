@@ -1,6 +1,6 @@
-"""Record what the `gguf` package makes of quantised blocks, and what llama.cpp makes of awkward text.
+"""Record what llama.cpp makes of awkward text.
 
-usage: record.py    Rewrites the JSON files beside it. It needs gguf, tokenizers and llama-cpp-python 0.3.38.
+usage: record.py    Rewrites tokenizers.json beside it. It needs gguf, tokenizers and llama-cpp-python 0.3.38.
 """
 
 import json
@@ -10,25 +10,10 @@ from typing import Any
 
 import gguf
 import llama_cpp
-import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 HERE = Path(__file__).resolve().parent
-FOLDERS = {"blocks": HERE, "tokenizers": HERE.parents[3] / "decode-text/tests/data/gguf"}
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
-
-# Where each type's block has its half-precision scales.
-SCALE_OFFSETS = {
-    "Q8_0": [0],
-    "Q4_0": [0],
-    "Q4_1": [0, 2],
-    "Q5_0": [0],
-    "Q5_1": [0, 2],
-    "Q4_K": [0, 2],
-    "Q5_K": [0, 2],
-    "Q6_K": [208],
-    "IQ4_NL": [0],
-}
 
 PRE_TOKENIZERS = """
     gpt-2 phi-2 gigachat a.x-4.0 mellum exaone4 mpt olmo jais trillion granite-docling smollm starcoder refact
@@ -64,19 +49,6 @@ ADDED = {
     "<PRE>": USER_DEFINED,
     "[PAD0]": UNUSED,
 }
-
-
-def blocks() -> dict[str, Any]:
-    """Two blocks of each type. Random bytes reach every bit; the scales are drawn apart so that they are finite."""
-    random = np.random.default_rng(0)
-    recorded = {}
-    for name, offsets in SCALE_OFFSETS.items():
-        kind = gguf.GGMLQuantizationType[name]
-        data = random.integers(0, 256, (2, gguf.GGML_QUANT_SIZES[kind][1]), dtype=np.uint8)
-        for offset in offsets:
-            data[:, offset : offset + 2] = (random.integers(-99, 99, (2, 1)) / 4).astype("<f2").view(np.uint8)
-        recorded[name] = {"bytes": data.ravel().tolist(), "values": gguf.dequantize(data, kind).ravel().tolist()}
-    return recorded
 
 
 def train(tokenizer: Tokenizer, size: int, alphabet: list[str]) -> Any:
@@ -145,9 +117,8 @@ def main() -> None:
         "byte_level": record(byte_level(), [{"pre": name} for name in PRE_TOKENIZERS.split()]),
         "sentencepiece": record(sentencepiece(), spaced),
     }
-    for name, recorded in [("blocks", blocks()), ("tokenizers", tokenizers)]:
-        lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in recorded.items())
-        (FOLDERS[name] / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in tokenizers.items())
+    (HERE / "tokenizers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
