@@ -22,6 +22,24 @@ fn assert_close(a: &[f32], b: &[f32]) {
 }
 
 #[test]
+fn other_blocks_and_settings_are_refused_by_name() {
+    for (family, words) in [
+        ("gemma3", "sliding window"),
+        ("gemma4", "per-layer embeddings"),
+        ("granitemoehybrid", "Mamba2"),
+        ("lfm3", "short convolutions"),
+        ("ministral3", "queries that grow"),
+        ("qwen3_5_moe", "DeltaNet"),
+        ("qwen3_moe", "experts"),
+        ("smollm3", "differ in their heads or positions"),
+    ] {
+        let checkpoint = Checkpoint::open(format!("../../xtask/tests/data/families/{family}")).unwrap();
+        let refusal = BurnModel::load(&checkpoint, &Device::flex()).unwrap_err();
+        assert!(matches!(&refusal, Error::Unsupported { what } if what.contains(words)), "{family}: {refusal}");
+    }
+}
+
+#[test]
 fn the_cache_follows_the_tokens_held() {
     // Keys and values of 2 layers, each with 2 heads of 16 numbers.
     const BYTES_PER_SLOT: usize = 2 * 2 * 2 * 16 * 4;

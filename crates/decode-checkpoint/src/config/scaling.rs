@@ -48,8 +48,10 @@ impl Scaling<'_> {
     }
 
     fn factor(&self) -> Result<f64> {
-        let implied = self.context as f64 / self.original_context()? as f64;
-        Ok(self.settings.optional_positive("factor")?.map_or(implied, f64::from))
+        match self.settings.optional_positive("factor")? {
+            Some(factor) => Ok(factor.into()),
+            None => Ok(self.context as f64 / self.original_context()? as f64),
+        }
     }
 
     /// Waves that turn fewer than `low` times over the original context slow down by the factor, those that turn more

@@ -65,7 +65,9 @@ pub(super) const UNIFIED: Family = Family {
 
 fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let mut kinds = config.layer_kinds(&[Full, Sliding], Sliding.with_full_every(6))?;
-    kinds.last_mut().into_iter().for_each(|last| *last = Full);
+    // transformers gives the last layer full attention, whatever the config says.
+    kinds.pop();
+    kinds.push(Full);
     let own_layers = kinds.len().saturating_sub(config.optional_size("num_kv_shared_layers")?.unwrap_or(0));
 
     let mut model = weights.model(config, "norm")?;
@@ -130,22 +132,27 @@ fn attention(config: &Config, weights: &Weights, kind: LayerKind, owner: Option<
     let shape = config.attention()?.with_bias(config.flag("attention_bias")?);
     let (hidden, head_dim, bias) = (weights.hidden, shape.head_dim, shape.input_bias);
     let (queries, keys) = (shape.heads * head_dim, shape.kv_heads * head_dim);
-    let query = weights.projection("q_proj", queries, hidden, bias)?;
+    let has_values = owner.is_none() && (kind == Sliding || !config.flag("attention_k_eq_v")?);
+    let (query, key, value) = if has_values || weights.has_module("qkv_proj") {
+        let parts = [("q_proj", queries), ("k_proj", keys), ("v_proj", keys)];
+        let [query, key, value] = weights.projections("qkv_proj", parts, bias)?;
+        (query, Some(key), Some(value))
+    } else {
+        (weights.projection("q_proj", queries, hidden, bias)?, None, None)
+    };
     let source = if let Some(block) = owner {
         ["k_proj", "v_proj", "k_norm"].into_iter().for_each(|unused| weights.skip(unused));
         KeysAndValues::Shared { block }
     } else {
-        let has_values = kind == Sliding || !config.flag("attention_k_eq_v")?;
         KeysAndValues::Own {
-            key: weights.projection("k_proj", keys, hidden, bias)?,
+            key: key.map_or_else(|| weights.projection("k_proj", keys, hidden, bias), Ok)?,
             key_norm: Some(weights.norm_of_width("k_norm", head_dim)?),
-            value: has_values.then(|| weights.projection("v_proj", keys, hidden, bias)).transpose()?,
+            value,
             value_norm: Some(weights.norm_with(vec![1.0; head_dim])),
         }
     };
-    let (query_norm, output) =
-        (weights.norm_of_width("q_norm", head_dim)?, weights.projection("o_proj", hidden, queries, bias)?);
-    Ok(Attention { query_norm: Some(query_norm), ..Attention::new(shape, query, source, output) })
+    let attention = Attention::new(shape, query, source, weights.projection("o_proj", hidden, queries, bias)?);
+    Ok(Attention { query_norm: Some(weights.norm_of_width("q_norm", head_dim)?), ..attention })
 }
 
 /// With experts, the dense MLP is a branch beside them, and each branch has its own norms.
@@ -212,7 +219,8 @@ fn from_gguf(keys: &mut GgufKeys) -> Result<()> {
     let kinds = keys.windows(6)?;
     keys.plain_rotary_in_windows()?;
     if let Some(index) = kinds.iter().position(|&kind| kind == Full) {
-        let has_values = keys.tensors().contains(&format!("blk.{index}.attn_v.weight"));
+        let has_values =
+            ["v", "qkv"].iter().any(|name| keys.tensors().contains(&format!("blk.{index}.attn_{name}.weight")));
         keys.set("attention_k_eq_v", !has_values);
     }
 

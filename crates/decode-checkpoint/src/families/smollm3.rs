@@ -26,7 +26,7 @@ pub(super) const SMOLLM3: Family = Family {
 fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     // Despite its name, the list has a 1 for each layer that has positions.
     let (listed, period) = (config.for_each_layer::<u8>("no_rope_layers")?, config.size("no_rope_layer_interval")?);
-    let turns = |index: usize| listed.as_ref().map_or((index + 1) % period != 0, |listed| listed[index] != 0);
+    let turns = |index: usize| listed.as_ref().map_or(!(index + 1).is_multiple_of(period), |listed| listed[index] != 0);
     let slides = config.flag("use_sliding_window")? && config.value("sliding_window").is_some();
     let kinds = config.layer_kinds(&[Full, Sliding], |index| if slides && !turns(index) { Sliding } else { Full })?;
     let heads = config.attention()?.with_bias(config.flag("attention_bias")?);

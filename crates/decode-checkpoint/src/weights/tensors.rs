@@ -97,7 +97,8 @@ impl Tensors {
 
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let tensor = self.left.remove(name).ok_or_else(|| match &self.gguf {
-            Some(path) => Error::malformed(path, format!("it has no tensor `{name}`")),
+            // llama.cpp may know another layout of the same family.
+            Some(_) => Error::needs_llama_cpp(format!("a layout with no tensor `{name}`")),
             None => Error::MissingTensor { name: name.into() },
         })?;
         // Files differ in the dimensions of 1 that they keep.

@@ -4,7 +4,7 @@ use decode_checkpoint::{Architecture, Block, BlockType, Checkpoint, Routing};
 use serde_json::{Map, Value, json};
 
 use crate::common::{Folder, assert_says, read_json, reference};
-use crate::compare::assert_same;
+use crate::compare::{assert_same, matrices};
 use crate::weights::{append, remove, stored};
 
 fn model(folder: &Folder) -> Architecture {
@@ -185,16 +185,25 @@ fn a_setting_that_is_not_implemented_is_refused_by_name() {
 
 /// Each number in a config in turn is replaced by an extreme one.
 #[test]
-fn no_size_causes_a_panic() {
+fn any_size_gives_an_error_or_a_model_that_can_be_read() {
+    let (mut opened, mut refused) = (0, 0);
     for name in ["gemma4", "gemma4_moe", "gpt_oss", "granitemoehybrid", "lfm2_moe", "phi3", "qwen3_5_moe"] {
-        let (config, mut folder) = (Value::from(config_of(name)), Folder::family(name).remove("tokenizer.json"));
+        let (config, mut folder) = (Value::from(config_of(name)), Folder::family(name));
         let place = if config.get("text_config").is_some() { "/text_config" } else { "" };
         let keys = config.pointer(place).unwrap().as_object().unwrap().iter().filter(|(_, value)| value.is_u64());
         for (key, size) in keys.flat_map(|(key, _)| [0, 1, 3, 1 << 24, u32::MAX].map(|size| (key, size))) {
             let mut changed = config.clone();
             changed.pointer_mut(place).unwrap()[key] = size.into();
-            folder = folder.write("config.json", changed.to_string()).write("tokenizer.json", "");
-            folder.open().expect_err("it has no tokenizer");
+            folder = folder.write("config.json", changed.to_string());
+            let Ok(checkpoint) = folder.open() else {
+                refused += 1;
+                continue;
+            };
+            for matrix in matrices(checkpoint.architecture()) {
+                matrix.read_rows(matrix.rows() - 1..matrix.rows(), &mut Vec::new()).unwrap();
+            }
+            opened += 1;
         }
     }
+    assert!(opened > 100 && refused > 100, "{opened} opened, {refused} refused");
 }
