@@ -1,9 +1,10 @@
 use decode_core::{FinishReason, Sequence, Stats, TokenId};
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
-use crate::json::number;
+use crate::json::widened;
 
-/// All that a request produced.
+/// All that a request produced. It serialises as `decode generate --json` prints it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Answer {
@@ -11,6 +12,8 @@ pub struct Answer {
     pub sequences: Vec<Sequence>,
     /// Whether they are ranked by their scores, as those of beams and `choices` are.
     pub is_ranked: bool,
+    /// With `choices`, each sequence's share among them all.
+    pub probabilities: Option<Vec<f32>>,
     /// What they cost.
     pub stats: Stats,
     /// With `prompt_logprobs`, the log-probability of each prompt token after the first.
@@ -29,21 +32,20 @@ impl Answer {
         self.sequences.first().map_or("", |sequence| &sequence.text)
     }
 
-    /// The answer as `decode generate --json` prints it.
+    /// The answer as a JSON value. That takes some thirty times the answer's memory, so serialise a large one instead.
     pub fn to_json(&self) -> Value {
-        let mut fields = Value::Object(self.label.clone());
-        fields["sequences"] = self.sequences.iter().map(|sequence| self.sequence_json(sequence)).collect();
-        fields["stats"] = stats_json(&self.stats);
-        if let Some(logprobs) = &self.prompt_logprobs {
-            fields["prompt_logprobs"] = numbers(logprobs);
+        serde_json::to_value(self).expect("every key of an answer is a string")
+    }
+
+    /// The answer without its `id` and `category`, to be serialised.
+    pub fn results(&self) -> impl Serialize + '_ {
+        Results {
+            sequences: Each(|| (0..self.sequences.len()).map(|index| self.sequence_json(index))),
+            stats: StatsJson::new(self),
+            prompt_logprobs: self.prompt_logprobs.as_deref().map(Numbers),
+            healed_token: self.healed_token,
+            ignored_keywords: self.ignored_keywords.as_deref(),
         }
-        if let Some(token) = self.healed_token {
-            fields["healed_token"] = token.into();
-        }
-        if let Some(keywords) = &self.ignored_keywords {
-            fields["ignored_keywords"] = json!(keywords);
-        }
-        fields
     }
 
     /// What the JSON calls the reason why `sequence` ended: `eos`, `stop`, `length`, `time` or `cancelled`.
@@ -57,49 +59,128 @@ impl Answer {
         }
     }
 
-    fn sequence_json(&self, sequence: &Sequence) -> Value {
-        let mut fields = json!({
-            "token_ids": sequence.tokens,
-            "text": sequence.text,
-            "score": number(sequence.score),
-            "token_logprobs": numbers(&sequence.logprobs),
-            "finish_reason": Self::finish_reason(sequence),
-        });
-        if sequence.constraint_unmet {
-            fields["constraint_unmet"] = true.into();
+    fn sequence_json(&self, index: usize) -> SequenceJson<'_> {
+        let sequence = &self.sequences[index];
+        SequenceJson {
+            token_ids: &sequence.tokens,
+            text: &sequence.text,
+            score: widened(sequence.score),
+            probability: self.probabilities.as_ref().and_then(|shares| shares.get(index)).copied().map(widened),
+            token_logprobs: Numbers(&sequence.logprobs),
+            finish_reason: Self::finish_reason(sequence),
+            constraint_unmet: sequence.constraint_unmet,
+            stop_string: sequence.stop_string.as_deref(),
+            top_logprobs: self.has_top_logprobs.then_some(TopLogprobs(&sequence.top_logprobs)),
         }
-        if let Some(stop) = &sequence.stop_string {
-            fields["stop_string"] = stop.as_str().into();
-        }
-        if self.has_top_logprobs {
-            let pairs =
-                |top: &Vec<_>| top.iter().map(|&(token, logprob)| json!([token, number(logprob)])).collect::<Value>();
-            fields["top_logprobs"] = sequence.top_logprobs.iter().map(pairs).collect();
-        }
-        fields
     }
 }
 
-fn stats_json(stats: &Stats) -> Value {
-    let drafts = stats.drafts.as_ref();
-    let mut fields = json!({
-        "prompt_tokens": stats.prompt_tokens,
-        "cached_tokens": stats.cached_tokens,
-        "generated_tokens": stats.generated_tokens,
-        "model_calls": stats.model_calls,
-        "drafted": drafts.map_or(0, |drafts| drafts.drafted()),
-        "accepted": drafts.map_or(0, |drafts| drafts.accepted()),
-        "prefill_ms": stats.prefill.as_micros() as f64 / 1e3,
-        "decode_ms": stats.decode.as_micros() as f64 / 1e3,
-    });
-    if let Some(drafts) = drafts {
-        fields["accept_rates"] = drafts.accept_rates().into();
-        fields["draft_rates"] = drafts.draft_rates().into();
-        fields["advance_rates"] = drafts.advance_rates().into();
+impl Serialize for Answer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Labelled<'a, R> {
+            #[serde(flatten)]
+            label: &'a Map<String, Value>,
+            #[serde(flatten)]
+            results: R,
+        }
+        Labelled { label: &self.label, results: self.results() }.serialize(serializer)
     }
-    fields
 }
 
-fn numbers(values: &[f32]) -> Value {
-    values.iter().copied().map(number).collect()
+#[derive(Serialize)]
+struct Results<'a, S> {
+    sequences: S,
+    stats: StatsJson,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_logprobs: Option<Numbers<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    healed_token: Option<TokenId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ignored_keywords: Option<&'a [String]>,
+}
+
+#[derive(Serialize)]
+struct SequenceJson<'a> {
+    token_ids: &'a [TokenId],
+    text: &'a str,
+    score: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probability: Option<f64>,
+    token_logprobs: Numbers<'a>,
+    finish_reason: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    constraint_unmet: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_string: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    top_logprobs: Option<TopLogprobs<'a>>,
+}
+
+#[derive(Serialize)]
+struct StatsJson {
+    prompt_tokens: usize,
+    cached_tokens: usize,
+    generated_tokens: usize,
+    model_calls: usize,
+    drafted: usize,
+    accepted: usize,
+    prefill_ms: f64,
+    decode_ms: f64,
+    #[serde(flatten)]
+    rates: Option<Rates>,
+}
+
+#[derive(Serialize)]
+struct Rates {
+    accept_rates: Vec<f64>,
+    draft_rates: Vec<f64>,
+    advance_rates: Vec<f64>,
+}
+
+impl StatsJson {
+    fn new(answer: &Answer) -> Self {
+        let (stats, drafts) = (&answer.stats, answer.stats.drafts.as_ref());
+        Self {
+            prompt_tokens: stats.prompt_tokens,
+            cached_tokens: stats.cached_tokens,
+            generated_tokens: stats.generated_tokens,
+            model_calls: stats.model_calls,
+            drafted: drafts.map_or(0, |drafts| drafts.drafted()),
+            accepted: drafts.map_or(0, |drafts| drafts.accepted()),
+            prefill_ms: stats.prefill.as_micros() as f64 / 1e3,
+            decode_ms: stats.decode.as_micros() as f64 / 1e3,
+            rates: drafts.map(|drafts| Rates {
+                accept_rates: drafts.accept_rates(),
+                draft_rates: drafts.draft_rates(),
+                advance_rates: drafts.advance_rates(),
+            }),
+        }
+    }
+}
+
+/// A list whose items are made as they are written.
+struct Each<F>(F);
+
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Each<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((self.0)())
+    }
+}
+
+struct Numbers<'a>(&'a [f32]);
+
+impl Serialize for Numbers<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().copied().map(widened))
+    }
+}
+
+struct TopLogprobs<'a>(&'a [Vec<(TokenId, f32)>]);
+
+impl Serialize for TopLogprobs<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let pair = |&(token, logprob): &(TokenId, f32)| (token, widened(logprob));
+        serializer.collect_seq(self.0.iter().map(|pairs| Each(move || pairs.iter().map(pair))))
+    }
 }

@@ -1,31 +1,33 @@
-use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use decode_checkpoint::Encoder;
-use decode_core::{Decoder, Model, RequestId, Scheduler, Sequence, TokenId, Update, Vocabulary};
+use decode_core::{Model, Sequence, TokenId, Vocabulary};
 use ngram_cache::DraftCache;
 use serde_json::{Map, Value};
 use spec_sampler::DraftModel;
 
-use crate::build::{AnyModel, Builder, Job, Receipt};
-use crate::plan::Plan;
-use crate::{Answer, Error, Event, LoadOptions, Request, Result, Stream, load};
+use crate::build::{AnyModel, Builder};
+use crate::stepper::Stepper;
+use crate::{Answer, Error, Event, Handle, LoadOptions, Request, RequestId, Result, Stream, load};
 
 /// On a CPU, more rows than this in a call soon cost as much each as they would alone.
 const DEFAULT_BATCH_SIZE: usize = 8;
+/// Enough for a burst. A longer wait is better refused, so that the client can go elsewhere.
+const DEFAULT_QUEUE_SIZE: usize = 256;
 
 /// A model, its tokenizer, and the requests that run on it.
 ///
 /// [`stream`](Self::stream) and [`generate`](Self::generate) run one request. For several at once, [`submit`](Self::submit)
-/// them and call [`step`](Self::step) until the engine [is idle](Self::is_idle). It can be moved to another thread.
+/// them and call [`step`](Self::step) until the engine [is idle](Self::is_idle). To share it between threads,
+/// [`spawn`](Self::spawn) it.
 pub struct Engine {
-    scheduler: Scheduler<AnyModel, Box<dyn Job>>,
     builder: Builder,
-    generation_config: Map<String, Value>,
+    stepper: Stepper,
     runner: String,
-    receipts: HashMap<RequestId, Receipt>,
+    batch_size: usize,
+    queue_size: usize,
     /// Events that were made and not yet given out.
     backlog: Vec<Event>,
 }
@@ -39,10 +41,12 @@ impl Engine {
     /// Loads a model onto the backend that `options` name.
     pub fn open_with(model: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let loaded = load::target(model.as_ref(), options)?;
+        // Both models come first, since the memory for requests is a share of what they leave.
+        let draft = load::draft(options);
         let mut engine = Self::from_boxed(loaded.model, loaded.tokenizer, &loaded.end_tokens);
-        engine.generation_config = loaded.generation_config;
+        engine.builder.set_generation_config(loaded.generation_config);
         engine.runner = loaded.runner;
-        match load::draft(options) {
+        match draft {
             Some(draft) => {
                 let with_draft = draft.and_then(|draft| engine.draft_model(draft.model, &*draft.tokenizer));
                 with_draft.map_err(|error| Error::DraftModel(Box::new(error)))
@@ -57,27 +61,46 @@ impl Engine {
     }
 
     fn from_boxed(model: AnyModel, tokenizer: Arc<dyn Encoder>, end_tokens: &[TokenId]) -> Self {
+        let builder = Builder::new(tokenizer, end_tokens, model.limits());
         let engine = Self {
-            builder: Builder::new(tokenizer, end_tokens, model.limits()),
-            scheduler: Scheduler::new(Decoder::new(model)),
-            generation_config: Map::new(),
+            stepper: Stepper::new(model, builder.memory_limit),
+            builder,
             runner: "a model of the caller's".into(),
-            receipts: HashMap::new(),
+            batch_size: DEFAULT_BATCH_SIZE,
+            queue_size: DEFAULT_QUEUE_SIZE,
             backlog: Vec::new(),
         };
         engine.batch_size(DEFAULT_BATCH_SIZE)
     }
 
-    /// Runs at most this many requests together, and keeps as many chats in the cache. The default is 8.
+    /// Runs at most this many requests together. The default is 8.
     #[must_use]
     pub fn batch_size(self, requests: usize) -> Self {
-        Self { scheduler: self.scheduler.batch_size(requests).remember(requests.max(1)), ..self }
+        Self { stepper: self.stepper.batch_size(requests), batch_size: requests.max(1), ..self }
     }
 
-    /// Sets what `generation_config: "model"` stands for. [`open`](Self::open) takes it from the model's files.
+    /// Lets a [`Handle`] take this many requests beyond a full batch, before it is [busy](Error::Busy). The default is 256.
     #[must_use]
-    pub fn generation_config(self, generation_config: Map<String, Value>) -> Self {
-        Self { generation_config, ..self }
+    pub fn queue_size(self, requests: usize) -> Self {
+        Self { queue_size: requests, ..self }
+    }
+
+    /// Bounds the memory of all running requests, beside the KV cache. A request waits until the most that it can need
+    /// is free, and is refused if that is more than `bytes`. The default is a fifth of the memory that is free at the
+    /// start, or 1 GiB without the feature `cpu`.
+    #[must_use]
+    pub fn request_memory(mut self, bytes: usize) -> Self {
+        self.builder.memory_limit = bytes;
+        self.stepper.memory_limit = bytes;
+        self
+    }
+
+    /// Sets the model's generation config. Its bans hold by default, and `generation_config: "model"` takes the rest.
+    /// [`open`](Self::open) reads it from the model's files.
+    #[must_use]
+    pub fn generation_config(mut self, generation_config: Map<String, Value>) -> Self {
+        self.builder.set_generation_config(generation_config);
+        self
     }
 
     /// Drafts from this cache and adds each answer to it. Keep a clone to save it, or to share it with other engines.
@@ -95,6 +118,17 @@ impl Engine {
         Ok(self)
     }
 
+    /// Moves the engine to a thread of its own. Any request that it still has is cancelled.
+    pub fn spawn(mut self) -> Result<Handle> {
+        self.stepper.clear();
+        Handle::start(self.builder, self.stepper, self.runner, self.batch_size.saturating_add(self.queue_size))
+    }
+
+    /// The most tokens that a prompt and its answer can have together.
+    pub fn context(&self) -> usize {
+        self.builder.prompts.room()
+    }
+
     /// The tokenizer, which also decodes tokens and finds them by name.
     pub fn tokenizer(&self) -> &Arc<dyn Encoder> {
         self.builder.tokenizer()
@@ -107,7 +141,7 @@ impl Engine {
 
     /// The prompt of a request as the model would see it, with the chat template applied.
     pub fn render_prompt(&self, request: &Request) -> Result<String> {
-        self.builder.prompts.render(&Plan::new(request.clone(), &self.generation_config)?.prompt)
+        self.builder.render(request)
     }
 
     /// Runs one request to its end.
@@ -123,9 +157,9 @@ impl Engine {
 
     /// Checks a request and adds it. It waits while the batch or the cache is full. After an error nothing has changed.
     pub fn submit(&mut self, request: Request) -> Result<RequestId> {
-        let (prompt, job, receipt) = self.builder.build(Plan::new(request, &self.generation_config)?)?;
-        let id = self.scheduler.submit(prompt, job).map_err(|error| receipt.explain(error))?;
-        self.receipts.insert(id, receipt);
+        let request = self.builder.prepare(request)?;
+        let id = request.id;
+        self.stepper.add(request)?;
         Ok(id)
     }
 
@@ -145,17 +179,17 @@ impl Engine {
 
     /// Whether a request that is submitted now would run without waiting.
     pub fn has_room(&self) -> bool {
-        self.scheduler.has_room()
+        self.stepper.has_room()
     }
 
     /// Whether every request has had its last event.
     pub fn is_idle(&self) -> bool {
-        self.scheduler.is_empty() && self.backlog.is_empty()
+        self.stepper.len() == 0 && self.backlog.is_empty()
     }
 
     /// The sequence that leads a running beam search, to show while there is no text.
     pub fn leader(&self, id: RequestId) -> Option<Sequence> {
-        self.scheduler.strategy(id)?.leader()
+        self.stepper.leader(id)
     }
 
     /// What one request has to show, after a step unless there is something already.
@@ -169,30 +203,23 @@ impl Engine {
 
     /// Ends a request, and leaves its last event in the backlog.
     pub(crate) fn cancel_later(&mut self, id: RequestId) {
-        if let Some(update) = self.scheduler.cancel(id) {
-            self.add_to_backlog(update);
+        if let Some(event) = self.stepper.cancel(id) {
+            self.add_to_backlog(event);
         }
     }
 
     fn advance(&mut self) {
-        if !self.scheduler.is_empty() {
-            for update in self.scheduler.step() {
-                self.add_to_backlog(update);
-            }
+        for event in self.stepper.step() {
+            self.add_to_backlog(event);
         }
     }
 
     /// A request has one event in the backlog at most, which later ones are joined to.
-    fn add_to_backlog(&mut self, update: Update) {
-        let mut event = self.take_backlog(update.id).unwrap_or_else(|| Event::empty(update.id));
-        event.text += &update.text;
-        event.tokens.extend(update.tokens);
-        event.logprobs.extend(update.logprobs);
-        event.top_logprobs.extend(update.top_logprobs);
-        if let Some(outcome) = update.outcome {
-            event.outcome = self.receipts.remove(&update.id).map(|receipt| receipt.answer(outcome));
+    fn add_to_backlog(&mut self, event: Event) {
+        match self.backlog.iter_mut().find(|earlier| earlier.id == event.id) {
+            Some(earlier) => earlier.append(event),
+            None => self.backlog.push(event),
         }
-        self.backlog.push(event);
     }
 
     fn take_backlog(&mut self, id: RequestId) -> Option<Event> {
@@ -205,7 +232,7 @@ impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
             .field("runner", &self.runner)
-            .field("requests", &self.scheduler.len())
+            .field("requests", &self.stepper.len())
             .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,7 @@
 use std::fmt::Display;
 
+use crate::{Key, LoadOption};
+
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -18,26 +20,51 @@ pub enum Error {
     BadValue { key: String, problem: String },
     /// A key does not go with the request's other keys.
     #[error("{key} {problem}")]
-    Conflict { key: &'static str, problem: String },
+    Conflict { key: Key, problem: String },
     #[error("there is no prompt; give prompt, prompt_ids or messages")]
     NoPrompt,
+    /// The text of `key` has more `tokens` than the `context` holds. A text that is far too long is not counted to its
+    /// end, and `is_exact` is then false. `is_cache` says that the KV cache is the limit, and not the model.
+    #[error("{}", self.naming(LoadOption::name))]
+    PromptTooLong { key: Key, tokens: usize, context: usize, is_exact: bool, is_cache: bool },
+    /// A key asks for guesses from a draft model, and none is loaded.
+    #[error("{}", self.naming(LoadOption::name))]
+    NoDraftModel { key: Key },
+    /// The request may need more memory than [all requests together](crate::Engine::request_memory) are given.
+    #[error(
+        "the request may need {} MiB of memory, and the limit is {} MiB; lower max_new_tokens, top_logprobs or the \
+         number of sequences", bytes.div_ceil(1 << 20), limit >> 20
+    )]
+    TooLarge { bytes: usize, limit: usize },
+
     #[error("no token can be picked: {} together rule out every one; loosen or remove one of them", keys.join(" and "))]
     NothingAllowed { keys: Vec<&'static str> },
     #[error("the model's logits are NaN; its weights are damaged, or overflow at this width")]
     NanLogits,
     #[error("constraint unmet: no sequence has all the forced words; raise max_new_tokens")]
     ForcedWordsUnmet,
-    /// The request does not fit in memory even when it runs alone.
-    #[error("{cause} (the settings are num_beams, num_return_sequences, max_new_tokens and --context)")]
+    /// The request does not fit in the KV cache even when it runs alone.
+    #[error("{}", self.naming(LoadOption::name))]
     OutOfRoom { cause: decode_core::Error },
+    /// A processor, the model or our own code panicked. The engine goes on.
+    #[error("the request ended in a panic: {message}")]
+    Panicked { message: String },
 
-    /// A setting of [`LoadOptions`](crate::LoadOptions) does not go with the model or the backend. It is named as the
-    /// command's flag.
-    #[error("{option} {problem}")]
-    BadOption { option: &'static str, problem: String },
+    /// The queue of a [`Handle`](crate::Handle) is full.
+    #[error("the engine is busy, with {waiting} requests waiting; try again later")]
+    Busy { waiting: usize },
+    #[error("the engine has been shut down")]
+    Stopped,
+    #[error("cannot start the engine's thread: {cause}")]
+    Thread { cause: std::io::Error },
+
+    /// A setting of [`LoadOptions`](crate::LoadOptions) does not go with the model or the backend.
+    #[error("{}", self.naming(LoadOption::name))]
+    BadOption { option: LoadOption, problem: String },
     #[error("this build cannot run {what}; build it with `--features {feature}`")]
     NotBuilt { what: String, feature: &'static str },
-    #[error("--draft-model: {0}")]
+    /// The draft model cannot be loaded or used.
+    #[error("{}", self.naming(LoadOption::name))]
     DraftModel(Box<Error>),
     #[error(transparent)]
     Checkpoint(#[from] decode_checkpoint::Error),
@@ -51,9 +78,46 @@ impl Error {
     pub fn key(&self) -> Option<&str> {
         match self {
             Self::UnknownKey { key, .. } | Self::BadValue { key, .. } => Some(key),
-            Self::Conflict { key, .. } => Some(key),
+            Self::Conflict { key, .. } | Self::PromptTooLong { key, .. } | Self::NoDraftModel { key } => {
+                Some(key.name())
+            }
             Self::NothingAllowed { keys } => keys.first().copied(),
             _ => None,
+        }
+    }
+
+    /// The message for a command line, where the option `draft_model` is the flag `--draft-model`.
+    pub fn with_flags(&self) -> String {
+        self.naming(LoadOption::flag)
+    }
+
+    /// The message, with each option as `spell` writes it.
+    fn naming(&self, spell: fn(LoadOption) -> &'static str) -> String {
+        let (context_option, draft_model) = (spell(LoadOption::Context), spell(LoadOption::DraftModel));
+        match self {
+            Self::PromptTooLong { key, tokens, context, is_exact, is_cache } => {
+                let at_least = if *is_exact { "" } else { "at least " };
+                let (owner, or_raise) = if *is_cache {
+                    ("cache", format!(", or raise {context_option}"))
+                } else {
+                    ("model", String::new())
+                };
+                format!(
+                    "{key}: {at_least}{tokens} tokens do not fit the {owner}'s context of {context} tokens; shorten \
+                     the text{or_raise}"
+                )
+            }
+            Self::NoDraftModel { key } => {
+                format!("{key}: this needs a model to draft with; load one with {draft_model}")
+            }
+            Self::OutOfRoom { cause } => {
+                format!(
+                    "{cause} (the settings are num_beams, num_return_sequences, max_new_tokens and {context_option})"
+                )
+            }
+            Self::BadOption { option, problem } => format!("{} {problem}", spell(*option)),
+            Self::DraftModel(cause) => format!("{draft_model}: {}", cause.naming(spell)),
+            other => other.to_string(),
         }
     }
 
@@ -63,18 +127,18 @@ impl Error {
         Self::BadValue { key: key.into(), problem: problem.to_string().chars().take(MAX_CHARS).collect() }
     }
 
-    pub(crate) fn conflict(key: &'static str, problem: impl Into<String>) -> Self {
+    pub(crate) fn conflict(key: Key, problem: impl Into<String>) -> Self {
         Self::Conflict { key, problem: problem.into() }
     }
 }
 
-/// Lays another crate's error at the door of a request key.
+/// Lays another crate's error at the door of a request key, or of a place within one.
 pub(crate) trait Blame<T> {
-    fn blame(self, key: &str) -> Result<T>;
+    fn blame(self, key: impl Into<String>) -> Result<T>;
 }
 
 impl<T, E: Display> Blame<T> for Result<T, E> {
-    fn blame(self, key: &str) -> Result<T> {
+    fn blame(self, key: impl Into<String>) -> Result<T> {
         self.map_err(|error| Error::bad_value(key, error))
     }
 }

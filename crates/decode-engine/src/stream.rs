@@ -1,6 +1,5 @@
-use decode_core::RequestId;
-
-use crate::{Answer, Engine, Event, Result};
+use crate::event::answer_of;
+use crate::{Answer, Engine, Event, RequestId, Result};
 
 /// One request, as an iterator over its events. Each is one pass through the model, and may hold nothing new.
 ///
@@ -26,13 +25,8 @@ impl<'e> Stream<'e> {
     }
 
     /// Runs what is left of the request and returns its answer. That is an error if the last event has been taken.
-    pub fn finish(mut self) -> Result<Answer> {
-        for event in &mut self {
-            if let Some(outcome) = event?.into_outcome() {
-                return outcome;
-            }
-        }
-        Err(decode_core::Error::Finished.into())
+    pub fn finish(self) -> Result<Answer> {
+        answer_of(self)
     }
 }
 

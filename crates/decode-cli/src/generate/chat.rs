@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use anyhow::{Context, Result, bail};
-use decode_engine::{Answer, Request};
+use decode_engine::{Answer, Key, Request};
 use decode_files::text_reader;
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = &args.shared.flags;
     refuse_flags_without_meaning(&args.shared)?;
     let settings = flags.request()?.key("prompt", Value::Null);
-    let messages = flags.messages.as_ref().and_then(Value::as_array).cloned().unwrap_or_default();
+    let messages = flags.value(Key::Messages).and_then(Value::as_array).cloned().unwrap_or_default();
     let first_turn = args.shared.prompt()?;
     // Bad settings are refused before the model is loaded, which takes a request with some prompt.
     settings.clone().messages(&[turn("user", "Hello")]).check()?;
@@ -51,9 +51,9 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
 
 fn refuse_flags_without_meaning(args: &SharedArgs) -> Result<()> {
     let unusable = [
-        ("--prompt-ids", args.flags.prompt_ids.is_some()),
-        ("--no-chat", args.no_chat || args.flags.chat == Some(false)),
-        ("--continue-final-message", args.flags.continue_final_message == Some(true)),
+        ("--prompt-ids", args.flags.value(Key::PromptIds).is_some()),
+        ("--no-chat", args.no_chat || args.flags.value(Key::Chat) == Some(&json!(false))),
+        ("--continue-final-message", args.flags.value(Key::ContinueFinalMessage) == Some(&json!(true))),
     ];
     for (flag, is_set) in unusable {
         if is_set {

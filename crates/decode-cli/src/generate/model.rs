@@ -1,10 +1,11 @@
 //! The flags that say which model to load, and how.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use anyhow::Result;
-use clap::ValueEnum;
-use decode_engine::{Engine, Error, LoadOptions, Progress};
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use decode_engine::{Backend, CacheType, Engine, Error, LoadOptions, Progress, Quantization};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::output::{Usage, note, printable};
@@ -22,8 +23,9 @@ pub(super) struct ModelFlags {
     /// A smaller model with the same tokenizer, to draft with
     #[arg(long, value_name = "MODEL")]
     draft_model: Option<PathBuf>,
-    /// What runs the model. All but cpu need the feature of their name [default: cpu, or llama-cpp for GGUF if built]
-    #[arg(long, value_enum)]
+    /// What runs the model. All but cpu need the feature of their name [default: cpu, and llama-cpp for a GGUF
+    /// file that needs it]
+    #[arg(long, value_parser = one_of::<Backend>(Backend::NAMES))]
     backend: Option<Backend>,
     /// Threads to run on [default: one per core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -35,47 +37,29 @@ pub(super) struct ModelFlags {
     #[arg(long, value_name = "N")]
     context: Option<usize>,
     /// Quantise the weights while loading them
-    #[arg(long, value_enum, value_name = "TYPE", ignore_case = true)]
+    #[arg(long, value_name = "TYPE", ignore_case = true, value_parser = one_of::<Quantization>(Quantization::NAMES))]
     quantize: Option<Quantization>,
     /// The width of the KV cache [default: f32, or f16 with quantised weights]
-    #[arg(long, value_enum, value_name = "TYPE", ignore_case = true)]
+    #[arg(long, value_name = "TYPE", ignore_case = true, value_parser = one_of::<CacheType>(CacheType::NAMES))]
     cache_type: Option<CacheType>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Backend {
-    Cpu,
-    LlamaCpp,
-    Ndarray,
-    Flex,
-    Wgpu,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Quantization {
-    #[value(name = "q8_0")]
-    Q8_0,
-    #[value(name = "q4_0")]
-    Q4_0,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum CacheType {
-    F32,
-    F16,
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = decode_core::Error> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.to_lowercase().parse::<T>())
 }
 
 impl ModelFlags {
     pub(super) fn open(&self) -> Result<Engine> {
         let engine = match Engine::open_with(&self.model, &self.options()?) {
-            Err(error) if is_wrong_usage(&error) => return Err(Usage(error.to_string()).into()),
-            opened => opened?,
+            Ok(engine) => engine,
+            Err(error) if is_wrong_usage(&error) => bail!(Usage(error.with_flags())),
+            Err(error) => bail!(error.with_flags()),
         };
         if self.backend == Some(Backend::Wgpu) {
             note(format!("Running on {}", engine.runner()));
-        }
-        if self.threads.is_some() && matches!(self.backend, Some(Backend::Ndarray | Backend::Flex | Backend::Wgpu)) {
-            note("--threads has no effect on Burn's backends");
         }
         Ok(engine)
     }
@@ -89,13 +73,7 @@ impl ModelFlags {
             options = options.draft_model(model);
         }
         if let Some(backend) = self.backend {
-            options = options.backend(match backend {
-                Backend::Cpu => decode_engine::Backend::Cpu,
-                Backend::LlamaCpp => decode_engine::Backend::LlamaCpp,
-                Backend::Ndarray => decode_engine::Backend::NdArray,
-                Backend::Flex => decode_engine::Backend::Flex,
-                Backend::Wgpu => decode_engine::Backend::Wgpu,
-            });
+            options = options.backend(backend);
         }
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
@@ -107,16 +85,10 @@ impl ModelFlags {
             options = options.context(tokens);
         }
         if let Some(to) = self.quantize {
-            options = options.quantize(match to {
-                Quantization::Q8_0 => decode_engine::Quantization::Q8_0,
-                Quantization::Q4_0 => decode_engine::Quantization::Q4_0,
-            });
+            options = options.quantize(to);
         }
         if let Some(cache_type) = self.cache_type {
-            options = options.cache_type(match cache_type {
-                CacheType::F32 => decode_engine::CacheType::F32,
-                CacheType::F16 => decode_engine::CacheType::F16,
-            });
+            options = options.cache_type(cache_type);
         }
         Ok(options)
     }

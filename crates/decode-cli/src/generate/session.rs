@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use decode_engine::{Answer, Engine, Request, RequestId};
+use decode_engine::{Answer, Engine, Key, Request, RequestId};
 
 use super::flags::RequestFlags;
 use super::model::ModelFlags;
@@ -42,19 +42,15 @@ pub(super) struct SharedArgs {
 
 impl SharedArgs {
     pub(super) fn has_prompt(&self) -> bool {
-        let flags = &self.flags;
-        self.text.is_some()
-            || self.prompt_file.is_some()
-            || flags.prompt.is_some()
-            || flags.prompt_ids.is_some()
-            || flags.messages.is_some()
+        let has_flag = [Key::Prompt, Key::PromptIds, Key::Messages].iter().any(|&key| self.flags.value(key).is_some());
+        self.text.is_some() || self.prompt_file.is_some() || has_flag
     }
 
     /// The text prompt, in whichever way it was given.
     pub(super) fn prompt(&self) -> Result<Option<String>> {
         match &self.prompt_file {
             Some(path) => Ok(Some(input::text(path)?.trim_matches('\n').to_owned())),
-            None => Ok(self.text.clone().or(self.flags.prompt.clone())),
+            None => Ok(self.text.as_deref().or_else(|| self.flags.value(Key::Prompt)?.as_str()).map(String::from)),
         }
     }
 

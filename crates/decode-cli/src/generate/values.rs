@@ -1,47 +1,61 @@
-//! How the keys that are more than a number or a string are written as flags.
+//! How the value of a key is read from its flag.
 
 use std::path::Path;
 
+use decode_engine::{FlagForm, Kind};
 use serde_json::Value;
 
 use crate::{flag_values, input};
 
-pub(super) fn ids(text: &str) -> Result<Value, String> {
-    Ok(flag_values::ids(text)?.into())
+/// A flag that can be repeated gives a list each time.
+pub(super) fn parse(kind: Kind, form: FlagForm, text: &str) -> Result<Value, String> {
+    match form {
+        _ if has_word(kind, text) => Ok(text.into()),
+        FlagForm::Plain => plain(kind, text),
+        FlagForm::Ids => Ok(flag_values::ids(text)?.into()),
+        FlagForm::TextsOrLists if text.starts_with('[') => json(text),
+        FlagForm::Texts | FlagForm::TextsOrLists => Ok(vec![text].into()),
+        FlagForm::JsonOrFile => json_or_file(text),
+        FlagForm::GrammarOrFile => Ok(grammar_or_file(text)?.into()),
+    }
 }
 
-pub(super) fn list(text: &str) -> Result<Value, String> {
-    Ok(flag_values::json::<Vec<Value>>(text)?.into())
+fn has_word(kind: Kind, text: &str) -> bool {
+    match kind {
+        Kind::Word(words) => words.contains(&text),
+        Kind::Either(kinds) => kinds.iter().any(|&kind| has_word(kind, text)),
+        _ => false,
+    }
 }
 
-pub(super) fn object(text: &str) -> Result<Value, String> {
-    Ok(Value::Object(flag_values::json(text)?))
+fn plain(kind: Kind, text: &str) -> Result<Value, String> {
+    match kind {
+        Kind::Text => Ok(text.into()),
+        Kind::Number => Ok(flag_values::finite(text)?.into()),
+        Kind::Integer => {
+            let signed = || text.parse::<i64>().map(Value::from);
+            text.parse::<u64>().map(Value::from).or_else(|_| signed()).map_err(|_| "expected a whole number".into())
+        }
+        // The key's own error then says what it takes.
+        Kind::Bool | Kind::Either(_) => Ok(json(text).unwrap_or_else(|_| text.into())),
+        _ => json(text),
+    }
 }
 
-/// A word of JSON, such as `true` or `4`, or else a string.
-pub(super) fn word(text: &str) -> Result<Value, String> {
-    Ok(flag_values::json(text).unwrap_or_else(|_| text.into()))
+fn json(text: &str) -> Result<Value, String> {
+    decode_engine::json::parse(text, decode_engine::json::MAX_VALUES).map_err(|error| error.to_string())
 }
 
-/// A JSON list, or one text that stands for a list of one.
-pub(super) fn text_or_list(text: &str) -> Result<Value, String> {
-    if text.starts_with('[') { list(text) } else { Ok(vec![text].into()) }
-}
-
-pub(super) fn json_or_file(text: &str) -> Result<Value, String> {
+fn json_or_file(text: &str) -> Result<Value, String> {
     let inline = text.trim_start().starts_with(['{', '[']) || ["true", "false"].contains(&text);
     if inline {
-        return flag_values::json(text);
+        return json(text);
     }
-    let json = read(text)?;
-    if json.trim().is_empty() { Err("the file is empty".into()) } else { flag_values::json(&json) }
+    let contents = read(text)?;
+    if contents.trim().is_empty() { Err("the file is empty".into()) } else { json(&contents) }
 }
 
-pub(super) fn generation_config(text: &str) -> Result<Value, String> {
-    if text == "model" { Ok(text.into()) } else { json_or_file(text) }
-}
-
-pub(super) fn lark_or_file(text: &str) -> Result<String, String> {
+fn grammar_or_file(text: &str) -> Result<String, String> {
     // Every grammar has a rule, and so a colon.
     if text.contains(':') && !text.starts_with('@') && !Path::new(text).is_file() {
         Ok(text.into())

@@ -81,14 +81,14 @@ impl Output {
         self.failed = true;
         let Some(line) = label.line else {
             // With no file of requests, a script may be reading only the exit status and standard error.
-            let message = format!("{error:#}");
+            let message = described(error);
             if self.json {
                 self.answer(label, json!({"error": message}))?;
             }
             note(format_args!("error: {message}"));
             return Ok(());
         };
-        let message = format!("line {line}: {error:#}");
+        let message = format!("line {line}: {}", described(error));
         if self.json {
             return self.answer(label, json!({"error": message, "line": line}));
         }
@@ -120,6 +120,11 @@ impl Output {
         }
         written.context("cannot write to standard output")
     }
+}
+
+/// The error with its causes. Where the engine names an option, the command names its flag.
+fn described(error: &anyhow::Error) -> String {
+    error.downcast_ref().map_or_else(|| format!("{error:#}"), decode_engine::Error::with_flags)
 }
 
 /// Writes a line to standard error, with its control characters escaped.

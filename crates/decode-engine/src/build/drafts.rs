@@ -1,15 +1,16 @@
 //! The sources of guesses that an engine's requests share.
 
-use decode_core::{Drafter, Plain, Scope};
+use decode_core::{Drafter, Plain, Scope, TokenId};
 use ngram_cache::{CacheOptions, DraftCache};
-use spec_sampler::{Both, DraftModel, DraftSizer, ModelDrafter, RejectionSampling, Speculative};
+use spec_sampler::{Both, DraftModel, DraftSizer, RejectionSampling, Speculative};
 use token_data::Chain;
 
+use super::keeper::Keeper;
 use super::{AnyModel, Job};
 use crate::error::Blame;
-use crate::plan::Speculation;
-use crate::request::keys::DraftKind;
-use crate::{Error, Result};
+use crate::plan::{Method, Speculation};
+use crate::request::types::DraftKind;
+use crate::{Error, Key, Result};
 
 /// The text that the default cache holds. It is small, so that memory stays level over any number of requests.
 const DEFAULT_CACHE_BYTES: usize = 2 << 20;
@@ -48,12 +49,34 @@ impl Drafts {
         drafts
     }
 
+    /// Refuses speculation that needs a draft model, if there is none.
+    pub(super) fn check(&self, how: Speculation) -> Result<()> {
+        match how {
+            Speculation::Match { draft: DraftKind::Model, .. } => self.model(Key::Draft).map(drop),
+            Speculation::Match { .. } => Ok(()),
+            Speculation::Rejection { .. } => self.model(Key::Verify).map(drop),
+        }
+    }
+
+    /// What adds a request's text to the cache, unless its drafters add it all. Of a ranking, only the best is added.
+    pub(super) fn keeper(&self, method: &Method, prompt: &[TokenId]) -> Option<Keeper> {
+        let sequences = match method {
+            Method::Sequences(
+                sampling,
+                how @ Speculation::Match { draft: DraftKind::Recycle | DraftKind::Ngram, .. },
+            ) => how.drafted(sampling.count)..sampling.count,
+            Method::Sequences(sampling, _) => 0..sampling.count,
+            Method::Beams(_) | Method::Choices(_) => 0..1,
+        };
+        (!sequences.is_empty()).then(|| Keeper { cache: self.cache.clone(), prompt: prompt.to_vec(), sequences })
+    }
+
     /// Speeds up `plain`, whose sampler is `chain` with this `seed`.
     pub(super) fn speculate(&self, plain: Plain, how: Speculation, chain: &Chain, seed: u64) -> Result<Box<dyn Job>> {
         match how {
             Speculation::Match { draft, size, branching } => self.by_matching(plain, draft, size, branching),
             Speculation::Rejection { size } => {
-                let drafter = self.model_drafter("verify", "rejection needs chains sampled from a model")?;
+                let drafter = self.model(Key::Verify)?.drafter();
                 let mut strategy = RejectionSampling::new(plain, drafter, chain.clone(), seed);
                 if let Some(size) = size {
                     strategy = strategy.length(size);
@@ -74,12 +97,10 @@ impl Drafts {
             DraftKind::None => return Ok(Box::new(plain)),
             DraftKind::Recycle => (self.with_model(self.cache.recycler()), &self.recycle_sizer),
             DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.ngram_sizer),
-            DraftKind::Model => {
-                (Box::new(self.model_drafter("draft", "model needs a model to draft with")?), &self.model_sizer)
-            }
+            DraftKind::Model => (Box::new(self.model(Key::Draft)?.drafter()), &self.model_sizer),
         };
         let sizer = match size {
-            Some(size) => DraftSizer::fixed(size).blame("draft_size")?,
+            Some(size) => DraftSizer::fixed(size).blame(Key::DraftSize)?,
             None => shared_sizer.clone(),
         };
         let mut strategy = Speculative::new(plain, drafter).sizer(sizer);
@@ -97,10 +118,7 @@ impl Drafts {
         }
     }
 
-    fn model_drafter(&self, key: &str, need: &str) -> Result<ModelDrafter<AnyModel>> {
-        match &self.model {
-            Some(model) => Ok(model.drafter()),
-            None => Err(Error::bad_value(key, format!("{need}; pass --draft-model"))),
-        }
+    fn model(&self, key: Key) -> Result<&DraftModel<AnyModel>> {
+        self.model.as_ref().ok_or(Error::NoDraftModel { key })
     }
 }

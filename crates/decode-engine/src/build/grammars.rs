@@ -1,12 +1,13 @@
 //! Compiles grammars, and keeps the last few, since requests tend to repeat them.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use decode_core::{Constraint, Vocabulary};
 use decode_grammar::{Compiler, Grammar};
 
 use crate::Result;
 use crate::error::Blame;
+use crate::handle::lock;
 use crate::plan::{GrammarPlan, GrammarSource};
 
 /// Enough for the tools of one app. A large grammar takes a few megabytes.
@@ -15,9 +16,9 @@ const KEPT_GRAMMARS: usize = 8;
 pub(super) struct Grammars {
     vocabulary: Arc<dyn Vocabulary>,
     /// Made when the first grammar comes, as that takes a while.
-    compiler: Option<Compiler>,
+    compiler: OnceLock<decode_core::Result<Compiler>>,
     /// The most recently used is last.
-    compiled: Vec<Compiled>,
+    compiled: Mutex<Vec<Arc<Compiled>>>,
 }
 
 struct Compiled {
@@ -35,36 +36,39 @@ pub(super) struct RequestGrammar {
 
 impl Grammars {
     pub(super) fn new(vocabulary: Arc<dyn Vocabulary>) -> Self {
-        Self { vocabulary, compiler: None, compiled: Vec::new() }
+        Self { vocabulary, compiler: OnceLock::new(), compiled: Mutex::default() }
     }
 
-    pub(super) fn get(&mut self, plan: &GrammarPlan) -> Result<RequestGrammar> {
-        let kept = self.compiled.iter().position(|compiled| compiled.source == plan.source);
+    pub(super) fn get(&self, plan: &GrammarPlan) -> Result<RequestGrammar> {
+        // The lock is not held while compiling, so that a slow grammar holds up no other request.
+        let kept = lock(&self.compiled).iter().find(|compiled| compiled.source == plan.source).cloned();
         let compiled = match kept {
-            Some(index) => self.compiled.remove(index),
-            None => self.compile(&plan.source)?,
+            Some(compiled) => compiled,
+            None => Arc::new(self.compile(&plan.source)?),
         };
-        let copy = RequestGrammar {
+        self.keep(compiled.clone());
+        Ok(RequestGrammar {
             grammar: compiled.grammar.detached(),
             after: plan.after.clone(),
             ignored_keywords: compiled.ignored_keywords.clone(),
-        };
-        if self.compiled.len() == KEPT_GRAMMARS {
-            self.compiled.remove(0);
+        })
+    }
+
+    pub(super) fn compiler(&self) -> Result<&Compiler> {
+        let compiler = self.compiler.get_or_init(|| Ok(Compiler::new(self.vocabulary.clone())?));
+        compiler.as_ref().map_err(|error| error.clone().into())
+    }
+
+    fn keep(&self, used: Arc<Compiled>) {
+        let mut compiled = lock(&self.compiled);
+        compiled.retain(|other| other.source != used.source);
+        if compiled.len() == KEPT_GRAMMARS {
+            compiled.remove(0);
         }
-        self.compiled.push(compiled);
-        Ok(copy)
+        compiled.push(used);
     }
 
-    pub(super) fn compiler(&mut self) -> Result<&Compiler> {
-        let compiler = match self.compiler.take() {
-            Some(compiler) => compiler,
-            None => Compiler::new(self.vocabulary.clone()).map_err(decode_core::Error::from)?,
-        };
-        Ok(self.compiler.insert(compiler))
-    }
-
-    fn compile(&mut self, source: &GrammarSource) -> Result<Compiled> {
+    fn compile(&self, source: &GrammarSource) -> Result<Compiled> {
         let (compiler, key) = (self.compiler()?, source.key());
         let (grammar, ignored_keywords) = match source {
             GrammarSource::Schema(schema) => (compiler.json_schema(schema).blame(key)?, None),

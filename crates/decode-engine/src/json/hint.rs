@@ -1,30 +1,9 @@
 //! What an unknown key, or text that is not JSON, may have been meant as.
 
-use crate::Error;
+use crate::{Error, Key};
 
 /// An error quotes no more of a key than this.
 const MAX_KEY_CHARS: usize = 80;
-
-/// Our keys, and their names in OpenAI's API, vLLM, SGLang, llama.cpp, Ollama and transformers.
-const OTHER_NAMES: [(&str, &[&str]); 17] = [
-    ("max_new_tokens", &["max_tokens", "max_completion_tokens", "max_length", "n_predict", "num_predict"]),
-    ("min_new_tokens", &["min_tokens", "min_length"]),
-    ("num_return_sequences", &["n"]),
-    ("num_beams", &["beam_width", "beam_size"]),
-    ("temperature", &["temp"]),
-    ("repetition_penalty", &["repeat_penalty"]),
-    ("stop", &["stop_strings", "stop_sequences"]),
-    ("eos_token_id", &["stop_token_ids"]),
-    ("prompt_ids", &["input_ids", "prompt_token_ids"]),
-    ("system", &["system_prompt"]),
-    ("scope", &["cache_salt"]),
-    ("top_logprobs", &["logprobs", "n_probs", "top_logprobs_num"]),
-    ("json_schema", &["response_format", "guided_json"]),
-    ("regex", &["guided_regex"]),
-    ("lark", &["grammar", "guided_grammar", "ebnf"]),
-    ("choices", &["guided_choice"]),
-    ("chat_template_kwargs", &["enable_thinking"]),
-];
 
 /// What Python and JavaScript write where JSON has no such thing, and what to do about it.
 const NOT_JSON: [(&[&str], &str); 4] = [
@@ -54,7 +33,7 @@ pub(crate) fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -
 }
 
 fn other_name<'a>(key: &str, known: &[&str]) -> Option<&'a str> {
-    let &(ours, _) = OTHER_NAMES.iter().find(|(_, theirs)| theirs.contains(&key))?;
+    let ours = Key::all().find(|ours| ours.other_names().contains(&key))?.name();
     known.contains(&ours).then_some(ours)
 }
 

@@ -16,6 +16,8 @@ use crate::{Error, Result};
 pub const MAX_BYTES: usize = 16 << 20;
 /// The most keys and values in a request. Each takes up to a few hundred bytes once it is parsed.
 pub const MAX_VALUES: usize = 500_000;
+/// The most lists and objects that may be open at once.
+pub const MAX_DEPTH: usize = 128;
 /// How much of a text that is no object its error quotes: enough to recognise it, within one line.
 const QUOTED_CHARS: usize = 40;
 
@@ -24,13 +26,18 @@ pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
     if text.len() > MAX_BYTES {
         return Err(Error::Json { problem: format!("the request is over the limit of {} MiB", MAX_BYTES >> 20) });
     }
-    let text = text.trim_start_matches('\u{FEFF}').trim_start();
+    let text = text.trim_start();
     if !text.starts_with('{') {
         let start: String = text.chars().take(QUOTED_CHARS).collect();
         return Err(Error::Json { problem: format!("expected a JSON object, found {start:?}") });
     }
+    parse(text, max_values)
+}
+
+/// Parses any JSON that passes [`check`].
+pub fn parse<T: DeserializeOwned>(text: &str, max_values: usize) -> Result<T> {
     check(text, max_values)?;
-    serde_json::from_str(text).map_err(|error| strict::invalid(text, &error))
+    T::deserialize(&mut strict::reader(text)).map_err(|error| strict::invalid(text, &error))
 }
 
 /// The options of one record: its keys where they are set, and else the defaults.
@@ -38,14 +45,12 @@ pub fn object(text: &str, max_values: usize) -> Result<Map<String, Value>> {
 /// `T` must serialise every field, set or not, as that is how the known keys are found.
 pub fn merge<T: Serialize + DeserializeOwned>(defaults: &T, keys: Map<String, Value>) -> Result<T> {
     let mut merged = fields(defaults);
-    for (key, mut value) in keys {
+    for (key, mut value) in keys.into_iter().filter(|(_, value)| !value.is_null()) {
         let Some(default) = merged.get_mut(&key) else {
             return Err(unknown_key(&key, merged.keys().map(String::as_str).chain(["id", "category"])));
         };
-        if !value.is_null() {
-            make_whole(&mut value);
-            *default = value;
-        }
+        make_whole(&mut value);
+        *default = value;
     }
     typed(merged)
 }
@@ -60,7 +65,12 @@ pub fn fields(value: &impl Serialize) -> Map<String, Value> {
 
 /// An `f32` as the shortest JSON number that reads back as it, or null if it is not finite.
 pub fn number(value: f32) -> Value {
-    value.to_string().parse::<f64>().map_or(Value::Null, Value::from)
+    widened(value).into()
+}
+
+/// The `f64` that is written with the same digits as `value`.
+pub(crate) fn widened(value: f32) -> f64 {
+    value.to_string().parse().unwrap_or(f64::NAN)
 }
 
 /// Gives keys their types, or names the one that has another.

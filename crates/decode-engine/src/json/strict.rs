@@ -4,17 +4,20 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde_json::de::StrRead;
 
+use super::MAX_DEPTH;
 use super::hint::{not_json, shortened};
 use crate::{Error, Result};
 
 /// A list or an object counts as this many values, since even a short one takes the memory of that many.
 const CONTAINER_VALUES: usize = 4;
 
-/// Refuses invalid JSON, a repeated key, since one of its values would be ignored, and over `max_values` keys and values.
+/// Refuses invalid JSON, a repeated key, since one of its values would be ignored, more than [`MAX_DEPTH`] levels, and
+/// over `max_values` keys and values.
 pub fn check(text: &str, max_values: usize) -> Result<()> {
     let mut scan = Scan { values: 0, max_values, depth: 0, outer_key: String::new() };
-    let mut json = serde_json::Deserializer::from_str(text);
+    let mut json = reader(text);
     let scanned = (&mut scan).deserialize(&mut json).and_then(|()| json.end());
     if scan.values > max_values {
         let problem = format!("the request is over the limit of {max_values} keys and values; shorten it");
@@ -23,10 +26,21 @@ pub fn check(text: &str, max_values: usize) -> Result<()> {
     scanned.map_err(|error| invalid(text, &error))
 }
 
+/// A reader without serde's own limit on depth, which is one short of ours.
+pub(super) fn reader(text: &str) -> serde_json::Deserializer<StrRead<'_>> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    json.disable_recursion_limit();
+    json
+}
+
 pub(super) fn invalid(text: &str, error: &serde_json::Error) -> Error {
-    // The position counts from the object's start, so in a file of requests its "line 1" would mislead.
-    let cause = error.to_string().replace(" at line 1 column", " at column").replace(" at line", " at its line");
-    let cause = cause.replace("recursion limit exceeded", "nested past the limit of 128 levels");
+    // The position counts from the object's start, so in a file of requests a plain "line 1" would mislead.
+    let (message, line, column) = (error.to_string(), error.line(), error.column());
+    let cause = match message.strip_suffix(&format!(" at line {line} column {column}")) {
+        Some(cause) if line == 1 => format!("{cause} at column {column}"),
+        Some(cause) => format!("{cause} at its line {line} column {column}"),
+        None => message,
+    };
     let problem = match not_json(text, error) {
         Some(advice) => format!("invalid JSON: {cause}; {advice}"),
         None => format!("invalid JSON: {cause}"),
@@ -37,10 +51,21 @@ pub(super) fn invalid(text: &str, error: &serde_json::Error) -> Error {
 struct Scan {
     values: usize,
     max_values: usize,
-    /// How many objects are open.
+    /// How many lists and objects are open.
     depth: usize,
     /// The key of the outermost object that is being read.
     outer_key: String,
+}
+
+impl Scan {
+    fn open<E: serde::de::Error>(&mut self) -> Result<(), E> {
+        self.values += CONTAINER_VALUES - 1;
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(E::custom(format_args!("nested past the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(())
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Scan {
@@ -64,8 +89,7 @@ impl<'de> Visitor<'de> for &mut Scan {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let mut seen = HashSet::new();
-        self.depth += 1;
-        self.values += CONTAINER_VALUES - 1;
+        self.open()?;
         while let Some(key) = entries.next_key::<String>()? {
             if self.depth == 1 {
                 self.outer_key = shortened(&key);
@@ -81,8 +105,9 @@ impl<'de> Visitor<'de> for &mut Scan {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.values += CONTAINER_VALUES - 1;
+        self.open()?;
         while items.next_element_seed(&mut *self)?.is_some() {}
+        self.depth -= 1;
         Ok(())
     }
 

@@ -2,8 +2,8 @@ use std::path::Path;
 
 use decode_cpu::{CpuModel, CpuOptions};
 
-use super::{CacheType, LoadOptions, Loaded, Quantization};
-use crate::Result;
+use super::{LoadOptions, Loaded};
+use crate::{CacheType, Error, Quantization, Result};
 
 pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     let mut settings = CpuOptions::new();
@@ -26,6 +26,15 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
         });
     }
     let checkpoint = options.loader().open(name)?;
-    let model = CpuModel::load_with(&checkpoint, &settings).map_err(decode_core::Error::from)?;
+    let model = CpuModel::load_with(&checkpoint, &settings).map_err(refusal)?;
     Ok(Loaded::from_checkpoint(Box::new(model), &checkpoint, "the CPU".into()))
+}
+
+/// Keeps in sight whether it is the kind of model that cannot be run, as another backend may then be tried.
+fn refusal(error: decode_cpu::Error) -> Error {
+    match error {
+        decode_cpu::Error::Checkpoint(error) => error.into(),
+        decode_cpu::Error::Unsupported { feature } => decode_checkpoint::Error::Unsupported { feature }.into(),
+        error => decode_core::Error::from(error).into(),
+    }
 }

@@ -2,8 +2,8 @@ use std::path::Path;
 
 use decode_llama_cpp::{LlamaCppModel, LlamaCppOptions};
 
-use super::{CacheType, LoadOptions, Loaded};
-use crate::Result;
+use super::{LoadOptions, Loaded};
+use crate::{CacheType, Result};
 
 pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     let mut settings = LlamaCppOptions::new();

@@ -1,5 +1,6 @@
 //! Loads a model onto the runner that was asked for.
 
+mod backend;
 #[cfg(any(feature = "ndarray", feature = "flex", feature = "wgpu"))]
 mod burn;
 #[cfg(feature = "cpu")]
@@ -11,9 +12,10 @@ mod options;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use backend::Backend;
 use decode_checkpoint::{Checkpoint, Encoder, Loader};
 use decode_core::TokenId;
-pub use options::{Backend, CacheType, LoadOptions, Quantization};
+pub use options::{LoadOption, LoadOptions};
 use serde_json::{Map, Value};
 
 use crate::build::AnyModel;
@@ -41,24 +43,9 @@ impl Loaded {
 }
 
 pub(crate) fn target(name: &Path, options: &LoadOptions) -> Result<Loaded> {
-    let backend = options.backend.unwrap_or_else(|| default_backend(name, options));
-    let refuse = |option, problem: &str| Err(Error::BadOption { option, problem: problem.into() });
-    if backend == Backend::LlamaCpp && !Loader::names_gguf(name) {
-        return refuse("--backend", "llama-cpp runs only GGUF files; give --model a .gguf file or OWNER/REPO:QUANT");
-    }
-    if options.gpu_layers.is_some() && backend != Backend::LlamaCpp {
-        return refuse("--gpu-layers", "is for GGUF files on llama.cpp; leave it out, or use --backend llama-cpp");
-    }
-    if options.quantize.is_some() && backend != Backend::Cpu {
-        return refuse("--quantize", "is for our own runner; leave it out, or use --backend cpu");
-    }
-    if options.context == Some(0) {
-        return refuse("--context", "is 0; the cache must hold at least one token");
-    }
-    if options.revision.is_some() && name.exists() {
-        return refuse("--revision", "is for a model on the hub, and this one is a local path; leave it out");
-    }
-    load(name, backend, options)
+    let backends = backends(name, options, cfg!(feature = "llama-cpp"));
+    check(name, backends[0], options)?;
+    first_that_runs(&backends, |backend| load(name, backend, options))
 }
 
 /// The draft model, if there is one. It takes those of the options that apply to it.
@@ -67,17 +54,59 @@ pub(crate) fn draft(options: &LoadOptions) -> Option<Result<Loaded>> {
     let mut options = options.clone();
     options.quantize = None;
     options.revision = None;
-    let backend = match options.backend {
-        Some(Backend::LlamaCpp) | None => default_backend(name, &options),
-        Some(backend) => backend,
-    };
-    Some(load(name, backend, &options))
+    options.backend.take_if(|backend| *backend == Backend::LlamaCpp && !Loader::names_gguf(name));
+    let backends = backends(name, &options, cfg!(feature = "llama-cpp"));
+    Some(first_that_runs(&backends, |backend| load(name, backend, &options)))
 }
 
-fn default_backend(name: &Path, options: &LoadOptions) -> Backend {
-    let can_use_llama_cpp = cfg!(feature = "llama-cpp") && options.quantize.is_none();
-    let prefers_llama_cpp = can_use_llama_cpp || options.gpu_layers.is_some();
-    if prefers_llama_cpp && Loader::names_gguf(name) { Backend::LlamaCpp } else { Backend::Cpu }
+/// The backends to try, in order.
+fn backends(name: &Path, options: &LoadOptions, has_llama_cpp: bool) -> Vec<Backend> {
+    match options.backend {
+        Some(backend) => vec![backend],
+        None if !Loader::names_gguf(name) => vec![Backend::Cpu],
+        None if options.gpu_layers.is_some() => vec![Backend::LlamaCpp],
+        None if has_llama_cpp && options.quantize.is_none() => vec![Backend::Cpu, Backend::LlamaCpp],
+        None => vec![Backend::Cpu],
+    }
+}
+
+/// A backend is passed over only if it cannot run such a model, and not for a damaged file or a failed download.
+fn first_that_runs<T>(backends: &[Backend], load: impl Fn(Backend) -> Result<T>) -> Result<T> {
+    use decode_checkpoint::Error::{NeedsLlamaCpp, UnknownArchitecture, Unsupported};
+    match load(backends[0]) {
+        Err(
+            Error::NotBuilt { .. }
+            | Error::Checkpoint(NeedsLlamaCpp { .. } | UnknownArchitecture { .. } | Unsupported { .. }),
+        ) if backends.len() > 1 => first_that_runs(&backends[1..], load),
+        loaded => loaded,
+    }
+}
+
+/// Refuses an option that `backend` would ignore.
+fn check(name: &Path, backend: Backend, options: &LoadOptions) -> Result<()> {
+    let refuse = |option, problem: &str| Err(Error::BadOption { option, problem: problem.into() });
+    if backend == Backend::LlamaCpp && !Loader::names_gguf(name) {
+        return refuse(LoadOption::Backend, "llama-cpp runs only GGUF files; give a .gguf file or OWNER/REPO:QUANT");
+    }
+    if options.gpu_layers.is_some() && backend != Backend::LlamaCpp {
+        return refuse(LoadOption::GpuLayers, "is for GGUF files on the backend llama-cpp; leave it out");
+    }
+    if options.quantize.is_some() && backend != Backend::Cpu {
+        return refuse(LoadOption::Quantize, "is for the backend cpu; leave it out");
+    }
+    if options.threads.is_some() && !matches!(backend, Backend::Cpu | Backend::LlamaCpp) {
+        return refuse(
+            LoadOption::Threads,
+            "is for the backends cpu and llama-cpp, as Burn chooses its own; leave it out",
+        );
+    }
+    if options.context == Some(0) {
+        return refuse(LoadOption::Context, "is 0; the cache must hold at least one token");
+    }
+    if options.revision.is_some() && name.exists() {
+        return refuse(LoadOption::Revision, "is for a model on the hub, and this one is a local path; leave it out");
+    }
+    Ok(())
 }
 
 #[allow(unused_variables, reason = "a build with no runner loads nothing")]
@@ -95,5 +124,27 @@ fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Result<Loaded> 
         Backend::Wgpu => burn::load(name, decode_burn::Backend::Wgpu, options),
         #[allow(unreachable_patterns, reason = "reached only when a feature is off")]
         backend => Err(Error::NotBuilt { what: format!("the {} backend", backend.name()), feature: backend.name() }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(name: &str, options: &LoadOptions, cpu_fails_with: fn() -> Option<Error>) -> Result<Backend> {
+        let load = |backend| cpu_fails_with().filter(|_| backend == Backend::Cpu).map_or(Ok(backend), Err);
+        first_that_runs(&backends(Path::new(name), options, true), load)
+    }
+
+    #[test]
+    fn llama_cpp_gets_only_the_gguf_files_that_our_runner_cannot_run() {
+        let unknown = || Some(decode_checkpoint::Error::NeedsLlamaCpp { feature: "a new block".into() }.into());
+        let (gguf, defaults) = ("owner/repo:Q4_K_M", LoadOptions::new());
+        assert_eq!(chosen(gguf, &defaults, || None).unwrap(), Backend::Cpu);
+        assert_eq!(chosen(gguf, &defaults, unknown).unwrap(), Backend::LlamaCpp);
+        assert_eq!(chosen(gguf, &defaults.clone().gpu_layers(1), || None).unwrap(), Backend::LlamaCpp);
+        assert!(chosen(gguf, &defaults, || Some(Error::NanLogits)).is_err());
+        assert!(chosen(gguf, &defaults.clone().backend(Backend::Cpu), unknown).is_err());
+        assert!(chosen("owner/repo", &defaults, unknown).is_err());
     }
 }

@@ -3,61 +3,54 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use decode_checkpoint::{Loader, Progress};
+use decode_core::{CacheType, Quantization};
 
-/// What runs a model. Each needs the feature of its [name](Self::name).
+use super::Backend;
+
+/// A setting of [`LoadOptions`], as an error names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Backend {
-    /// Our own runner, for safetensors and GGUF.
-    Cpu,
-    /// llama.cpp, for GGUF files of any architecture.
-    LlamaCpp,
-    /// Burn on the CPU, through `ndarray`.
-    NdArray,
-    /// Burn on the CPU.
-    Flex,
-    /// Burn on a GPU.
-    Wgpu,
+#[allow(missing_docs, reason = "each is the method of that name")]
+pub enum LoadOption {
+    Backend,
+    Threads,
+    GpuLayers,
+    Context,
+    Quantize,
+    CacheType,
+    Revision,
+    DraftModel,
 }
 
-impl Backend {
-    /// Its name on the command line, which is also its feature's.
+impl LoadOption {
+    /// Its name in Rust and Python.
     pub fn name(self) -> &'static str {
+        self.names().0
+    }
+
+    /// Its name on a command line.
+    pub fn flag(self) -> &'static str {
+        self.names().1
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::Cpu => "cpu",
-            Self::LlamaCpp => "llama-cpp",
-            Self::NdArray => "ndarray",
-            Self::Flex => "flex",
-            Self::Wgpu => "wgpu",
+            Self::Backend => ("backend", "--backend"),
+            Self::Threads => ("threads", "--threads"),
+            Self::GpuLayers => ("gpu_layers", "--gpu-layers"),
+            Self::Context => ("context", "--context"),
+            Self::Quantize => ("quantize", "--quantize"),
+            Self::CacheType => ("cache_type", "--cache-type"),
+            Self::Revision => ("revision", "--revision"),
+            Self::DraftModel => ("draft_model", "--draft-model"),
         }
     }
-}
-
-/// A block type to quantise weights to while they are loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Quantization {
-    /// 8.5 bits a weight.
-    Q8_0,
-    /// 4.5 bits a weight.
-    Q4_0,
-}
-
-/// The width of the KV cache's numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CacheType {
-    /// 32 bits.
-    F32,
-    /// 16 bits.
-    F16,
 }
 
 /// How [`Engine::open_with`](crate::Engine::open_with) loads a model. A setting that the backend cannot honour is an error.
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(super) backend: Option<Backend>,
-    #[allow(dead_code, reason = "only our runner and llama.cpp read it")]
     pub(super) threads: Option<usize>,
     pub(super) gpu_layers: Option<usize>,
     pub(super) context: Option<usize>,
@@ -75,13 +68,13 @@ impl LoadOptions {
         Self::default()
     }
 
-    /// By default a GGUF file runs on llama.cpp if that feature is on, and all else on our own runner.
+    /// The default is our own runner. A GGUF file that it cannot run goes to llama.cpp, in a build that has it.
     #[must_use]
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..self }
     }
 
-    /// The threads of our runner or of llama.cpp. The default is one per core. Burn chooses its own.
+    /// The threads of our runner or of llama.cpp. The default is one per core. Burn takes no such setting.
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }

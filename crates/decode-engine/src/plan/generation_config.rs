@@ -2,28 +2,18 @@
 
 use decode_core::TokenId;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use token_data::Stage;
 
-use super::sampling;
-use crate::request::keys::{BEAMS, Keys, PROCESSORS, SAMPLING};
-use crate::{Error, Result, json};
+use crate::request::types::{ConfigSource, Object};
+use crate::request::{Keys, Role};
+use crate::{Error, Key, Result, json};
 
 /// transformers samples from this many tokens unless its config says otherwise.
 const DEFAULT_TOP_K: i64 = 50;
 
-/// The keys of a config that are request keys too, beside those for sampling, processors and beams.
-const SHARED: [&str; 9] = [
-    "do_sample",
-    "max_new_tokens",
-    "max_time",
-    "eos_token_id",
-    "stop",
-    "num_beams",
-    "num_return_sequences",
-    "force_words_ids",
-    "token_healing",
-];
+/// What a model's own config holds of these applies to every request that does not say otherwise.
+const BANS: [&str; 3] = ["suppress_tokens", "begin_suppress_tokens", "bad_words_ids"];
 
 /// Beginnings of the keys that are about padding, caches, speed or the shape of the result, and never change a token.
 const HARMLESS: [&str; 23] = [
@@ -101,39 +91,78 @@ impl ConfigOnly {
     }
 }
 
-/// Adds the defaults that the request's `generation_config` gives to its `keys`, and returns what has no key.
-pub(super) fn apply(keys: &mut Keys, model_config: &Map<String, Value>) -> Result<ConfigOnly> {
-    let (mut defaults, config_only) = match keys.generation_config.take() {
-        None => return Ok(ConfigOnly::default()),
-        Some(Value::Object(config)) => split(config, true).map_err(within_config)?,
-        Some(source) if source == "model" => {
-            let mut config = model_config.clone();
-            // The model's end tokens already include these.
-            config.shift_remove("eos_token_id");
-            // Publishers add notes of their own, which transformers passes over too.
-            split(config, false).map_err(within_config)?
-        }
-        Some(other) => {
-            return Err(Error::bad_value(
-                "generation_config",
-                format!("it must be \"model\" or an object, not {other}"),
-            ));
-        }
+/// Adds the defaults that generation configs give to a request's `keys`, and returns what has no key.
+pub(super) fn apply(keys: &mut Keys, model_config: &Object, samples_as_model: bool) -> Result<ConfigOnly> {
+    let of_model = |wanted: &dyn Fn(&str) -> bool| -> Object {
+        let entries = model_config.iter().filter(|(name, _)| wanted(name));
+        entries.map(|(name, value)| (name.clone(), value.clone())).collect()
     };
-    let config_only = drop_unused(&mut defaults, config_only, keys);
-    keys.fill_from(&defaults, |_| true);
+    let mut config = of_model(&|name| BANS.contains(&name));
+    let source = keys.generation_config.take();
+    // Publishers add notes of their own, which transformers passes over too.
+    let refuses_unknown = matches!(source, Some(ConfigSource::Given(_)));
+    let is_whole = source.is_some();
+    match source {
+        Some(ConfigSource::Given(given)) => config.extend(given.into_iter().filter(|(_, value)| !value.is_null())),
+        // The model's end tokens already include the config's.
+        Some(ConfigSource::Model) => config = of_model(&|name| name != Key::EosTokenId.name()),
+        None if samples_as_model => config.extend(of_model(&says_how_to_sample)),
+        None => {}
+    }
+    let (mut defaults, config_only) = split(config, refuses_unknown).map_err(within_config)?;
+    if keys.choices.is_some() {
+        defaults.retain(|key| matches!(key, Key::MaxNewTokens | Key::MaxTime | Key::EosTokenId));
+        keys.take_defaults(&defaults);
+        return Ok(ConfigOnly { max_length: config_only.max_length, ..ConfigOnly::default() });
+    }
+
+    // transformers passes over sampling values unless sampling is on, where in a request they would turn it on.
+    let has_beams = keys.forces_words() || keys.num_beams.map_or(defaults.wants_beams(), |beams| beams != 1);
+    if keys.forces_words() || keys.has_effect(Key::NumBeamGroups) {
+        defaults.do_sample = None;
+    }
+    let samples = keys.do_sample.or(defaults.do_sample) == Some(true) || (!has_beams && keys.samples());
+    if !samples {
+        defaults.retain(|key| !key.is_for_sampling());
+    } else if is_whole || defaults.do_sample == Some(true) {
+        defaults.top_k.get_or_insert(DEFAULT_TOP_K);
+    }
+    if !has_beams {
+        let has_samples = samples || keys.chain.is_some();
+        defaults.retain(|key| key.role() != Role::Beams && (has_samples || key != Key::NumReturnSequences));
+    }
+    keys.take_defaults(&defaults);
     Ok(config_only)
 }
 
+/// Drops the bans of tokens that the model does not have, as transformers does. They must not fail every request.
+pub(crate) fn drop_unknown_bans(model_config: &mut Object, vocab_size: usize) {
+    let is_unknown = |id: &Value| id.as_u64().is_some_and(|id| id >= vocab_size as u64);
+    for name in BANS {
+        if let Some(Value::Array(bans)) = model_config.get_mut(name) {
+            bans.retain(|ban| !is_unknown(ban) && !ban.as_array().is_some_and(|word| word.iter().any(is_unknown)));
+        }
+    }
+}
+
+fn says_how_to_sample(name: &str) -> bool {
+    match Key::named(name) {
+        Some(Key::DoSample) => true,
+        Some(Key::MinNewTokens) => false,
+        Some(key) => key.is_for_sampling() || key.role() == Role::Processor,
+        None => ["epsilon_cutoff", "eta_cutoff", "sequence_bias"].contains(&name),
+    }
+}
+
 /// Sorts a config into request keys and the rest, and checks the types of both.
-fn split(config: Map<String, Value>, refuses_unknown: bool) -> Result<(Keys, ConfigOnly)> {
-    let shared = || SHARED.iter().chain(&SAMPLING).chain(&PROCESSORS).chain(&BEAMS).copied();
+fn split(config: Object, refuses_unknown: bool) -> Result<(Keys, ConfigOnly)> {
+    let shared = || Key::all().filter(|key| key.is_in_config());
     let (mut defaults, mut rest) = (Keys::default(), json::fields(&ConfigOnly::default()));
     for (key, mut value) in config.into_iter().filter(|(_, value)| !value.is_null()) {
         json::make_whole(&mut value);
-        let key = if key == "stop_strings" { "stop".to_owned() } else { key };
-        if shared().any(|name| name == key) {
-            defaults.set(&key, value)?;
+        let key = if key == "stop_strings" { Key::Stop.into() } else { key };
+        if let Some(shared) = shared().find(|shared| shared.name() == key) {
+            defaults.set(shared, value)?;
         } else if let Some(field) = rest.get_mut(&key) {
             *field = value;
         } else if let Some((_, neutral)) = unsupported().into_iter().find(|&(name, _)| name == key) {
@@ -141,7 +170,10 @@ fn split(config: Map<String, Value>, refuses_unknown: bool) -> Result<(Keys, Con
                 return Err(Error::bad_value(key, "this setting is not supported; give a config without it"));
             }
         } else if refuses_unknown && !HARMLESS.iter().any(|start| key.starts_with(start)) {
-            return Err(json::unknown_key(&key, shared().chain(rest.keys().map(String::as_str))));
+            return Err(json::unknown_key(
+                &key,
+                rest.keys().map(String::as_str).chain(shared().map(|key| -> &str { key.name() })),
+            ));
         }
     }
     Ok((defaults, json::typed(rest)?))
@@ -153,37 +185,4 @@ fn within_config(error: Error) -> Error {
         Error::UnknownKey { key, hint } => Error::UnknownKey { key: format!("generation_config.{key}"), hint },
         error => error,
     }
-}
-
-/// Drops the defaults that the request's way of decoding has no use for. transformers passes over them, where the same
-/// keys in a request would turn sampling on or be a conflict.
-fn drop_unused(defaults: &mut Keys, config_only: ConfigOnly, own: &Keys) -> ConfigOnly {
-    if own.choices.is_some() {
-        defaults.retain(|key| ["max_new_tokens", "max_time", "eos_token_id"].contains(&key));
-        return ConfigOnly { max_length: config_only.max_length, ..ConfigOnly::default() };
-    }
-    if own.sets_any(&["json_schema", "regex", "lark"]) {
-        defaults.token_healing = None;
-    }
-    let has_chain = own.chain.is_some();
-    if has_chain {
-        defaults.num_beams = None;
-        defaults.force_words_ids = None;
-    }
-
-    let has_beams =
-        own.forces_words() || defaults.forces_words() || own.num_beams.or(defaults.num_beams).unwrap_or(1) != 1;
-    let samples = own.do_sample.or(defaults.do_sample) == Some(true) || (!has_beams && sampling::samples(own));
-    if samples && !has_chain {
-        defaults.top_k.get_or_insert(DEFAULT_TOP_K);
-    } else {
-        defaults.retain(|key| !SAMPLING.contains(&key));
-    }
-    if !has_beams {
-        defaults.retain(|key| !BEAMS.contains(&key));
-    }
-    if !has_beams && !samples && !has_chain {
-        defaults.num_return_sequences = None;
-    }
-    config_only
 }

@@ -14,14 +14,16 @@ pub(crate) use beams::Beams;
 pub(crate) use constraint::{GrammarPlan, GrammarSource};
 use decode_core::{Logprobs, Rng, TokenId};
 use generation_config::ConfigOnly;
+pub(crate) use generation_config::drop_unknown_bans;
 pub(crate) use processors::{KeyedStage, ProcessorPlan};
 pub(crate) use prompt::PromptSource;
 pub(crate) use sampling::Sampling;
 use serde_json::{Map, Value};
 pub(crate) use speculation::Speculation;
 
-use crate::request::keys::{Keys, LogprobsMode, Strings};
-use crate::{Error, Request, Result};
+use crate::request::Keys;
+use crate::request::types::Strings;
+use crate::{Error, Key, Request, Result};
 
 /// With more, or longer, stop strings every token would take noticeably longer.
 const MAX_STOP_BYTES: usize = 64 << 10;
@@ -65,31 +67,31 @@ impl Plan {
     /// `model_config` is what `generation_config: "model"` stands for.
     pub(crate) fn new(request: Request, model_config: &Map<String, Value>) -> Result<Self> {
         request.check_names_and_types()?;
-        let Request { mut keys, processors: custom, .. } = request;
-        let config_only = generation_config::apply(&mut keys, model_config)?;
+        let Request { mut keys, processors: custom, samples_as_model, .. } = request;
+        let config_only = generation_config::apply(&mut keys, model_config, samples_as_model)?;
+        if let Some(conflict) = keys.conflicts().into_iter().next() {
+            return Err(conflict.into());
+        }
 
         let prompt = PromptSource::new(&mut keys)?;
         let grammar = GrammarPlan::new(&mut keys)?;
         let processors = ProcessorPlan::new(&mut keys, &config_only, custom)?;
-        let seed = keys.seed.unwrap_or_else(Rng::random_seed);
+        let seed = keys.seed.and_then(|seed| seed.0).unwrap_or_else(Rng::random_seed);
+        let speculation = Speculation::new(&keys)?;
         let method = if let Some(choices) = keys.choices.take() {
-            constraint::check_choices(&choices, &keys, &processors)?;
+            constraint::check_choices(&choices, &processors)?;
             Method::Choices(choices)
         } else if keys.wants_beams() {
             Method::Beams(Beams::new(&mut keys, &config_only, seed)?)
         } else {
-            refuse(
-                &beams::settings(&keys)?,
-                "is for beam search, and there is 1 beam; leave it out, or raise num_beams",
-            )?;
-            Method::Sequences(Sampling::new(&keys, &config_only, seed)?, Speculation::new(&keys)?)
+            Method::Sequences(Sampling::new(&keys, &config_only, seed)?, speculation)
         };
 
         let top = keys.top_logprobs.unwrap_or(0);
-        at_most("top_logprobs", top, MAX_TOP_LOGPROBS, "tokens")?;
-        at_most("scope", keys.scope.as_ref().map_or(0, String::len), MAX_SCOPE_BYTES, "bytes")?;
+        at_most(Key::TopLogprobs, top, MAX_TOP_LOGPROBS, "tokens")?;
+        at_most(Key::Scope, keys.scope.as_ref().map_or(0, String::len), MAX_SCOPE_BYTES, "bytes")?;
         let mut label = Map::new();
-        for (key, value) in [("id", keys.id.take()), ("category", keys.category.take())] {
+        for (key, value) in [(Key::Id, keys.id.take()), (Key::Category, keys.category.take())] {
             if let Some(value) = value {
                 label.insert(key.into(), value);
             }
@@ -99,11 +101,11 @@ impl Plan {
             prompt,
             heals: keys.token_healing == Some(true),
             stopping: Stopping::new(&mut keys, &config_only)?,
-            scope: keys.scope,
+            scope: keys.scope.take(),
             processors,
             grammar,
             method,
-            logprobs: Logprobs::default().top(top).processed(keys.logprobs_mode == Some(LogprobsMode::Processed)),
+            logprobs: Logprobs::default().top(top).processed(keys.has_effect(Key::LogprobsMode)),
             scores_prompt: keys.prompt_logprobs == Some(true),
         })
     }
@@ -112,10 +114,10 @@ impl Plan {
 impl Stopping {
     fn new(keys: &mut Keys, config_only: &ConfigOnly) -> Result<Self> {
         let strings = keys.stop.take().map(Strings::into_vec).unwrap_or_default();
-        at_most("stop", strings.iter().map(String::len).sum(), MAX_STOP_BYTES, "bytes")?;
+        at_most(Key::Stop, strings.iter().map(String::len).sum(), MAX_STOP_BYTES, "bytes")?;
         let max_time = match keys.max_time {
             Some(seconds) if seconds < 0.0 => {
-                return Err(Error::bad_value("max_time", format!("it is {seconds}, and must be 0 or more seconds")));
+                return Err(Error::bad_value(Key::MaxTime, format!("it is {seconds}, and must be 0 or more seconds")));
             }
             Some(seconds) => Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
             None => None,
@@ -131,27 +133,7 @@ impl Stopping {
     }
 }
 
-/// A key, and whether it has a value that would have an effect.
-type Setting = (&'static str, bool);
-
-/// Fails for the first of `settings` that would have an effect.
-fn refuse(settings: &[Setting], why: &str) -> Result<()> {
-    match settings.iter().find(|&&(_, is_set)| is_set) {
-        Some(&(key, _)) => Err(Error::conflict(key, why)),
-        None => Ok(()),
-    }
-}
-
-/// Fails if two of `settings` are set.
-fn at_most_one(settings: &[Setting]) -> Result<()> {
-    let mut set = settings.iter().filter(|&&(_, is_set)| is_set).map(|&(key, _)| key);
-    match (set.next(), set.next()) {
-        (Some(first), Some(second)) => Err(Error::conflict(first, format!("and {second} are both set; give only one"))),
-        _ => Ok(()),
-    }
-}
-
-fn at_most(key: &'static str, count: usize, limit: usize, unit: &str) -> Result<()> {
+fn at_most(key: Key, count: usize, limit: usize, unit: &str) -> Result<()> {
     if count > limit {
         return Err(Error::bad_value(key, format!("{count} {unit} are over the limit of {limit}")));
     }

@@ -2,10 +2,13 @@
 
 use spec_sampler::DraftSizer;
 
-use super::{Setting, refuse};
 use crate::error::Blame;
-use crate::request::keys::{DraftKind, Keys, VerifyRule};
-use crate::{Error, Result};
+use crate::request::Keys;
+use crate::request::types::DraftKind;
+use crate::{Error, Key, Result};
+
+/// With more sequences than this in a call, guesses no longer pay, and each drafter holds an index of the prompt.
+const MAX_DRAFTED: usize = 8;
 
 /// A `size` of `None` adapts, or is the strategy's default.
 #[derive(Clone, Copy)]
@@ -16,45 +19,24 @@ pub(crate) enum Speculation {
 
 impl Speculation {
     pub(super) fn new(keys: &Keys) -> Result<Self> {
-        if keys.draft == Some(DraftKind::None) {
-            refuse(&settings(keys)?, "is for speculation, and draft is none; leave out one of the two")?;
-        }
-        let (size, branching) = (draft_size(keys)?, keys.draft_branching);
+        let (size, branching) = (keys.draft_size.and_then(|size| size.0), keys.draft_branching);
+        size.map(DraftSizer::fixed).transpose().blame(Key::DraftSize)?;
         if branching == Some(0) {
-            return Err(Error::bad_value("draft_branching", "it is 0, and must be 1 or more"));
+            return Err(Error::bad_value(Key::DraftBranching, "it is 0, and must be 1 or more"));
         }
-        if keys.verify != Some(VerifyRule::Rejection) {
-            return Ok(Self::Match { draft: keys.draft.unwrap_or(DraftKind::Recycle), size, branching });
+        if keys.has_effect(Key::Verify) {
+            return Ok(Self::Rejection { size });
         }
-        if matches!(keys.draft, Some(DraftKind::Ngram | DraftKind::Recycle)) {
-            let problem = "rejection would be biased on n-gram drafts; use draft: model, or verify: match";
-            return Err(Error::bad_value("verify", problem));
-        }
-        refuse(
-            &[("draft_branching", branching.is_some_and(|branching| branching > 1))],
-            "is for trees, and verify: rejection drafts chains; leave it out, or use verify: match",
-        )?;
-        Ok(Self::Rejection { size })
+        Ok(Self::Match { draft: keys.draft.unwrap_or(DraftKind::Recycle), size, branching })
     }
-}
 
-/// The keys that mean something only with drafts.
-pub(super) fn settings(keys: &Keys) -> Result<[Setting; 3]> {
-    Ok([
-        ("draft_size", draft_size(keys)?.is_some_and(|size| size > 0)),
-        ("draft_branching", keys.draft_branching.is_some()),
-        ("verify", keys.verify == Some(VerifyRule::Rejection)),
-    ])
-}
-
-fn draft_size(keys: &Keys) -> Result<Option<usize>> {
-    let Some(size) = keys.draft_size.as_ref().filter(|size| *size != "adaptive") else { return Ok(None) };
-    let Some(count) = size.as_u64().and_then(|size| usize::try_from(size).ok()) else {
-        return Err(Error::bad_value(
-            "draft_size",
-            format!("it must be a whole number from 0 or \"adaptive\", not {size}"),
-        ));
-    };
-    DraftSizer::fixed(count).blame("draft_size")?;
-    Ok(Some(count))
+    /// How many of `count` samples, counted from the first, get a drafter.
+    pub(crate) fn drafted(self, count: usize) -> usize {
+        match self {
+            Self::Match { draft: DraftKind::None, .. } => 0,
+            Self::Match { .. } => count.min(MAX_DRAFTED),
+            // Its tokens depend on the drafts, so each sample needs them to be what it is alone.
+            Self::Rejection { .. } => count,
+        }
+    }
 }

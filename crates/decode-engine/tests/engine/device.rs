@@ -6,7 +6,7 @@ use decode_core::testing::{HashLogits, OnDevice, Transfers};
 use decode_engine::Engine;
 use serde_json::{Value, json};
 
-use crate::same_answer::{methods, outputs};
+use crate::same_answer::{methods, outputs, with_output};
 use crate::{END, VOCAB_SIZE, answer, request, results, tiny, with};
 
 /// An engine on the host, and one with the same logits on a device.
@@ -53,7 +53,7 @@ fn every_kind_of_request_gets_the_answer_that_whole_rows_give() {
     let (mut host, mut device, _) = engines(VOCAB_SIZE);
     for method in methods().into_iter().chain(listed_requests()) {
         for output in outputs() {
-            let keys = with(&with(&method, output), json!({"seed": 3}));
+            let keys = with(&with_output(&method, output), json!({"seed": 3}));
             assert_eq!(
                 results(&answer(&mut device, keys.clone())),
                 results(&answer(&mut host, keys.clone())),

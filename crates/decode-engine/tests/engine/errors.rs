@@ -1,6 +1,6 @@
 //! What is refused, and how it is named.
 
-use decode_engine::{Backend, Engine, Error, Quantization, Request};
+use decode_engine::{Backend, Engine, Error, LoadOptions, Quantization, Request};
 use serde_json::{Value, json};
 
 use crate::{VOCAB_SIZE, answer, chat_engine, checkpoint_with, engine, options, request, results, scripted, tiny};
@@ -43,6 +43,9 @@ fn a_bad_key_is_named_before_any_token_and_the_others_run_on() {
         ("regex", json!({"choices": ["a"], "regex": "a"})),
         ("num_beams", json!({"choices": ["a"], "num_beams": 2})),
         ("logit_bias", json!({"choices": ["a"], "logit_bias": {"5": 1}})),
+        ("logprobs_mode", json!({"choices": ["a"], "logprobs_mode": "processed"})),
+        ("seed", json!({"seed": 1e30})),
+        ("draft", json!({"draft": "model"})),
         ("grammar_after", json!({"grammar_after": "a"})),
         ("grammar_after", json!({"grammar_after": "", "regex": "a"})),
         ("lenient_schema", json!({"lenient_schema": true, "regex": "a"})),
@@ -81,10 +84,9 @@ fn a_hint_is_given_only_for_a_near_name_or_another_engines() {
         ("stream", None),
         ("model", None),
         ("user", None),
-        ("tool_choice", None),
     ];
     for (key, expected) in hints {
-        let error = Request::from_json(&json!({key: null}).to_string()).unwrap_err();
+        let error = Request::from_json(&json!({key: 1}).to_string()).unwrap_err();
         assert!(matches!(&error, Error::UnknownKey { hint, .. } if hint.as_deref() == expected), "{error}");
     }
 }
@@ -133,8 +135,8 @@ fn a_long_text_is_refused_without_being_tokenized_whole() {
     let model =
         decode_core::FnModel::with_limits(decode_core::Limits::new(VOCAB_SIZE).context(40_000), |_| unreachable!());
     let mut engine = Engine::new(model, engine().tokenizer().clone(), &[]);
-    let error = engine.submit(Request::new().prompt("é".repeat(100_000))).unwrap_err().to_string();
-    assert!(error.contains("200000 bytes") && error.contains("context of 40000"), "{error}");
+    let error = engine.submit(Request::new().prompt("é".repeat(100_000))).unwrap_err();
+    assert!(matches!(error, Error::PromptTooLong { tokens: 40_001..100_000, context: 40_000, is_exact: false, .. }));
     engine.submit(Request::new().prompt(" the".repeat(39_000))).unwrap();
 }
 
@@ -163,7 +165,7 @@ fn a_request_that_cannot_fit_names_the_setting() {
         json!({"num_return_sequences": 8, "do_sample": true, "eos_token_id": []}),
     ] {
         let error = engine.generate(request(&keys)).unwrap_err();
-        assert!(error.to_string().contains("--context"), "{error}");
+        assert!(error.with_flags().contains(" --context") && !error.to_string().contains("--"), "{error}");
     }
     assert_eq!(answer(&mut engine, json!({"eos_token_id": []})).stats.generated_tokens, 12);
 }
@@ -171,13 +173,36 @@ fn a_request_that_cannot_fit_names_the_setting() {
 #[test]
 fn a_load_option_that_would_be_ignored_is_refused() {
     for (option, options) in [
-        ("--gpu-layers", options().gpu_layers(1)),
-        ("--revision", options().revision("v2")),
-        ("--backend", options().backend(Backend::LlamaCpp)),
-        ("--quantize", options().backend(Backend::Flex).quantize(Quantization::Q8_0)),
-        ("--context", options().context(0)),
+        ("gpu_layers", options().gpu_layers(1)),
+        ("revision", options().revision("v2")),
+        ("backend", options().backend(Backend::LlamaCpp)),
+        ("quantize", LoadOptions::new().backend(Backend::Flex).quantize(Quantization::Q8_0)),
+        ("threads", options().backend(Backend::Wgpu)),
+        ("context", options().context(0)),
+        ("draft_model", options().draft_model(tiny("none"))),
     ] {
         let error = Engine::open_with(tiny("llama"), &options).unwrap_err();
-        assert!(matches!(error, Error::BadOption { option: named, .. } if named == option), "{error}");
+        assert!(error.to_string().starts_with(option) && !error.to_string().contains("--"), "{error}");
+        assert!(error.with_flags().starts_with(&format!("--{}", option.replace('_', "-"))), "{error}");
+    }
+}
+
+#[test]
+fn a_null_key_is_not_set_even_if_it_is_unknown() {
+    let nulls = json!({"parsed": null, "max_tokens": null, "top_p": null, "generation_config": {"notes": null}});
+    assert_eq!(results(&answer(&mut engine(), nulls)), results(&answer(&mut engine(), json!({}))));
+}
+
+#[test]
+fn json_may_be_nested_as_deep_as_the_limit_says() {
+    for (open, close) in [("[", "]"), ("{\"a\":", "}")] {
+        let nested = |levels: usize| {
+            let id = format!("{}1{}", open.repeat(levels - 1), close.repeat(levels - 1));
+            Request::from_json(&format!(r#"{{"prompt": "a", "max_new_tokens": 1, "id": {id}}}"#))
+        };
+        engine().generate(nested(128).unwrap()).unwrap().to_json();
+        for levels in [129, 100_000] {
+            assert!(nested(levels).unwrap_err().to_string().contains("limit of 128 levels"));
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What each key means.
 
 use decode_core::{History, Processor, TokenId};
-use decode_engine::{Engine, FinishReason, Request};
+use decode_engine::{DraftCache, Engine, FinishReason, Request};
 use serde_json::{Value, json};
 
 use crate::{END, PAD, VOCAB_SIZE, answer, chat_engine, engine, options, request, saying, scripted, tiny, with};
@@ -27,6 +27,21 @@ fn the_chat_keys_reach_the_template_and_client_text_stays_text() {
     let engine = chat_engine();
     for (keys, prompt) in cases {
         assert_eq!(engine.render_prompt(&request(&keys)).unwrap(), prompt);
+    }
+}
+
+#[test]
+fn a_special_tokens_name_is_text_in_a_chat_and_a_token_in_a_raw_prompt() {
+    let handle = chat_engine().spawn().unwrap();
+    let messages = json!([{"role": "user", "content": "<|pad|>"}]);
+    for (keys, is_token) in [
+        (json!({"prompt": "<|pad|>"}), false),
+        (json!({"system": "<|pad|>"}), false),
+        (json!({"messages": messages}), false),
+        (json!({"messages": messages, "split_special_tokens": false}), true),
+        (json!({"prompt": "<|pad|>", "chat": false}), true),
+    ] {
+        assert_eq!(handle.prompt_tokens(&request(&keys)).unwrap().contains(&PAD), is_token, "{keys}");
     }
 }
 
@@ -102,6 +117,45 @@ fn each_sample_is_what_its_seed_gives_alone() {
         .map(|seed| answer(&mut engine, with(&keys, json!({"seed": seed}))).sequences.remove(0));
     assert_eq!(together.sequences, alone);
     assert_ne!(alone[0], alone[1]);
+}
+
+#[test]
+fn a_negative_seed_is_a_seed_and_minus_one_is_any() {
+    let (mut engine, keys) = (engine(), json!({"temperature": 9, "eos_token_id": []}));
+    let mut tokens = |seed: i64| answer(&mut engine, with(&keys, json!({"seed": seed}))).sequences.remove(0).tokens;
+    assert_eq!(tokens(-7), tokens(-7));
+    assert!(tokens(-7) != tokens(7) && tokens(-7) != tokens(-8) && tokens(-1) != tokens(-1));
+}
+
+#[test]
+fn each_choice_has_its_share_of_their_probability() {
+    let odds = |token| [(70, 3.0_f32), (71, 1.0), (END, 1.0)].iter().find(|pair| pair.0 == token).map(|pair| pair.1);
+    let mut engine = scripted(move |_| (0..VOCAB_SIZE as TokenId).map(|id| odds(id).map_or(-99.0, f32::ln)).collect());
+    let texts = [71, 70].map(|token| engine.tokenizer().decode(&[token], true));
+    let got = answer(&mut engine, json!({"choices": texts})).to_json();
+    for (rank, share) in [0.75, 0.25].into_iter().enumerate() {
+        assert!((got["sequences"][rank]["probability"].as_f64().unwrap() - share).abs() < 1e-6, "{got}");
+    }
+    assert!(answer(&mut engine, json!({"num_beams": 2})).to_json()["sequences"][0].get("probability").is_none());
+}
+
+#[test]
+fn every_method_adds_its_text_to_the_cache_of_its_scope() {
+    for keys in [
+        json!({}),
+        json!({"draft": "none"}),
+        json!({"num_beams": 2}),
+        json!({"choices": ["the rain falls"]}),
+        json!({"do_sample": true, "num_return_sequences": 12, "seed": 1}),
+    ] {
+        let cache = DraftCache::default();
+        let keys = with(&keys, json!({"scope": "a", "eos_token_id": []}));
+        let got = answer(&mut engine().draft_cache(cache.clone()), keys.clone());
+        let generated: usize = got.sequences.iter().map(|sequence| sequence.tokens.len()).sum();
+        let stats = cache.named_scope("a").stats();
+        assert!(stats.tokens >= got.stats.prompt_tokens + generated && cache.stats().tokens == 0, "{keys}");
+        assert_eq!(stats.sequences, got.sequences.len(), "{keys}");
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The engine, as an app would use it.
 
+mod defaults;
 mod device;
 mod errors;
 mod generation_config;
+mod handle;
 mod keys;
 mod rendering;
 mod running;

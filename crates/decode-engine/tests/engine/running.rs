@@ -19,6 +19,30 @@ fn the_events_of_a_stream_add_up_to_its_answer() {
 }
 
 #[test]
+fn the_deltas_of_every_sequence_add_up_to_it() {
+    let mut engine = engine();
+    for (keys, streams) in [
+        (json!({"num_return_sequences": 11, "temperature": 3, "seed": 1, "stop": "e", "token_healing": true}), true),
+        (json!({"num_return_sequences": 3, "num_beams": 3}), false),
+        (json!({"choices": ["a", "the river"]}), false),
+    ] {
+        let events: Vec<_> = engine.stream(request(&keys).top_logprobs(2)).unwrap().map(Result::unwrap).collect();
+        let (last, earlier) = events.split_last().unwrap();
+        for (index, sequence) in last.answer().unwrap().sequences.iter().enumerate() {
+            let deltas = || events.iter().flat_map(Event::deltas).filter(|delta| delta.index == index);
+            assert_eq!(deltas().map(|delta| &*delta.text).collect::<String>(), sequence.text);
+            assert_eq!(deltas().flat_map(|delta| delta.tokens.clone()).collect::<Vec<_>>(), sequence.tokens);
+            assert_eq!(
+                deltas().flat_map(|delta| delta.top_logprobs.clone()).collect::<Vec<_>>(),
+                sequence.top_logprobs
+            );
+            assert_eq!(deltas().position(|delta| delta.finish_reason.is_some()), Some(deltas().count() - 1));
+            assert_eq!(earlier.iter().flat_map(Event::deltas).any(|delta| delta.index == index), streams);
+        }
+    }
+}
+
+#[test]
 fn cancelling_returns_the_answer_so_far_with_the_text_that_was_held_back() {
     let mut engine = saying("QZQZQZ");
     let mut stream = engine.stream(request(&json!({"prompt_ids": [0], "stop": "Z!", "draft": "none"}))).unwrap();

@@ -50,11 +50,17 @@ pub(crate) fn outputs() -> Vec<Value> {
     ]
 }
 
+/// Choices have no processed log-probabilities.
+pub(crate) fn with_output(method: &Value, output: Value) -> Value {
+    let conflicts = !method["choices"].is_null() && !output["logprobs_mode"].is_null();
+    if conflicts { method.clone() } else { with(method, output) }
+}
+
 fn requests() -> impl Strategy<Value = Value> {
     let parts = (select(prompts()), select(methods()), subsequence(outputs(), 0..=6), 0..4u64);
     parts.prop_map(|(prompt, method, outputs, seed)| {
         let base = with(&with(&prompt, method), json!({"seed": seed, "max_new_tokens": 20}));
-        outputs.into_iter().fold(base, |request, keys| with(&request, keys))
+        outputs.into_iter().fold(base, |request, keys| with_output(&request, keys))
     })
 }
 
