@@ -44,14 +44,14 @@ impl<M: Model> Decoder<M> {
     pub fn new(model: M) -> Self {
         let limits = model.limits();
         let held = NodeTable::new(limits.nodes_per_call(usize::MAX).rows_per_call(usize::MAX));
-        Self { model, limits, held, remembered: Remembered::new(limits), gathered: RowBuffer::default() }
+        Self { model, limits, held, remembered: Remembered::new(limits.remembered), gathered: RowBuffer::default() }
     }
 
     /// Keeps up to this many sequences in the model's cache, running ones included; ended ones give way when room runs
     /// out. The default is 1, or under a [`Scheduler`] all that fit. Use one per chat that takes turns on this decoder.
     #[must_use]
     pub fn remember(mut self, sequences: usize) -> Self {
-        self.remembered.limit = Some(sequences);
+        self.remembered.set_limit(sequences);
         self
     }
 
@@ -67,7 +67,6 @@ impl<M: Model> Decoder<M> {
 
     /// Runs one request a step at a time, giving its text as it is made.
     pub fn stream<S: Strategy>(&mut self, prompt: &[TokenId], strategy: S) -> Result<Stream<'_, M, S>> {
-        self.remembered.limit.get_or_insert(1);
         Stream::new(self, prompt, strategy)
     }
 

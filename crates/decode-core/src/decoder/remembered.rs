@@ -19,12 +19,20 @@ const WITHOUT_A_LIMIT: usize = 8;
 pub(super) struct Remembered {
     /// The first is the first to be forgotten.
     turns: VecDeque<ChatTurn>,
-    /// The most sequences to keep, running ones included, if the user has said.
-    pub(super) limit: Option<usize>,
-    /// The most ended sequences to keep if not.
-    usual: usize,
+    limit: Limit,
     /// The most ended sequences that the model has a use for.
     useful: usize,
+}
+
+/// The most sequences to keep.
+#[derive(Clone, Copy, Debug)]
+enum Limit {
+    /// Only the last, which is a lone decoder's default.
+    Last,
+    /// This many ended ones, which is a scheduler's default.
+    Ended(usize),
+    /// The user's choice, which counts running ones too.
+    Chosen(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,10 +43,20 @@ struct ChatTurn {
 }
 
 impl Remembered {
-    pub(super) fn new(limits: Limits) -> Self {
-        let is_bounded = limits.capacity < usize::MAX || limits.remembered < usize::MAX;
-        let usual = if is_bounded { usize::MAX } else { WITHOUT_A_LIMIT };
-        Self { turns: VecDeque::new(), limit: None, usual, useful: limits.remembered }
+    pub(super) fn new(useful: usize) -> Self {
+        Self { turns: VecDeque::new(), limit: Limit::Last, useful }
+    }
+
+    pub(super) fn set_limit(&mut self, sequences: usize) {
+        self.limit = Limit::Chosen(sequences);
+    }
+
+    /// Leaves it to the `model` how many are kept, unless the user has chosen.
+    pub(super) fn keep_all_that_fit(&mut self, model: Limits) {
+        if let Limit::Last = self.limit {
+            let is_bounded = model.capacity < usize::MAX || model.remembered < usize::MAX;
+            self.limit = Limit::Ended(if is_bounded { usize::MAX } else { WITHOUT_A_LIMIT });
+        }
     }
 
     pub(super) fn tips(&self) -> impl Iterator<Item = NodeId> + '_ {
@@ -81,8 +99,12 @@ impl Remembered {
 
     /// Forgets sequences until `running` more fit within the limits.
     pub(super) fn make_way(&mut self, running: usize) {
-        let kept = self.limit.map_or(self.usual, |limit| limit.saturating_sub(running)).min(self.useful);
-        self.turns.drain(..self.turns.len().saturating_sub(kept));
+        let kept = match self.limit {
+            Limit::Last => usize::from(running == 0),
+            Limit::Ended(count) => count,
+            Limit::Chosen(count) => count.saturating_sub(running),
+        };
+        self.turns.drain(..self.turns.len().saturating_sub(kept.min(self.useful)));
     }
 
     /// Forgets sequences up to the first that has nodes of its own. Returns false if there was nothing to forget.

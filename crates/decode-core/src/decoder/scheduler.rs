@@ -33,7 +33,8 @@ pub struct Scheduler<M, S> {
 
 impl<M: Model, S: Strategy> Scheduler<M, S> {
     /// A scheduler with no requests. For a mix of strategies, let `S` be `Box<dyn Strategy>`.
-    pub fn new(decoder: Decoder<M>) -> Self {
+    pub fn new(mut decoder: Decoder<M>) -> Self {
+        decoder.remembered.keep_all_that_fit(decoder.limits);
         Self { decoder, queue: Queue::new() }
     }
 

@@ -102,7 +102,7 @@ impl Walk<'_> {
             let depth = parent.map_or(Ok(0), |parent| self.table.slot(parent).map(|slot| self.table.position(slot)))?;
             let wants_row = rows < self.limits.rows_per_call && self.below(4) > 0;
             let node = Node::new(self.below(self.limits.vocab_size) as TokenId, parent).with_row(wants_row);
-            let node = node.with_anchor(node.token() % 5 == 0);
+            let node = node.with_anchor(node.token().is_multiple_of(5));
             if depth < MAX_DEPTH && self.table.extend(&[node]).is_ok() {
                 nodes.push(node);
                 rows += usize::from(wants_row);

@@ -33,7 +33,7 @@ fn no_stage_allocates_once_warm() {
 
 #[test]
 fn a_clone_takes_no_room_for_lists_or_rows() {
-    let (row, many) = (&real_row(0)[..], 0..20_000);
+    let (row, many) = (real_row(0), 0..20_000);
     let lists = [
         Stage::bad_words(many.clone().map(|token| [token, 7]), []),
         Stage::sequence_bias(many.clone().map(|token| ([token, 8], -1.0))),
