@@ -1,3 +1,5 @@
+use std::fmt;
+
 use decode_core::TokenId;
 
 use crate::{MAX_BEAMS, MAX_PHRASE_TOKENS};
@@ -19,7 +21,7 @@ pub enum Error {
     #[error("{width} beams cannot return {results} sequences; ask for 1 to {width}, or use more beams")]
     ResultCount { results: usize, width: usize },
     #[error("the {option} is {value}; it must be {expected}")]
-    OutOfRange { option: &'static str, value: f32, expected: &'static str },
+    OutOfRange { option: Setting, value: f32, expected: &'static str },
     #[error("a diversity penalty of {penalty} does nothing with one group; use two or more groups, or remove it")]
     PenaltyWithoutGroups { penalty: f32 },
     #[error("required phrase {index} is empty, or has an empty alternative; give it at least one token")]
@@ -71,6 +73,25 @@ pub enum Error {
     NoChoices,
     #[error("choice {index} holds the end token {token}; leave it out, as one is added after each choice")]
     EndTokenInChoice { index: usize, token: TokenId },
+}
+
+/// The number of a [`BeamOptions`](crate::BeamOptions) that an error is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is named after its setter")]
+pub enum Setting {
+    LengthPenalty,
+    DiversityPenalty,
+    Temperature,
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::LengthPenalty => "length penalty",
+            Self::DiversityPenalty => "diversity penalty",
+            Self::Temperature => "temperature of a beam search",
+        })
+    }
 }
 
 impl From<Error> for decode_core::Error {

@@ -25,7 +25,7 @@ mod values;
 
 pub use choices::Choices;
 pub use closed_set::ClosedSet;
-pub use error::{Error, Result};
+pub use error::{Error, Result, Setting};
 pub use input::TopLogits;
 pub use options::{BeamOptions, EarlyStopping, MAX_BEAMS, MAX_PHRASE_TOKENS, ProcessorInput};
 pub use search::BeamSearch;

@@ -1,7 +1,7 @@
 use decode_core::TokenId;
 
 use crate::phrases::Phrases;
-use crate::{Error, Result};
+use crate::{Error, Result, Setting};
 
 /// The most beams that a search keeps alive, counting those it adds for required phrases.
 pub const MAX_BEAMS: usize = 4096;
@@ -146,9 +146,9 @@ impl BeamOptions {
     pub(crate) fn check(&self) -> Result<()> {
         let &Self { width, results, groups, length_penalty, diversity_penalty: penalty, temperature, .. } = self;
         for (option, value, in_range, expected) in [
-            ("length penalty", length_penalty, true, "finite"),
-            ("diversity penalty", penalty, penalty >= 0.0, "finite and at least 0"),
-            ("temperature of a beam search", temperature, temperature > 0.0, "finite and above 0"),
+            (Setting::LengthPenalty, length_penalty, true, "finite"),
+            (Setting::DiversityPenalty, penalty, penalty >= 0.0, "finite and at least 0"),
+            (Setting::Temperature, temperature, temperature > 0.0, "finite and above 0"),
         ] {
             if !(in_range && value.is_finite()) {
                 return Err(Error::OutOfRange { option, value, expected });

@@ -1,6 +1,6 @@
 //! The keys of a beam search.
 
-use decode_beam::{BeamOptions, BeamSearch, EarlyStopping};
+use decode_beam::{BeamOptions, BeamSearch, EarlyStopping, Setting};
 use decode_core::Stopper;
 use token_data::Stage;
 
@@ -61,9 +61,9 @@ impl Beams {
             Beam::UnevenGroups { .. } => Key::NumBeamGroups,
             Beam::ResultCount { .. } => Key::NumReturnSequences,
             Beam::PenaltyWithoutGroups { .. } => Key::DiversityPenalty,
-            Beam::OutOfRange { option, .. } if option.starts_with("length") => Key::LengthPenalty,
-            Beam::OutOfRange { option, .. } if option.starts_with("diversity") => Key::DiversityPenalty,
-            Beam::OutOfRange { .. } => Key::Temperature,
+            Beam::OutOfRange { option: Setting::LengthPenalty, .. } => Key::LengthPenalty,
+            Beam::OutOfRange { option: Setting::DiversityPenalty, .. } => Key::DiversityPenalty,
+            Beam::OutOfRange { option: Setting::Temperature, .. } => Key::Temperature,
             _ => phrases_key,
         };
         Error::bad_value(key, error)
