@@ -1,11 +1,14 @@
 //! The sources of guesses that an engine's requests share.
 
+use std::sync::Arc;
+
 use decode_core::{Drafter, Plain, Scope, TokenId};
 use ngram_cache::{CacheOptions, DraftCache};
 use spec_sampler::{Both, DraftModel, DraftSizer, RejectionSampling, Speculative};
 use token_data::Chain;
 
 use super::keeper::Keeper;
+use super::prediction::PredictionDrafter;
 use super::{AnyModel, Job};
 use crate::error::Blame;
 use crate::plan::{Method, Speculation};
@@ -21,10 +24,13 @@ type AnyDrafter = Box<dyn Drafter + Send>;
 pub(crate) struct Drafts {
     pub(crate) cache: DraftCache,
     pub(crate) model: Option<DraftModel<AnyModel>>,
+    /// In one request's copy, the tokens of its prediction.
+    pub(super) prediction: Option<Arc<[TokenId]>>,
     // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
     recycle_sizer: DraftSizer,
     ngram_sizer: DraftSizer,
     model_sizer: DraftSizer,
+    prediction_sizer: DraftSizer,
 }
 
 impl Drafts {
@@ -33,9 +39,11 @@ impl Drafts {
         Self {
             cache: DraftCache::new(options).expect("the default size is within the cache's limits"),
             model: None,
+            prediction: None,
             recycle_sizer: DraftSizer::adaptive(),
             ngram_sizer: DraftSizer::adaptive(),
             model_sizer: DraftSizer::adaptive(),
+            prediction_sizer: DraftSizer::adaptive(),
         }
     }
 
@@ -93,12 +101,16 @@ impl Drafts {
         size: Option<usize>,
         branching: Option<usize>,
     ) -> Result<Box<dyn Job>> {
-        let (drafter, shared_sizer): (AnyDrafter, _) = match draft {
+        let (mut drafter, mut shared_sizer): (AnyDrafter, _) = match draft {
             DraftKind::None => return Ok(Box::new(plain)),
             DraftKind::Recycle => (self.with_model(self.cache.recycler()), &self.recycle_sizer),
             DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.ngram_sizer),
             DraftKind::Model => (Box::new(self.model(Key::Draft)?.drafter()), &self.model_sizer),
         };
+        if let Some(tokens) = &self.prediction {
+            drafter = Box::new(Both::new(PredictionDrafter::new(tokens.clone()), drafter));
+            shared_sizer = &self.prediction_sizer;
+        }
         let sizer = match size {
             Some(size) => DraftSizer::fixed(size).blame(Key::DraftSize)?,
             None => shared_sizer.clone(),

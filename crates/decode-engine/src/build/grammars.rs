@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use decode_core::{Constraint, Vocabulary};
-use decode_grammar::{Compiler, Grammar};
+use decode_core::{Constraint, TokenId, Vocabulary};
+use decode_grammar::{Compiler, Grammar, GrammarAfter};
 
 use crate::Result;
 use crate::error::Blame;
@@ -29,9 +29,13 @@ struct Compiled {
 
 /// One request's copy of a grammar.
 pub(super) struct RequestGrammar {
-    grammar: Grammar,
-    after: Option<String>,
+    start: Start,
     pub(super) ignored_keywords: Option<Vec<String>>,
+}
+
+enum Start {
+    AtOnce(Grammar),
+    AfterMarker(GrammarAfter),
 }
 
 impl Grammars {
@@ -39,7 +43,7 @@ impl Grammars {
         Self { vocabulary, compiler: OnceLock::new(), compiled: Mutex::default() }
     }
 
-    pub(super) fn get(&self, plan: &GrammarPlan) -> Result<RequestGrammar> {
+    pub(super) fn get(&self, plan: &GrammarPlan, prompt: &[TokenId], end_tokens: &[TokenId]) -> Result<RequestGrammar> {
         // The lock is not held while compiling, so that a slow grammar holds up no other request.
         let kept = lock(&self.compiled).iter().find(|compiled| compiled.source == plan.source).cloned();
         let compiled = match kept {
@@ -47,11 +51,21 @@ impl Grammars {
             None => Arc::new(self.compile(&plan.source)?),
         };
         self.keep(compiled.clone());
-        Ok(RequestGrammar {
-            grammar: compiled.grammar.detached(),
-            after: plan.after.clone(),
-            ignored_keywords: compiled.ignored_keywords.clone(),
-        })
+        let grammar = compiled.grammar.detached();
+        let is_to_come =
+            |marker: &&String| !(plan.continues_turn && self.last_turn(prompt, end_tokens).contains(*marker));
+        let start = match plan.after.as_ref().filter(is_to_come) {
+            Some(marker) => Start::AfterMarker(grammar.after(marker).prompted(prompt)),
+            None => Start::AtOnce(grammar),
+        };
+        Ok(RequestGrammar { start, ignored_keywords: compiled.ignored_keywords.clone() })
+    }
+
+    /// The text after the prompt's last end token.
+    fn last_turn(&self, prompt: &[TokenId], end_tokens: &[TokenId]) -> String {
+        let turn = prompt.rsplit(|token| end_tokens.contains(token)).next().unwrap_or_default();
+        let bytes: Vec<_> = turn.iter().flat_map(|&token| self.vocabulary.bytes(token)).copied().collect();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     pub(super) fn compiler(&self) -> Result<&Compiler> {
@@ -86,9 +100,9 @@ impl Grammars {
 impl RequestGrammar {
     /// The grammar at its start, for one sequence or one search.
     pub(super) fn constraint(&self) -> Box<dyn Constraint> {
-        match &self.after {
-            Some(marker) => Box::new(self.grammar.clone().after(marker)),
-            None => Box::new(self.grammar.clone()),
+        match &self.start {
+            Start::AtOnce(grammar) => Box::new(grammar.clone()),
+            Start::AfterMarker(grammar) => Box::new(grammar.clone()),
         }
     }
 }

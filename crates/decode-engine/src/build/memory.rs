@@ -20,6 +20,8 @@ const GRAMMAR_TOKEN_BYTES: usize = 256;
 /// A drafter's tables, and its index for each token of the prompt and the answer.
 const DRAFTER_BYTES: usize = 1 << 20;
 const DRAFTER_TOKEN_BYTES: usize = 256;
+/// The chances of each place in a prediction, twice over, and the list that ranks them.
+const PREDICTED_TOKEN_BYTES: usize = 32;
 /// A model with no context sets no bound on an answer, so one is assumed.
 const ASSUMED_CONTEXT: usize = 128 << 10;
 
@@ -47,7 +49,9 @@ pub(super) fn bound(recipe: &Recipe, prompt: usize, context: usize, vocab_size: 
     let own = match &recipe.way {
         Way::Samples(samples) => {
             let sample = sum([(1, state), (prompt, HISTORY_BYTES), (tokens, HISTORY_BYTES + answer_token)]);
-            let drafter = sum([(1, DRAFTER_BYTES), (prompt.saturating_add(tokens), DRAFTER_TOKEN_BYTES)]);
+            let predicted = samples.drafts.prediction.as_ref().map_or(0, |tokens| tokens.len());
+            let indexed = prompt.saturating_add(tokens);
+            let drafter = sum([(1, DRAFTER_BYTES), (indexed, DRAFTER_TOKEN_BYTES), (predicted, PREDICTED_TOKEN_BYTES)]);
             sum([(samples.count, sample), (samples.drafted(), drafter)])
         }
         Way::Search(search) => {

@@ -5,6 +5,7 @@ mod grammars;
 mod job;
 mod keeper;
 mod memory;
+mod prediction;
 mod prompts;
 mod receipt;
 mod recipe;
@@ -120,11 +121,13 @@ impl Builder {
         let mut tokens = self.prompts.encode(&plan.prompt)?;
         let prompt_tokens = tokens.len();
         let scope = plan.scope.as_ref().map(|name| Scope::new(self.scopes.hash_one(name))).unwrap_or_default();
-        let drafts = self.drafts.in_scope(plan.scope.as_deref(), scope);
+        let mut drafts = self.drafts.in_scope(plan.scope.as_deref(), scope);
+        drafts.prediction = plan.prediction.as_deref().map(|text| self.predicted_tokens(text)).transpose()?;
 
         let mut stopper = self.stopper(&plan.stopping, prompt_tokens)?;
         let processors = plan.processors.stages(stopper.end_token_ids(), self.limits)?;
-        let grammar = plan.grammar.as_ref().map(|grammar| self.grammars.get(grammar)).transpose()?;
+        let grammar =
+            plan.grammar.as_ref().map(|grammar| self.grammars.get(grammar, &tokens, &self.end_tokens)).transpose()?;
         let way = self.way(&plan.method, processors, &stopper, &drafts)?;
         let ignored_keywords = grammar.as_ref().and_then(|grammar| grammar.ignored_keywords.clone());
         let receipt = Receipt::new(plan, ignored_keywords, drafts.keeper(&plan.method, &tokens));
@@ -144,6 +147,13 @@ impl Builder {
         }
         let prompt = Prompt::new(tokens).scope(scope).logprobs(plan.scores_prompt);
         Ok(Prepared { id, prompt, recipe, receipt, bytes, prompt_tokens })
+    }
+
+    fn predicted_tokens(&self, text: &str) -> Result<Arc<[TokenId]>> {
+        self.prompts.check_length(Key::Prediction, text)?;
+        // As the model would write it, with no token added and none that is special.
+        let tokens = self.tokenizer().tokenize(text).map_or_else(|| self.tokenizer().encode_bare(text), Ok);
+        Ok(tokens.blame(Key::Prediction)?.into())
     }
 
     fn stopper(&self, stopping: &Stopping, prompt_len: usize) -> Result<Stopper> {

@@ -3,7 +3,7 @@ use std::path::Path;
 use decode_cpu::{CpuModel, CpuOptions};
 
 use super::{LoadOptions, Loaded};
-use crate::{CacheType, Error, Quantization, Result};
+use crate::{Error, Result};
 
 pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     let mut settings = CpuOptions::new();
@@ -14,16 +14,10 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
         settings = settings.context(tokens);
     }
     if let Some(to) = options.quantize {
-        settings = settings.quantize(match to {
-            Quantization::Q8_0 => decode_cpu::Quantization::Q8_0,
-            Quantization::Q4_0 => decode_cpu::Quantization::Q4_0,
-        });
+        settings = settings.quantize(to);
     }
     if let Some(cache_type) = options.cache_type {
-        settings = settings.cache_type(match cache_type {
-            CacheType::F32 => decode_cpu::CacheType::F32,
-            CacheType::F16 => decode_cpu::CacheType::F16,
-        });
+        settings = settings.cache_type(cache_type);
     }
     let checkpoint = options.loader().open(name)?;
     let model = CpuModel::load_with(&checkpoint, &settings).map_err(refusal)?;

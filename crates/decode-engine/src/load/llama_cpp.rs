@@ -3,7 +3,7 @@ use std::path::Path;
 use decode_llama_cpp::{LlamaCppModel, LlamaCppOptions};
 
 use super::{LoadOptions, Loaded};
-use crate::{CacheType, Result};
+use crate::Result;
 
 pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     let mut settings = LlamaCppOptions::new();
@@ -17,10 +17,7 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
         settings = settings.context(tokens);
     }
     if let Some(cache_type) = options.cache_type {
-        settings = settings.cache_type(match cache_type {
-            CacheType::F32 => decode_llama_cpp::CacheType::F32,
-            CacheType::F16 => decode_llama_cpp::CacheType::F16,
-        });
+        settings = settings.cache_type(cache_type);
     }
     let path = options.loader().fetch(name)?;
     let model = LlamaCppModel::open_with(&path, &settings).map_err(decode_core::Error::from)?;

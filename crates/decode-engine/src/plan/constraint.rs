@@ -17,6 +17,8 @@ pub(crate) struct GrammarPlan {
     pub(crate) source: GrammarSource,
     /// The text after which it starts to hold.
     pub(crate) after: Option<String>,
+    /// Whether the answer goes on with a turn, which may hold that text already.
+    pub(crate) continues_turn: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -59,7 +61,7 @@ impl GrammarPlan {
             return Err(Error::bad_value(Key::GrammarAfter, "the text is empty; give some, or leave it out"));
         }
         at_most(Key::GrammarAfter, after.as_ref().map_or(0, String::len), MAX_MARKER_BYTES, "bytes")?;
-        Ok(Some(Self { source, after }))
+        Ok(Some(Self { source, after, continues_turn: keys.has_effect(Key::ContinueFinalMessage) }))
     }
 }
 

@@ -42,6 +42,7 @@ pub(crate) struct Plan {
     pub(crate) processors: ProcessorPlan,
     pub(crate) grammar: Option<GrammarPlan>,
     pub(crate) method: Method,
+    pub(crate) prediction: Option<String>,
     pub(crate) logprobs: Logprobs,
     pub(crate) scores_prompt: bool,
 }
@@ -105,6 +106,7 @@ impl Plan {
             processors,
             grammar,
             method,
+            prediction: keys.prediction.take().filter(|text| !text.is_empty()),
             logprobs: Logprobs::default().top(top).processed(keys.has_effect(Key::LogprobsMode)),
             scores_prompt: keys.prompt_logprobs == Some(true),
         })

@@ -173,6 +173,8 @@ keys! {
         /// Where guesses come from: n-grams with the model's earlier predictions, n-grams alone, the draft model alone,
         /// or nowhere. The default is recycle, and none with beams.
         Draft draft: DraftKind = About::new("SOURCE"), neutral |&draft| draft == DraftKind::None;
+        /// A text that the answer will resemble. It feeds the drafts, and changes no token.
+        Prediction prediction: String = About::new("TEXT").role(Role::Drafts), neutral String::is_empty;
         /// The guesses in a step, up to 256. The default is adaptive.
         DraftSize draft_size: DraftSize = About::new("N").role(Role::Drafts),
             neutral |size| matches!(size.0, None | Some(0));

@@ -38,6 +38,7 @@ fn settings() -> Vec<Value> {
         json!({"draft": "none"}),
         json!({"draft": "ngram", "draft_size": 4, "draft_branching": 2}),
         json!({"verify": "rejection"}),
+        json!({"prediction": "a"}),
     ]
 }
 

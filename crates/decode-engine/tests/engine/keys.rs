@@ -4,7 +4,9 @@ use decode_core::{History, Processor, TokenId};
 use decode_engine::{DraftCache, Engine, FinishReason, Request};
 use serde_json::{Value, json};
 
-use crate::{END, PAD, VOCAB_SIZE, answer, chat_engine, engine, options, request, saying, scripted, tiny, with};
+use crate::{
+    END, PAD, VOCAB_SIZE, answer, chat_engine, checkpoint_with, engine, options, request, saying, scripted, tiny, with,
+};
 
 #[test]
 fn the_chat_keys_reach_the_template_and_client_text_stays_text() {
@@ -186,6 +188,26 @@ fn a_grammar_can_start_after_a_text() {
     let mut engine = saying("<think>hm</think>7");
     assert_eq!(answer(&mut engine, with(&keys, json!({"grammar_after": "</think>"}))).text(), "<think>hm</think>7");
     assert_eq!(answer(&mut engine, keys).text().len(), 1);
+}
+
+#[test]
+fn a_grammar_starts_at_once_if_the_prompt_wrote_its_marker() {
+    let template = "{% for turn in messages %}{{ turn.content }}<|eos|>{% endfor %}\
+        {% if add_generation_prompt and enable_thinking is false %}<think></think>\n\n{% endif %}";
+    let folder = checkpoint_with(&[("chat_template.jinja", template)]);
+    let mut engine = Engine::open_with(folder.path(), &options()).unwrap();
+    let turns =
+        |texts: [&str; 2]| json!([{"role": "user", "content": texts[0]}, {"role": "assistant", "content": texts[1]}]);
+    for (keys, starts) in [
+        (json!({"chat_template_kwargs": {"enable_thinking": false}}), true),
+        (json!({"messages": turns(["a", "hm</think>It is "]), "continue_final_message": true}), true),
+        (json!({"messages": turns(["</think>", "hm"]), "continue_final_message": true}), false),
+        (json!({"prompt": "</think>"}), false),
+    ] {
+        let got = answer(&mut engine, with(&keys, json!({"grammar_after": "</think>", "regex": "[0-9]"})));
+        let is_digit = got.text().len() == 1 && got.sequences[0].finish_reason == Some(FinishReason::EndToken);
+        assert_eq!(is_digit, starts, "{keys}");
+    }
 }
 
 #[test]

@@ -90,6 +90,16 @@ fn a_stream_keeps_the_events_of_other_requests_and_ends_its_own_when_dropped() {
 }
 
 #[test]
+fn a_grammar_that_is_too_ambiguous_fails_only_its_own_request() {
+    let handle = engine().spawn().unwrap();
+    let long = json!({"max_new_tokens": 400, "min_new_tokens": 400});
+    let beside = handle.submit(request(&long)).unwrap();
+    let error = handle.generate(request(&long).key("lark", "start: s\ns: s s | \"a\" | \"b\"")).unwrap_err();
+    assert!(error.to_string().contains("grammar"), "{error}");
+    assert_eq!(beside.finish().unwrap().stats.generated_tokens, 400);
+}
+
+#[test]
 fn an_engine_and_a_request_move_to_another_thread() {
     let (mut engine, request) =
         (engine(), Request::from_json(r#"{"id": 7, "prompt": "rain", "max_new_tokens": 2}"#).unwrap());

@@ -68,6 +68,7 @@ fn drafts() -> Vec<Value> {
     vec![
         json!({"draft": "none"}),
         json!({"draft": "recycle"}),
+        json!({"prediction": "the river, the market, rain", "draft_size": 6}),
         json!({"draft": "recycle", "draft_size": 7}),
         json!({"draft": "ngram", "draft_size": 5, "draft_branching": 1}),
         json!({"draft": "model", "draft_size": 3}),
