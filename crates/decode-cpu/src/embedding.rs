@@ -5,61 +5,33 @@ use decode_core::NodeTable;
 
 use crate::Error;
 use crate::activations::Activations;
-use crate::layout::Layout;
 use crate::norm::Norm;
-use crate::packed::{Packed, Panels};
+use crate::packed::{Panels, round_to_q8_0};
 
-/// A matrix whose rows are looked up.
-#[derive(Debug)]
-pub(crate) enum Table {
-    Packed(Packed),
-    /// A call reads a few rows of it, so it can stay in its file and take no memory.
-    InFile(Matrix),
-}
-
-impl Table {
-    /// Adds `scale` times row `index` to `values`.
-    pub(crate) fn add_row(&self, panels: &Panels, index: usize, scale: f32, values: &mut [f32]) -> Result<(), Error> {
-        let row = match self {
-            Self::Packed(matrix) => {
-                let mut row = vec![0.0; values.len()];
-                matrix.add_row(&panels.memory, index, &mut row);
-                row
-            }
-            Self::InFile(matrix) => matrix.some_rows(index..index + 1).to_f32()?,
-        };
-        for (value, weight) in values.iter_mut().zip(row) {
-            *value += weight * scale;
-        }
-        Ok(())
-    }
+/// One row of a table. A call reads so few that the table stays in its file, and takes no memory.
+pub(crate) fn look_up(table: &Matrix, index: usize) -> Result<Vec<f32>, Error> {
+    Ok(table.some_rows(index..index + 1).to_f32()?)
 }
 
 #[derive(Debug)]
 pub(crate) struct Embedding {
-    pub(crate) tokens: Table,
+    tokens: Matrix,
+    /// Whether the model is quantised while loading. It is then the one that a file of that quantisation holds.
+    rounds: bool,
     scale: f32,
-    positions: Option<Table>,
+    positions: Option<Matrix>,
     norm: Option<Norm>,
-    hidden: usize,
 }
 
 impl Embedding {
-    /// `tied` is the head, if that is the embedding too.
-    pub(crate) fn load(source: &Architecture, tied: Option<Packed>, layout: &mut Layout) -> Result<Self, Error> {
-        let tokens = match (tied, layout.quantization) {
-            (Some(head), _) => Table::Packed(head),
-            // So that the model is the one that a file of this quantisation holds.
-            (None, Some(_)) => Table::Packed(layout.for_tokens(&source.embedding)?),
-            (None, None) => Table::InFile(source.embedding.clone()),
-        };
-        Ok(Self {
-            tokens,
+    pub(crate) fn new(source: &Architecture, rounds: bool) -> Self {
+        Self {
+            tokens: source.embedding.clone(),
+            rounds,
             scale: source.embedding_scale,
-            positions: source.positions.clone().map(Table::InFile),
+            positions: source.positions.clone(),
             norm: Norm::optional(&source.embedding_norm),
-            hidden: source.hidden,
-        })
+        }
     }
 
     pub(crate) fn run(
@@ -69,13 +41,16 @@ impl Embedding {
         slots: &[usize],
         state: &mut Activations,
     ) -> Result<(), Error> {
-        state.reshape(slots.len(), self.hidden);
-        let mut values = vec![0.0; self.hidden];
+        state.reshape(slots.len(), self.tokens.cols());
         for (row, &slot) in slots.iter().enumerate() {
-            values.fill(0.0);
-            self.tokens.add_row(panels, table.token(slot) as usize, self.scale, &mut values)?;
+            let mut values = look_up(&self.tokens, table.token(slot) as usize)?;
+            if self.rounds {
+                round_to_q8_0(panels.level(), &mut values);
+            }
+            values.iter_mut().for_each(|value| *value *= self.scale);
             if let Some(positions) = &self.positions {
-                positions.add_row(panels, table.position(slot), 1.0, &mut values)?;
+                let position = look_up(positions, table.position(slot))?;
+                values.iter_mut().zip(position).for_each(|(value, position)| *value += position);
             }
             if let Some(norm) = &self.norm {
                 norm.apply_to_head(panels.level(), &mut values);

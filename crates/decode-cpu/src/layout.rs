@@ -13,7 +13,7 @@ use crate::{Error, InstructionSet, Quantization, memory};
 /// Places matrices one after another, so blocks ask for them in the order in which a pass reads them.
 pub(crate) struct Layout {
     pub(crate) instructions: InstructionSet,
-    pub(crate) quantization: Option<Quantization>,
+    quantization: Option<Quantization>,
     pub(crate) needs: Needs,
     /// The distinct ways in which attention blocks see the cache.
     pub(crate) views: Vec<View>,
@@ -46,8 +46,8 @@ impl Layout {
         self.matrix(&projection.weight, projection.bias.as_deref(), None)
     }
 
-    /// An embedding or a head. Its errors go straight into the logits, so it keeps 8 bits.
-    pub(crate) fn for_tokens(&mut self, matrix: &Matrix) -> Result<Packed, Error> {
+    /// Its errors go straight into the logits, so it keeps 8 bits.
+    pub(crate) fn head(&mut self, matrix: &Matrix) -> Result<Packed, Error> {
         self.matrix(matrix, None, self.quantization.map(|_| Quantization::Q8_0))
     }
 

@@ -60,19 +60,18 @@ impl Weights {
         for block in source_blocks {
             blocks.push(Residual::load(block, &blocks, &mut layout)?);
         }
-        let packed_head = layout.for_tokens(head.as_ref().unwrap_or(embedding))?;
-        let embedding = Embedding::load(source, head.is_none().then(|| packed_head.clone()), &mut layout)?;
+        let head = layout.head(head.as_ref().unwrap_or(embedding))?;
         Ok(Self {
             panels: layout.pack()?,
             needs: layout.needs,
             hidden: *hidden,
-            embedding,
+            embedding: Embedding::new(source, quantization.is_some()),
             rotaries: rotaries.clone(),
             views: layout.views,
             layer_inputs,
             blocks,
             final_norm: Norm::new(final_norm),
-            head: packed_head,
+            head,
             logit_scale: *logit_scale,
             logit_cap: *logit_cap,
             suppressed_tokens: suppressed_tokens.clone(),

@@ -6,7 +6,7 @@ use decode_core::NodeTable;
 use super::{Pass, Scratch};
 use crate::Error;
 use crate::band::Band;
-use crate::embedding::Table;
+use crate::embedding::look_up;
 use crate::kernels::Nonlinearity;
 use crate::layout::Layout;
 use crate::norm::{Norm, write_input};
@@ -17,7 +17,7 @@ use crate::packed::{Packed, Panels};
 pub(crate) struct LayerInputs {
     width: usize,
     parts: usize,
-    table: Table,
+    table: source::Matrix,
     table_scale: f32,
     projection: Packed,
     norm: Norm,
@@ -29,7 +29,7 @@ impl LayerInputs {
         Ok(Self {
             width: *width,
             parts: table.cols() / width,
-            table: Table::InFile(table.clone()),
+            table: table.clone(),
             table_scale: *table_scale,
             projection: layout.projection(projection)?,
             norm: Norm::new(norm),
@@ -56,7 +56,9 @@ impl LayerInputs {
             for values in values.chunks_exact_mut(self.width) {
                 self.norm.apply_to_head(panels.level(), values);
             }
-            self.table.add_row(panels, table.token(slot) as usize, self.table_scale, &mut values)?;
+            for (value, own) in values.iter_mut().zip(look_up(&self.table, table.token(slot) as usize)?) {
+                *value += own * self.table_scale;
+            }
             for (part, values) in band.layer_inputs.iter_mut().zip(values.chunks_exact(self.width)) {
                 part.write_row(row, values);
             }

@@ -15,18 +15,6 @@ impl Format {
     pub(crate) fn bytes_per_weight(self) -> usize {
         if self == Self::F32 { 4 } else { 2 }
     }
-
-    /// The weight of `input` for `column` in a panel of `width` columns.
-    pub(crate) fn weight(self, panel: &[u8], width: usize, input: usize, column: usize) -> f32 {
-        match self {
-            Self::F32 => bytemuck::cast_slice(panel)[input * width + column],
-            Self::F16 => half::f16::from_bits(bytemuck::cast_slice(panel)[input * width + column]).to_f32(),
-            Self::Bf16 => {
-                let pair: u32 = bytemuck::cast_slice(panel)[input / 2 * width + column];
-                f32::from_bits(pair >> (input % 2 * 16) << 16)
-            }
-        }
-    }
 }
 
 /// A [`Format`] as a type, so that each gets its own inner loop.

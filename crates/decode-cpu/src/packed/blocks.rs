@@ -1,11 +1,10 @@
-//! Rows of GGML's blocks into the panels that the quantised kernels read, and one row back out.
+//! Rows of GGML's blocks into the panels that the quantised kernels read.
 
 use crate::kernels::quantised::{BlockFormat, COLUMNS};
-use crate::stripes::Panel;
 
 /// Interleaves up to 32 `rows` of blocks into `panel`.
 pub(super) fn pack(format: BlockFormat, rows: &[u8], panel: &mut [u8]) {
-    let (block_bytes, row_bytes) = (format.block_type().bytes(), panel.len() / COLUMNS);
+    let (block_bytes, row_bytes) = (format.bytes(), panel.len() / COLUMNS);
     let (halves, words) = format.halves_and_words();
     for (index, packed) in panel.chunks_exact_mut(COLUMNS * block_bytes).enumerate() {
         let (packed_halves, packed_words) = packed.split_at_mut(COLUMNS * halves.len());
@@ -20,36 +19,10 @@ pub(super) fn pack(format: BlockFormat, rows: &[u8], panel: &mut [u8]) {
                 packed[column] = u32::from_le_bytes(word);
             }
         }
-        if starts_with_fifth_bits(format) {
+        if matches!(format, BlockFormat::Q5_0 | BlockFormat::Q5_1) {
             packed_words[0] = packed_words[0].map(fifth_bits_by_quad);
         }
     }
-}
-
-/// The numbers of one column of `panel`.
-pub(super) fn dequantise_column(format: BlockFormat, panel: Panel<'_>, column: usize) -> Vec<f32> {
-    let (halves, words) = format.halves_and_words();
-    let (mut block, mut values) = (vec![0; format.block_type().bytes()], Vec::new());
-    for packed in panel.steps() {
-        let (packed_halves, packed_words) = packed.split_at(COLUMNS * halves.len());
-        let packed_halves: &[[u16; COLUMNS]] = bytemuck::cast_slice(packed_halves);
-        let packed_words: &[[u32; COLUMNS]] = bytemuck::cast_slice(packed_words);
-        for (half, packed) in block[halves.clone()].as_chunks_mut().0.iter_mut().zip(packed_halves) {
-            *half = packed[column].to_le_bytes();
-        }
-        for (word, packed) in block[words.clone()].as_chunks_mut().0.iter_mut().zip(packed_words) {
-            *word = packed[column].to_le_bytes();
-        }
-        if starts_with_fifth_bits(format) {
-            block[words.start..][..4].copy_from_slice(&fifth_bits_by_input(packed_words[0][column]).to_le_bytes());
-        }
-        format.block_type().dequantize(&block, &mut values);
-    }
-    values
-}
-
-fn starts_with_fifth_bits(format: BlockFormat) -> bool {
-    matches!(format, BlockFormat::Q5_0 | BlockFormat::Q5_1)
 }
 
 /// Moves bit `4q + b` to bit `q` of byte `b`.
@@ -63,9 +36,4 @@ fn fifth_bits_by_quad(bits: u32) -> u32 {
         moved |= ((fours | (fours >> 12)) & 0xFF) << (8 * byte);
     }
     moved
-}
-
-/// The inverse of [`fifth_bits_by_quad`].
-fn fifth_bits_by_input(bits: u32) -> u32 {
-    (0..32).map(|input| ((bits >> (input % 4 * 8 + input / 4)) & 1) << input).sum()
 }

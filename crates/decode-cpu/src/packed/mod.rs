@@ -5,6 +5,7 @@ mod floats;
 mod input;
 mod panels;
 mod quantise;
+mod rewrite;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 use decode_checkpoint::Matrix;
 pub(crate) use input::Input;
 pub(crate) use panels::Panels;
+pub(crate) use quantise::round_to_q8_0;
 use rayon::prelude::*;
 use source::{Buffers, Source, Stored};
 
@@ -58,7 +60,7 @@ impl Packed {
             Stored::Floats(format) => {
                 (kernels::panel_columns(instructions.vectors()), STEP_INPUTS, STEP_INPUTS * format.bytes_per_weight())
             }
-            Stored::Blocks(format) => (quantised::COLUMNS, format.block_type().numbers(), format.block_type().bytes()),
+            Stored::Blocks(format) => (quantised::COLUMNS, format.block_type().numbers(), format.bytes()),
         };
         let outputs = matrix.rows().next_multiple_of(PART);
         let (panel_steps, step_bytes) = (matrix.cols().div_ceil(step_inputs), width * column_bytes);
@@ -108,25 +110,6 @@ impl Packed {
             }
             Ok(())
         })
-    }
-
-    /// Adds the weights of one output to `values`: a lookup in an embedding.
-    pub(crate) fn add_row(&self, memory: &[u8], output: usize, values: &mut [f32]) {
-        let (panel, column) = (self.panel(memory, output / self.width), output % self.width);
-        match self.source.stored() {
-            Stored::Floats(format) => {
-                for (values, step) in values.chunks_mut(STEP_INPUTS).zip(panel.steps()) {
-                    for (input, value) in values.iter_mut().enumerate() {
-                        *value += format.weight(step, self.width, input, column);
-                    }
-                }
-            }
-            Stored::Blocks(format) => {
-                for (value, weight) in values.iter_mut().zip(blocks::dequantise_column(format, panel, column)) {
-                    *value += weight;
-                }
-            }
-        }
     }
 
     /// Shapes `output` for a product with `rows` rows, and splits it into numbered parts.

@@ -24,6 +24,15 @@ pub(super) fn quantise_row(level: Level, quantization: Quantization, row: &[f32]
     });
 }
 
+/// Replaces `row` with the numbers that Q8_0 keeps of it.
+pub(crate) fn round_to_q8_0(level: Level, row: &mut Vec<f32>) {
+    let (len, mut blocks) = (row.len(), Vec::new());
+    quantise_row(level, Quantization::Q8_0, row, &mut blocks);
+    row.clear();
+    BlockType::Q8_0.dequantize(&blocks, row);
+    row.truncate(len);
+}
+
 #[inline(always)]
 fn q8_0(weights: &[f32; GROUP]) -> [u8; BlockType::Q8_0.bytes()] {
     let (mut block, inverse) = with_scale(peak(weights) / 127.0);
@@ -75,19 +84,4 @@ fn with_scale<const BYTES: usize>(scale: f32) -> ([u8; BYTES], f32) {
 #[inline(always)]
 fn low_byte(whole: f32) -> u8 {
     (whole + crate::kernels::ROUND).to_bits() as u8
-}
-
-/// Appends blocks of IQ4_NL to `widened` as blocks of Q8_0, which hold their levels exactly.
-pub(super) fn widen_iq4_nl(blocks: &[u8], widened: &mut Vec<u8>) {
-    // A block with a scale of one and each code in turn gives the table of levels.
-    let (mut every_code, mut levels) = (f16::ONE.to_le_bytes().to_vec(), Vec::new());
-    every_code.extend(0..16);
-    BlockType::Iq4Nl.dequantize(&every_code, &mut levels);
-    let levels: [u8; 16] = std::array::from_fn(|code| low_byte(levels[code]));
-    for block in blocks.chunks_exact(BlockType::Iq4Nl.bytes()) {
-        let (scale, pairs) = block.split_at(2);
-        widened.extend_from_slice(scale);
-        widened.extend(pairs.iter().map(|pair| levels[usize::from(pair & 15)]));
-        widened.extend(pairs.iter().map(|pair| levels[usize::from(pair >> 4)]));
-    }
 }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use decode_checkpoint::{BlockType, Dtype, Matrix};
+use decode_checkpoint::{Dtype, Matrix};
 use fearless_simd::Level;
 use half::slice::HalfFloatSliceExt;
 
-use super::quantise::{quantise_row, widen_iq4_nl};
+use super::quantise::quantise_row;
+use super::rewrite;
 use crate::kernels::Format;
 use crate::kernels::quantised::BlockFormat;
 use crate::{Error, Quantization};
@@ -17,7 +18,6 @@ pub(super) enum Source {
     Floats(Format),
     Blocks(BlockFormat),
     Quantised(Format, Quantization),
-    WidenedIq4Nl,
 }
 
 /// What the panels hold.
@@ -40,10 +40,10 @@ impl Source {
     pub(super) fn new(matrix: &Matrix, quantization: Option<Quantization>) -> Result<Self, Error> {
         match (matrix.block_type(), quantization) {
             (Some(stored), Some(_)) => Err(Error::AlreadyQuantized { stored }),
-            (Some(BlockType::Iq4Nl), None) => Ok(Self::WidenedIq4Nl),
             (Some(stored), None) => {
                 let format = BlockFormat::ALL.into_iter().find(|format| format.block_type() == stored);
-                format.map(Self::Blocks).ok_or_else(|| Error::unsupported(stored))
+                // A type with no kernel is read as f32, and held in 8 bits.
+                Ok(format.map_or(Self::Quantised(Format::F32, Quantization::Q8_0), Self::Blocks))
             }
             (None, _) => {
                 let format = match matrix.dtype() {
@@ -61,7 +61,7 @@ impl Source {
         match self {
             Self::Floats(format) => Stored::Floats(format),
             Self::Blocks(format) => Stored::Blocks(format),
-            Self::Quantised(_, Quantization::Q8_0) | Self::WidenedIq4Nl => Stored::Blocks(BlockFormat::Q8_0),
+            Self::Quantised(_, Quantization::Q8_0) => Stored::Blocks(BlockFormat::Q8_0),
             Self::Quantised(_, Quantization::Q4_0) => Stored::Blocks(BlockFormat::Q4_0),
         }
     }
@@ -75,22 +75,25 @@ impl Source {
         buffers: &'a mut Buffers,
     ) -> Result<&'a [u8], Error> {
         let Buffers { read, row, halves, blocks } = buffers;
-        match matrix.block_type() {
-            Some(_) => matrix.read_blocks(rows, read)?,
-            None => matrix.read_rows(rows, read)?,
-        }
-        blocks.clear();
         match self {
-            Self::Floats(_) | Self::Blocks(_) => return Ok(read),
-            Self::WidenedIq4Nl => widen_iq4_nl(read, blocks),
+            Self::Floats(_) => {
+                matrix.read_rows(rows, read)?;
+                Ok(read)
+            }
+            Self::Blocks(format) => {
+                matrix.read_blocks(rows, read)?;
+                Ok(rewrite::for_kernel(format, read, blocks))
+            }
             Self::Quantised(format, quantization) => {
+                matrix.read_rows(rows, read)?;
+                blocks.clear();
                 for bytes in read.chunks_exact(matrix.cols() * format.bytes_per_weight()) {
                     widen(format, bytes, halves, row);
                     quantise_row(level, quantization, row, blocks);
                 }
+                Ok(blocks)
             }
         }
-        Ok(blocks)
     }
 }
 

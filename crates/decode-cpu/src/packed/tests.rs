@@ -4,8 +4,8 @@ use decode_checkpoint::BlockType;
 use decode_core::Rng;
 use half::f16;
 
-use super::quantise::{quantise_row, widen_iq4_nl};
-use super::{Input, blocks};
+use super::quantise::quantise_row;
+use super::{Input, blocks, rewrite};
 use crate::activations::{Activations, Line};
 use crate::kernels::quantised::{BlockFormat, COLUMNS, GROUP, Product, multiply_blocks};
 use crate::stripes::{self, Place, STRIPES};
@@ -23,11 +23,15 @@ struct Panel {
 }
 
 impl Panel {
-    /// Takes every byte from `byte`, but for the 16-bit scales, which are finite and of either sign.
+    /// Takes every byte from `byte`, but for the floating-point scales, which are finite and of either sign.
     fn new(format: BlockFormat, rng: &mut Rng, byte: impl Fn(&mut Rng) -> u8) -> Self {
         let kind = format.block_type();
         let mut rows: Vec<u8> = (0..COLUMNS * INPUTS / kind.numbers() * kind.bytes()).map(|_| byte(rng)).collect();
         for block in rows.chunks_exact_mut(kind.bytes()) {
+            if format == BlockFormat::Mxfp4 {
+                block[0] = between(rng, 120.0, 135.0) as u8;
+                continue;
+            }
             for half in block[format.halves_and_words().0].as_chunks_mut().0 {
                 *half = f16::from_f32(between(rng, -1.0, 1.0)).to_le_bytes();
             }
@@ -37,10 +41,10 @@ impl Panel {
 
     fn of_rows(format: BlockFormat, rows: &[u8]) -> Self {
         let kind = format.block_type();
-        let mut packed = vec![Line::default(); rows.len() / size_of::<Line>()];
-        blocks::pack(format, rows, bytemuck::cast_slice_mut(&mut packed));
         let steps = INPUTS / kind.numbers();
-        let place = Place::new(0, COLUMNS * kind.bytes(), steps);
+        let mut packed = vec![Line::default(); steps * COLUMNS * format.bytes() / size_of::<Line>()];
+        blocks::pack(format, rewrite::for_kernel(format, rows, &mut Vec::new()), bytemuck::cast_slice_mut(&mut packed));
+        let place = Place::new(0, COLUMNS * format.bytes(), steps);
         let mut memory = vec![Line::default(); STRIPES * place.end() / size_of::<Line>()];
         let mut pieces = place.pieces(bytemuck::cast_slice_mut(&mut memory), steps.next_multiple_of(STRIPES));
         pieces[0].append(bytemuck::cast_slice(&packed));
@@ -177,16 +181,6 @@ fn an_input_that_is_not_finite_spoils_its_own_row_only() {
 }
 
 #[test]
-fn a_column_comes_back_out_of_its_panel() {
-    for format in BlockFormat::ALL {
-        let panel = Panel::random(format, &mut Rng::new(6));
-        for (column, want) in panel.columns.iter().enumerate() {
-            assert_eq!(&blocks::dequantise_column(format, panel.packed(), column), want);
-        }
-    }
-}
-
-#[test]
 fn quantised_weights_are_the_nearest_levels_and_zeros_fill_the_last_block() {
     let mut row = random_values(&mut Rng::new(7), 3 * GROUP + 5);
     row[GROUP..2 * GROUP].fill(0.0);
@@ -219,12 +213,13 @@ fn a_nan_weight_stays_nan() {
 }
 
 #[test]
-fn iq4_nl_is_widened_exactly() {
-    let mut rng = Rng::new(8);
-    // A clear bit keeps every scale finite.
-    let mut blocks: Vec<u8> = (0..10 * BlockType::Iq4Nl.bytes()).map(|_| rng.next_u64() as u8).collect();
-    blocks.chunks_mut(BlockType::Iq4Nl.bytes()).for_each(|block| block[1] &= !0x40);
-    let mut widened = Vec::new();
-    widen_iq4_nl(&blocks, &mut widened);
-    assert_eq!(dequantised(BlockType::Q8_0, &widened), dequantised(BlockType::Iq4Nl, &blocks));
+fn every_exponent_of_mxfp4_is_kept() {
+    for exponent in 0..=254 {
+        // The code 1 stands for one unit of the scale.
+        let (mut block, mut buffer) = ([1; 17], Vec::new());
+        block[0] = exponent;
+        let rewritten = rewrite::for_kernel(BlockFormat::Mxfp4, &block, &mut buffer);
+        let scale = half::bf16::from_le_bytes([rewritten[0], rewritten[1]]).to_f32();
+        assert_eq!(scale, dequantised(BlockType::Mxfp4, &block)[0], "{exponent}");
+    }
 }

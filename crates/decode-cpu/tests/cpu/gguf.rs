@@ -19,23 +19,27 @@ const WIDTH: usize = 256;
 
 /// Random codes, with scales that centre the weights on zero and keep them near 0.05.
 fn matrix(kind: BlockType, outputs: usize, rng: &mut Rng) -> Tensor {
-    let (type_id, scales): (u32, &[f32]) = match kind {
-        BlockType::Q4_0 => (2, &[1e-2]),
-        BlockType::Q4_1 => (3, &[1e-2, -7.5e-2]),
-        BlockType::Q5_0 => (6, &[5e-3]),
-        BlockType::Q5_1 => (7, &[5e-3, -7.75e-2]),
-        BlockType::Q8_0 => (8, &[7e-4]),
-        BlockType::Q4K => (12, &[2e-4, 1.5e-3]),
-        BlockType::Q5K => (13, &[1e-4, 1.55e-3]),
-        BlockType::Q6K => (14, &[4e-5]),
-        _ => (20, &[7e-4]),
+    let scales: &[f32] = match kind {
+        BlockType::Q4_0 => &[1e-2],
+        BlockType::Q4_1 => &[1e-2, -7.5e-2],
+        BlockType::Q5_0 => &[5e-3],
+        BlockType::Q5_1 => &[5e-3, -7.75e-2],
+        BlockType::Q2K => &[4e-3, 6e-3],
+        BlockType::Q4K => &[2e-4, 1.5e-3],
+        BlockType::Q5K => &[1e-4, 1.55e-3],
+        BlockType::Q6K | BlockType::Iq4Xs => &[4e-5],
+        _ => &[7e-4],
     };
-    let scales: Vec<u8> = scales.iter().flat_map(|&scale| f16::from_f32(scale).to_le_bytes()).collect();
-    let start = if kind == BlockType::Q6K { kind.bytes() - scales.len() } else { 0 };
+    let mut scales: Vec<u8> = scales.iter().flat_map(|&scale| f16::from_f32(scale).to_le_bytes()).collect();
+    if kind == BlockType::Mxfp4 {
+        scales = vec![121];
+    }
+    let is_last = matches!(kind, BlockType::Q2K | BlockType::Q3K | BlockType::Q6K);
+    let start = if is_last { kind.bytes() - scales.len() } else { 0 };
     let mut bytes: Vec<u8> =
         (0..outputs * WIDTH / kind.numbers() * kind.bytes()).map(|_| rng.next_u64() as u8).collect();
     bytes.chunks_mut(kind.bytes()).for_each(|block| block[start..][..scales.len()].copy_from_slice(&scales));
-    Tensor { shape: vec![WIDTH, outputs], type_id, bytes }
+    Tensor { shape: vec![WIDTH, outputs], type_id: kind.id(), bytes }
 }
 
 fn mixed_llama() -> NamedTempFile {
@@ -51,16 +55,17 @@ fn mixed_llama() -> NamedTempFile {
     let mut add = |name: &str, tensor| gguf.tensors.insert(format!("{name}.weight"), tensor);
     add("token_embd", matrix(BlockType::Q6K, like.architecture().vocab_size, &mut rng));
     add("output", matrix(BlockType::Q5_0, like.architecture().vocab_size, &mut rng));
-    for layer in 0..2 {
-        for (name, kind, outputs) in [
-            ("attn_q", BlockType::Q4K, WIDTH),
-            ("attn_k", BlockType::Q8_0, 16),
-            ("attn_v", BlockType::Q5K, 16),
-            ("attn_output", BlockType::Q4_1, WIDTH),
-            ("ffn_gate", BlockType::Iq4Nl, WIDTH),
-            ("ffn_up", BlockType::Q4_0, WIDTH),
-            ("ffn_down", BlockType::Q5_1, WIDTH),
-        ] {
+    // IQ2_XXS has no kernel, and is widened.
+    for (name, kinds, outputs) in [
+        ("attn_q", [BlockType::Q4K, BlockType::Q2K], WIDTH),
+        ("attn_k", [BlockType::Q8_0, BlockType::Q3K], 16),
+        ("attn_v", [BlockType::Q5K, BlockType::Iq2Xxs], 16),
+        ("attn_output", [BlockType::Q4_1, BlockType::Iq3S], WIDTH),
+        ("ffn_gate", [BlockType::Iq4Nl, BlockType::Iq4Xs], WIDTH),
+        ("ffn_up", [BlockType::Q4_0; 2], WIDTH),
+        ("ffn_down", [BlockType::Q5_1, BlockType::Mxfp4], WIDTH),
+    ] {
+        for (layer, kind) in kinds.into_iter().enumerate() {
             add(&format!("blk.{layer}.{name}"), matrix(kind, outputs, &mut rng));
         }
     }

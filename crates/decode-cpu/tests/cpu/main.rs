@@ -1,6 +1,7 @@
 //! The runner on tiny checkpoints.
 
 mod families;
+mod forgetting;
 mod gguf;
 mod limits;
 mod logits;

@@ -65,6 +65,7 @@ pub(crate) trait Lanes: Copy {
     fn to_floats(self, a: Self::Ints) -> Self::Floats;
     fn cast_to_floats(self, bits: Self::Ints) -> Self::Floats;
     fn load_halves(self, halves: &[u16]) -> Self::Floats;
+    fn load_bf16(self, halves: &[u16]) -> Self::Floats;
     fn load_floats(self, values: &[f32]) -> Self::Floats;
     fn store_floats(self, a: Self::Floats, values: &mut [f32]);
     fn splat_float(self, value: f32) -> Self::Floats;
@@ -72,6 +73,8 @@ pub(crate) trait Lanes: Copy {
     fn multiply(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn multiply_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
 
+    /// Replaces each byte, which is below 16, with that entry of `table`.
+    fn look_up(self, table: &[u8; 16], indices: Self::Ints) -> Self::Ints;
     /// Multiplies unsigned bytes by signed ones, and adds each two neighbours into 16 bits, which they must fit.
     fn multiply_bytes(self, unsigned: Self::Ints, signed: Self::Ints) -> Self::Ints;
     /// Adds 16-bit numbers.

@@ -1,7 +1,7 @@
 //! The 128-bit vectors that any target has, or can imitate. On aarch64 they are NEON's.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x4, i16x8, i32x4, u16x8, u32x4};
+use fearless_simd::{f32x4, i16x8, i32x4, u8x16, u16x8, u32x4};
 
 use super::Lanes;
 use crate::kernels::halves;
@@ -78,6 +78,9 @@ impl<S: Simd> Lanes for Portable<S> {
         fn to_floats(a: i32x4<S>) -> f32x4<S> = a.to_float();
         fn cast_to_floats(bits: i32x4<S>) -> f32x4<S> = bits.bitcast();
         fn load_halves(bits: &[u16]) -> f32x4<S> = halves::widen_four(simd, &bits.as_chunks().0[0]);
+        fn load_bf16(bits: &[u16]) -> f32x4<S> = (u32x4::load_array(simd, bits.as_chunks().0[0].map(u32::from)) << 16).bitcast();
+        fn look_up(table: &[u8; 16], indices: i32x4<S>) -> i32x4<S> =
+            u8x16::load_array_ref(simd, table).swizzle_dyn(indices.bitcast::<u8x16<S>>()).bitcast();
         fn load_floats(values: &[f32]) -> f32x4<S> = f32x4::from_slice(simd, &values[..4]);
         fn store_floats(a: f32x4<S>, values: &mut [f32]) -> () = a.store_slice(&mut values[..4]);
         fn splat_float(value: f32) -> f32x4<S> = f32x4::splat(simd, value);

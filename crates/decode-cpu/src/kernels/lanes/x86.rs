@@ -77,6 +77,10 @@ impl Lanes for Avx2 {
         fn to_floats(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
         fn cast_to_floats(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
         fn load_halves(halves: &[u16]) -> __m256 = _mm256_cvtph_ps(_mm_loadu_si128(halves[..8].as_ptr().cast()));
+        fn load_bf16(halves: &[u16]) -> __m256 =
+            _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(halves[..8].as_ptr().cast())), 16));
+        fn look_up(table: &[u8; 16], indices: __m256i) -> __m256i =
+            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), indices);
         fn load_floats(values: &[f32]) -> __m256 = _mm256_loadu_ps(values[..8].as_ptr());
         fn store_floats(a: __m256, values: &mut [f32]) -> () = _mm256_storeu_ps(values[..8].as_mut_ptr(), a);
         fn splat_float(value: f32) -> __m256 = _mm256_set1_ps(value);
@@ -118,6 +122,10 @@ impl Lanes for Avx512 {
         fn to_floats(a: __m512i) -> __m512 = _mm512_cvtepi32_ps(a);
         fn cast_to_floats(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
         fn load_halves(halves: &[u16]) -> __m512 = _mm512_cvtph_ps(_mm256_loadu_si256(halves[..16].as_ptr().cast()));
+        fn load_bf16(halves: &[u16]) -> __m512 = _mm512_castsi512_ps(
+            _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves[..16].as_ptr().cast())), 16));
+        fn look_up(table: &[u8; 16], indices: __m512i) -> __m512i =
+            _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), indices);
         fn load_floats(values: &[f32]) -> __m512 = _mm512_loadu_ps(values[..16].as_ptr());
         fn store_floats(a: __m512, values: &mut [f32]) -> () = _mm512_storeu_ps(values[..16].as_mut_ptr(), a);
         fn splat_float(value: f32) -> __m512 = _mm512_set1_ps(value);

@@ -5,6 +5,7 @@
 //! scaled and added to the output. So the result does not depend on the instructions that made the sum.
 
 mod dot;
+mod format;
 mod inputs;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -15,9 +16,9 @@ mod unpack;
 mod vnni;
 
 use dot::InShorts;
+pub(crate) use format::BlockFormat;
 pub(crate) use inputs::{InputGroup, quantise_inputs};
 use product::multiply;
-pub(crate) use unpack::BlockFormat;
 
 use super::lanes::{Lanes, Vectors, with_portable_lanes};
 use crate::activations::Line;

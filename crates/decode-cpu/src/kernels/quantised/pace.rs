@@ -3,8 +3,7 @@
 //! A core can wait for only about ten lines at once. If a group's lines are all asked for together, the core stalls
 //! until most have come, and then leaves the memory idle while it multiplies. Spread out, the two overlap.
 
-use super::COLUMNS;
-use super::unpack::BlockFormat;
+use super::{BlockFormat, COLUMNS};
 use crate::activations::Line;
 use crate::kernels::prefetch::CacheLevel;
 use crate::stripes::{Panel, STRIPES};

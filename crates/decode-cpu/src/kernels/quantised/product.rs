@@ -2,25 +2,26 @@
 
 use super::dot::Dot;
 use super::pace::Pace;
-use super::unpack::{BlockFormat, Columns, Group};
-use super::{COLUMNS, InputGroup, Product};
+use super::unpack::{Columns, Group};
+use super::{BlockFormat, COLUMNS, InputGroup, Product};
 use crate::kernels::lanes::Lanes;
 
 /// Keeps the codes of `VECTORS` vectors of columns in registers at once.
 #[inline(always)]
 pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, product: Product<'_>) {
-    match product.format {
-        // Split in two, its codes take twice the registers.
-        BlockFormat::Q8_0 if D::SPLITS_BYTES => stream::<L, D, 1>(lanes, dot, BlockFormat::Q8_0, product),
-        BlockFormat::Q8_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q8_0, product),
-        BlockFormat::Q4_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_0, product),
-        BlockFormat::Q4_1 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4_1, product),
-        BlockFormat::Q5_0 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5_0, product),
-        BlockFormat::Q5_1 => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5_1, product),
-        BlockFormat::Q4K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q4K, product),
-        BlockFormat::Q5K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q5K, product),
-        BlockFormat::Q6K => stream::<L, D, VECTORS>(lanes, dot, BlockFormat::Q6K, product),
+    macro_rules! for_formats {
+        ($($format:ident)*) => {
+            match product.format {$(
+                // Split in two, codes of 8 bits take twice the registers.
+                BlockFormat::$format => if const { D::SPLITS_BYTES && BlockFormat::$format.bits() == 8 } {
+                    stream::<L, D, 1>(lanes, dot, BlockFormat::$format, product)
+                } else {
+                    stream::<L, D, VECTORS>(lanes, dot, BlockFormat::$format, product)
+                },
+            )*}
+        };
     }
+    for_formats!(Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4);
 }
 
 /// Unpacks each group of weights once, and passes every row by it. The sums stay in the first-level cache: a load and
@@ -69,21 +70,44 @@ fn add_group<L: Lanes, D: Dot<L>>(
 ) -> L::Floats {
     let (bits, input_scale) = (format.bits(), lanes.splat_float(input.scale));
     let start = match format {
-        BlockFormat::Q8_0 if D::SIGNED => 0,
-        BlockFormat::Q8_0 => input.less_128,
+        BlockFormat::Q8_0 | BlockFormat::Iq4Nl | BlockFormat::Iq4Xs if D::SIGNED => 0,
+        BlockFormat::Q8_0 | BlockFormat::Iq4Nl | BlockFormat::Iq4Xs => input.less_128,
         BlockFormat::Q4_0 => input.less_8,
-        BlockFormat::Q5_0 => input.less_16,
+        BlockFormat::Q5_0 | BlockFormat::Iq3S | BlockFormat::Mxfp4 => input.less_16,
         BlockFormat::Q4_1 | BlockFormat::Q5_1 | BlockFormat::Q4K | BlockFormat::Q5K => {
-            sum = lanes.multiply_add(weights.extra, lanes.splat_float(input.total), sum);
+            sum = lanes.multiply_add(weights.offsets[0], lanes.splat_float(input.total), sum);
             0
         }
-        BlockFormat::Q6K => {
-            let low = dot.dot(lanes, bits, lanes.splat(input.less_32[0]), &weights.codes[..4], &input.codes[..4]);
-            let high = dot.dot(lanes, bits, lanes.splat(input.less_32[1]), &weights.codes[4..], &input.codes[4..]);
-            let low = lanes.multiply(lanes.to_floats(low), weights.scale);
-            return lanes.multiply_add(lanes.multiply_add(lanes.to_floats(high), weights.extra, low), input_scale, sum);
+        BlockFormat::Q2K | BlockFormat::Q3K | BlockFormat::Q6K => {
+            return lanes.multiply_add(by_halves(lanes, dot, format, weights, input), input_scale, sum);
         }
     };
     let products = dot.dot(lanes, bits, lanes.splat(start), &weights.codes, &input.codes);
-    lanes.multiply_add(lanes.to_floats(products), lanes.multiply(weights.scale, input_scale), sum)
+    lanes.multiply_add(lanes.to_floats(products), lanes.multiply(weights.scales[0], input_scale), sum)
+}
+
+/// The product of a group whose halves have scales of their own, in units of the input's scale.
+#[inline(always)]
+fn by_halves<L: Lanes, D: Dot<L>>(
+    lanes: L,
+    dot: D,
+    format: BlockFormat,
+    weights: &Group<L>,
+    input: &InputGroup,
+) -> L::Floats {
+    let starts = match format {
+        BlockFormat::Q6K => input.less_32,
+        BlockFormat::Q3K => [input.less_32[0] / 8, input.less_32[1] / 8],
+        _ => [0; 2],
+    };
+    let low = dot.dot(lanes, format.bits(), lanes.splat(starts[0]), &weights.codes[..4], &input.codes[..4]);
+    let high = dot.dot(lanes, format.bits(), lanes.splat(starts[1]), &weights.codes[4..], &input.codes[4..]);
+    let low = lanes.multiply(lanes.to_floats(low), weights.scales[0]);
+    let mut product = lanes.multiply_add(lanes.to_floats(high), weights.scales[1], low);
+    if format == BlockFormat::Q2K {
+        for (&offset, less_32) in weights.offsets.iter().zip(input.less_32) {
+            product = lanes.multiply_add(offset, lanes.splat_float((less_32 / -32) as f32), product);
+        }
+    }
+    product
 }

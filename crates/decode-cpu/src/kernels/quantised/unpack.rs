@@ -1,99 +1,37 @@
-//! How each kind of block lies in a panel, and how one group of it becomes codes and scales.
-//!
-//! A panel holds, block after block, the blocks of its 32 columns interleaved: first their 16-bit scales, as
-//! `[half][column]`, and then the rest, as `[32-bit word][column]`. The words are those of GGML's layout, in which four
-//! neighbouring bytes already belong to four neighbouring inputs. Only the fifth bits of Q5_0 and Q5_1 are reordered,
-//! so that bit `q` of byte `b` belongs to input `4q + b`.
+//! How one group of a panel's block becomes codes and scales.
 
-use std::ops::Range;
-
-use decode_checkpoint::BlockType;
-
-use super::COLUMNS;
+use super::{BlockFormat, COLUMNS};
 use crate::kernels::lanes::{Lanes, in_each_byte};
 
-/// The kinds of block that have a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BlockFormat {
-    Q8_0,
-    Q4_0,
-    Q4_1,
-    Q5_0,
-    Q5_1,
-    Q4K,
-    Q5K,
-    Q6K,
-}
+/// What the 4-bit codes of some formats stand for.
+const IQ4_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+const ODD_LEVELS: [i8; 16] = [-15, -13, -11, -9, -7, -5, -3, -1, 1, 3, 5, 7, 9, 11, 13, 15];
+const FP4_LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
-impl BlockFormat {
-    pub(crate) const ALL: [Self; 8] =
-        [Self::Q8_0, Self::Q4_0, Self::Q4_1, Self::Q5_0, Self::Q5_1, Self::Q4K, Self::Q5K, Self::Q6K];
-
-    pub(crate) const fn block_type(self) -> BlockType {
-        match self {
-            Self::Q8_0 => BlockType::Q8_0,
-            Self::Q4_0 => BlockType::Q4_0,
-            Self::Q4_1 => BlockType::Q4_1,
-            Self::Q5_0 => BlockType::Q5_0,
-            Self::Q5_1 => BlockType::Q5_1,
-            Self::Q4K => BlockType::Q4K,
-            Self::Q5K => BlockType::Q5K,
-            Self::Q6K => BlockType::Q6K,
-        }
+/// `levels` plus `offset`, as bytes.
+const fn raised(levels: [i8; 16], offset: u8) -> [u8; 16] {
+    let (mut bytes, mut index) = ([0; 16], 0);
+    while index < bytes.len() {
+        bytes[index] = offset.wrapping_add_signed(levels[index]);
+        index += 1;
     }
-
-    /// Where GGML's block has its 16-bit scales, and where its words.
-    pub(crate) const fn halves_and_words(self) -> (Range<usize>, Range<usize>) {
-        let end = self.bytes();
-        match self {
-            Self::Q8_0 | Self::Q4_0 | Self::Q5_0 => (0..2, 2..end),
-            Self::Q4_1 | Self::Q5_1 | Self::Q4K | Self::Q5K => (0..4, 4..end),
-            Self::Q6K => (end - 2..end, 0..end - 2),
-        }
-    }
-
-    /// The size of a block. Kernels need it as a constant, which a call into another crate would not be.
-    #[inline(always)]
-    pub(super) const fn bytes(self) -> usize {
-        const BYTES: [usize; BlockFormat::ALL.len()] = {
-            let (mut bytes, mut index) = ([0; BlockFormat::ALL.len()], 0);
-            while index < bytes.len() {
-                bytes[BlockFormat::ALL[index] as usize] = BlockFormat::ALL[index].block_type().bytes();
-                index += 1;
-            }
-            bytes
-        };
-        BYTES[self as usize]
-    }
-
-    /// The groups of 32 inputs in a block.
-    pub(super) const fn groups(self) -> usize {
-        if matches!(self, Self::Q4K | Self::Q5K | Self::Q6K) { 8 } else { 1 }
-    }
-
-    pub(super) const fn bits(self) -> u32 {
-        match self {
-            Self::Q4_0 | Self::Q4_1 | Self::Q4K => 4,
-            Self::Q5_0 | Self::Q5_1 | Self::Q5K => 5,
-            Self::Q6K => 6,
-            Self::Q8_0 => 8,
-        }
-    }
+    bytes
 }
 
 /// The weights of 32 inputs for one vector of columns.
 #[derive(Clone, Copy)]
 pub(super) struct Group<L: Lanes> {
     pub(super) codes: [L::Ints; 8],
-    pub(super) scale: L::Floats,
-    /// What is added to every weight, or in Q6_K the scale of the last 16. Formats with neither leave it zero.
-    pub(super) extra: L::Floats,
+    /// The second is for the last 16 inputs, in the formats that scale those apart.
+    pub(super) scales: [L::Floats; 2],
+    /// The same for what is added to every weight, in the formats that add something.
+    pub(super) offsets: [L::Floats; 2],
 }
 
 impl<L: Lanes> Group<L> {
     #[inline(always)]
     pub(super) fn zero(lanes: L) -> Self {
-        Self { codes: [lanes.splat(0); 8], scale: lanes.splat_float(0.0), extra: lanes.splat_float(0.0) }
+        Self { codes: [lanes.splat(0); 8], scales: [lanes.splat_float(0.0); 2], offsets: [lanes.splat_float(0.0); 2] }
     }
 }
 
@@ -107,19 +45,25 @@ pub(super) struct Columns<'a, L> {
 }
 
 impl<L: Lanes> Columns<'_, L> {
-    /// Unpacks group `index` of the block. Codes are unsigned, but for those of Q8_0 if `signed` is set.
+    /// Unpacks group `index` of the block. Codes are unsigned, but for those of 8 bits if `signed` is set.
     #[inline(always)]
     pub(super) fn unpack(self, format: BlockFormat, index: usize, signed: bool) -> Group<L> {
         let mut group = Group::zero(self.lanes);
         for (quad, code) in group.codes.iter_mut().enumerate() {
             *code = self.quad(format, index, quad, signed);
         }
+        let Group { scales, offsets, .. } = &mut group;
         match format {
-            BlockFormat::Q8_0 | BlockFormat::Q4_0 | BlockFormat::Q5_0 => group.scale = self.half(0),
-            BlockFormat::Q4_1 | BlockFormat::Q5_1 => (group.scale, group.extra) = (self.half(0), self.half(1)),
-            BlockFormat::Q4K | BlockFormat::Q5K => (group.scale, group.extra) = self.scale_and_offset(index),
-            BlockFormat::Q6K => {
-                (group.scale, group.extra) = (self.byte_scale(2 * index), self.byte_scale(2 * index + 1));
+            BlockFormat::Q8_0 | BlockFormat::Q4_0 | BlockFormat::Q5_0 | BlockFormat::Iq4Nl => scales[0] = self.half(0),
+            BlockFormat::Mxfp4 => scales[0] = self.lanes.load_bf16(&self.halves[0][self.first..]),
+            BlockFormat::Q4_1 | BlockFormat::Q5_1 => (scales[0], offsets[0]) = (self.half(0), self.half(1)),
+            BlockFormat::Q4K | BlockFormat::Q5K => (scales[0], offsets[0]) = self.scale_and_offset(index),
+            BlockFormat::Iq4Xs | BlockFormat::Iq3S => scales[0] = self.byte_scale(0, index),
+            BlockFormat::Q6K => *scales = [self.byte_scale(48, 2 * index), self.byte_scale(48, 2 * index + 1)],
+            BlockFormat::Q3K => *scales = [self.q3_scale(2 * index), self.q3_scale(2 * index + 1)],
+            BlockFormat::Q2K => {
+                (scales[0], offsets[0]) = self.q2_scale_and_offset(2 * index);
+                (scales[1], offsets[1]) = self.q2_scale_and_offset(2 * index + 1);
             }
         }
         group
@@ -146,7 +90,26 @@ impl<L: Lanes> Columns<'_, L> {
                 let low = self.nibbles(half * 16 + place % 2 * 8 + quad, place / 2);
                 lanes.xor(low, self.high_bits(32 + half * 8 + quad, 2 * place, 3))
             }
+            // Each four groups share 8 words of two bits. Before them come the scales of Q2_K, or the third bits of Q3_K.
+            BlockFormat::Q2K => lanes.field(self.word(4 + group / 4 * 8 + quad), group % 4 * 2, in_each_byte(3)),
+            BlockFormat::Q3K => {
+                let low = lanes.field(self.word(8 + group / 4 * 8 + quad), group % 4 * 2, in_each_byte(3));
+                lanes.xor(low, lanes.shift_left(lanes.field(self.word(quad), group, in_each_byte(1)), 2))
+            }
+            BlockFormat::Iq4Nl | BlockFormat::Iq4Xs => {
+                let levels = if signed { &const { raised(IQ4_LEVELS, 0) } } else { &const { raised(IQ4_LEVELS, 128) } };
+                lanes.look_up(levels, self.indices(format, group, quad))
+            }
+            BlockFormat::Iq3S => lanes.look_up(&const { raised(ODD_LEVELS, 16) }, self.indices(format, group, quad)),
+            BlockFormat::Mxfp4 => lanes.look_up(&const { raised(FP4_LEVELS, 16) }, self.indices(format, group, quad)),
         }
+    }
+
+    /// The 4-bit codes that index a table. In a block of eight groups, two words of scales come before them.
+    #[inline(always)]
+    fn indices(self, format: BlockFormat, group: usize, quad: usize) -> L::Ints {
+        let first = if format.groups() == 1 { 0 } else { 2 + 4 * group };
+        self.nibbles(first + quad % 4, quad / 4)
     }
 
     /// The low (0) or high (1) half of each byte of a word.
@@ -174,15 +137,38 @@ impl<L: Lanes> Columns<'_, L> {
                 lanes.xor(lanes.field(self.word(2), shift + 4, 15), lanes.field(self.word(1), shift + 2, 48)),
             )
         };
+        self.in_units(scale, offset)
+    }
+
+    /// Those of 16 inputs of Q2_K, which are the two halves of a byte.
+    #[inline(always)]
+    fn q2_scale_and_offset(self, index: usize) -> (L::Floats, L::Floats) {
+        let (word, shift) = (self.word(index / 4), index % 4 * 8);
+        self.in_units(self.lanes.field(word, shift, 15), self.lanes.field(word, shift + 4, 15))
+    }
+
+    /// A scale, and an offset that is subtracted, each times the block's unit for it.
+    #[inline(always)]
+    fn in_units(self, scale: L::Ints, offset: L::Ints) -> (L::Floats, L::Floats) {
+        let lanes = self.lanes;
         let offset_unit = lanes.multiply(self.half(1), lanes.splat_float(-1.0));
         (lanes.multiply(self.half(0), lanes.to_floats(scale)), lanes.multiply(offset_unit, lanes.to_floats(offset)))
     }
 
-    /// One of the 16 scales of Q6_K, which are signed bytes from word 48 on.
+    /// One of the 16 scales of Q3_K, which have 32 added. Words 24 and 25 have the low four bits, and word 26 the rest.
     #[inline(always)]
-    fn byte_scale(self, index: usize) -> L::Floats {
+    fn q3_scale(self, index: usize) -> L::Floats {
+        let (lanes, byte) = (self.lanes, index % 4 * 8);
+        let low = lanes.field(self.word(24 + index / 4 % 2), byte + index / 8 * 4, 15);
+        let high = lanes.shift_left(lanes.field(self.word(26), byte + index / 4 * 2, 3), 4);
+        lanes.multiply(self.half(0), lanes.to_floats(lanes.add(lanes.xor(low, high), lanes.splat(-32))))
+    }
+
+    /// One of the scales that are signed bytes from word `first` on.
+    #[inline(always)]
+    fn byte_scale(self, first: usize, index: usize) -> L::Floats {
         let lanes = self.lanes;
-        let on_top = lanes.shift_left(self.word(48 + index / 4), 24 - index % 4 * 8);
+        let on_top = lanes.shift_left(self.word(first + index / 4), 24 - index % 4 * 8);
         lanes.multiply(self.half(0), lanes.to_floats(lanes.shift_right_signed(on_top, 24)))
     }
 
