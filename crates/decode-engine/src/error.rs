@@ -33,7 +33,7 @@ pub enum Error {
     /// The request may need more memory than [all requests together](crate::Engine::request_memory) are given.
     #[error(
         "the request may need {} MiB of memory, and the limit is {} MiB; lower max_new_tokens, top_logprobs or the \
-         number of sequences", bytes.div_ceil(1 << 20), limit >> 20
+         number of sequences, or shorten the request", bytes.div_ceil(1 << 20), limit >> 20
     )]
     TooLarge { bytes: usize, limit: usize },
 
@@ -50,7 +50,7 @@ pub enum Error {
     #[error("the request ended in a panic: {message}")]
     Panicked { message: String },
 
-    /// The queue of a [`Handle`](crate::Handle) is full.
+    /// The queue of a [`Handle`](crate::Handle) is full, by the number of its requests or by their size.
     #[error("the engine is busy, with {waiting} requests waiting; try again later")]
     Busy { waiting: usize },
     #[error("the engine has been shut down")]

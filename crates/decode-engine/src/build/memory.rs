@@ -1,7 +1,14 @@
 //! The most memory that a request can take beside the KV cache and the logits, which the runner bounds.
 
-use super::recipe::{Recipe, Way};
+use decode_core::Limits;
 
+use super::recipe::{Recipe, Way};
+use crate::plan::Speculation;
+
+/// The buffers of a step, and the growth of the tables that requests share.
+const REQUEST_BYTES: usize = 512 << 10;
+/// A compiled grammar of the usual size, with the states that its lexer adds on the way.
+const COMPILED_GRAMMAR_BYTES: usize = 1 << 20;
 /// A pair of `top_logprobs` is held by its strategy, by the answer, and by an event that nobody has read.
 const PAIR_BYTES: usize = 3 * 8;
 /// A token's id, log-probability and text, and the header of its list of pairs, in those three places.
@@ -19,9 +26,11 @@ const GRAMMAR_BYTES: usize = 32 << 10;
 const GRAMMAR_TOKEN_BYTES: usize = 256;
 /// A drafter's tables, and its index for each token of the prompt and the answer.
 const DRAFTER_BYTES: usize = 1 << 20;
-const DRAFTER_TOKEN_BYTES: usize = 256;
+const DRAFTER_TOKEN_BYTES: usize = 320;
 /// The chances of each place in a prediction, twice over, and the list that ranks them.
-const PREDICTED_TOKEN_BYTES: usize = 32;
+const PREDICTED_TOKEN_BYTES: usize = 40;
+/// Rejection sampling lists a distribution for each guess and one more, and guesses this many unless it is told.
+const REJECTION_GUESSES: usize = 4;
 /// A model with no context sets no bound on an answer, so one is assumed.
 const ASSUMED_CONTEXT: usize = 128 << 10;
 
@@ -36,8 +45,14 @@ pub(super) fn default_limit() -> usize {
     1 << 30
 }
 
-/// The bytes for `recipe` after a prompt of `prompt` tokens, on a model with this `context` and `vocab_size`.
-pub(super) fn bound(recipe: &Recipe, prompt: usize, context: usize, vocab_size: usize) -> usize {
+/// The bytes that a request takes while it waits, where its keys take `keys` and its prompt has `prompt` tokens.
+pub(super) fn at_rest(recipe: &Recipe, keys: usize, prompt: usize) -> usize {
+    sum([(1, keys), (usize::from(recipe.grammar.is_some()), COMPILED_GRAMMAR_BYTES), (prompt, HISTORY_BYTES)])
+}
+
+/// The most bytes that it adds to those once it has started.
+pub(super) fn at_work(recipe: &Recipe, prompt: usize, limits: Limits) -> usize {
+    let (context, vocab_size) = (limits.context.min(limits.capacity), limits.vocab_size);
     let room = if context == usize::MAX { ASSUMED_CONTEXT } else { context.saturating_sub(prompt) };
     let tokens = recipe.stopper.remaining().min(room);
     let pairs = recipe.logprobs.top.min(vocab_size);
@@ -52,7 +67,11 @@ pub(super) fn bound(recipe: &Recipe, prompt: usize, context: usize, vocab_size: 
             let predicted = samples.drafts.prediction.as_ref().map_or(0, |tokens| tokens.len());
             let indexed = prompt.saturating_add(tokens);
             let drafter = sum([(1, DRAFTER_BYTES), (indexed, DRAFTER_TOKEN_BYTES), (predicted, PREDICTED_TOKEN_BYTES)]);
-            sum([(samples.count, sample), (samples.drafted(), drafter)])
+            let lists = match samples.speculation {
+                Speculation::Rejection { size } => size.unwrap_or(REJECTION_GUESSES) + 1,
+                Speculation::Match { .. } => 0,
+            };
+            sum([(samples.count, sample), (samples.drafted(), drafter), (samples.count * lists, vocab_size * 8)])
         }
         Way::Search(search) => {
             let beam = sum([(1, state), (tokens, BEAM_TOKEN_BYTES + pairs * PAIR_BYTES)]);
@@ -63,7 +82,7 @@ pub(super) fn bound(recipe: &Recipe, prompt: usize, context: usize, vocab_size: 
             sum([(choices.len(), SEQUENCE_BYTES), (with_ends, NODE_BYTES + answer_token)])
         }
     };
-    sum([(1, own), (prompt, NODE_BYTES)])
+    sum([(1, REQUEST_BYTES), (1, own), (prompt, NODE_BYTES)])
 }
 
 /// Adds up counts of things with their sizes.

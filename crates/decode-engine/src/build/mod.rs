@@ -56,6 +56,8 @@ pub(crate) struct Prepared {
     pub(crate) receipt: Receipt,
     /// The most memory that it takes once it has started.
     pub(crate) bytes: usize,
+    /// The part of that which it takes already.
+    pub(crate) idle_bytes: usize,
     prompt_tokens: usize,
 }
 
@@ -141,12 +143,13 @@ impl Builder {
         let (logprobs, max_time) = (plan.logprobs, plan.stopping.max_time);
         let recipe = Recipe { way, stopper, grammar, logprobs, unhealed, max_time, clock };
 
-        let bytes = memory::bound(&recipe, prompt_tokens, self.prompts.room(), self.limits.vocab_size);
+        let idle_bytes = memory::at_rest(&recipe, plan.bytes, prompt_tokens);
+        let bytes = memory::at_work(&recipe, prompt_tokens, self.limits).saturating_add(idle_bytes);
         if bytes > self.memory_limit {
             return Err(Error::TooLarge { bytes, limit: self.memory_limit });
         }
         let prompt = Prompt::new(tokens).scope(scope).logprobs(plan.scores_prompt);
-        Ok(Prepared { id, prompt, recipe, receipt, bytes, prompt_tokens })
+        Ok(Prepared { id, prompt, recipe, receipt, bytes, idle_bytes, prompt_tokens })
     }
 
     fn predicted_tokens(&self, text: &str) -> Result<Arc<[TokenId]>> {

@@ -73,8 +73,10 @@ impl Handle {
         if lock(arrivals).is_none() {
             return Err(Error::Stopped);
         }
-        let place = Place::take(counts, *places).ok_or_else(|| Error::Busy { waiting: self.load().waiting })?;
+        let busy = || Error::Busy { waiting: self.load().waiting };
+        let place = Place::take(counts, *places).ok_or_else(busy)?;
         let request = builder.prepare(request)?;
+        let place = place.fill(request.idle_bytes, builder.memory_limit).ok_or_else(busy)?;
         let (sender, receiver) = mailbox::channel(request.id);
         let arrival = Arrival { request, reader: Reader { place, sender } };
         lock(arrivals).as_ref().and_then(|arrivals| arrivals.send(arrival).ok()).ok_or(Error::Stopped)?;

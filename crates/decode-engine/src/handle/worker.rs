@@ -13,6 +13,8 @@ use crate::{Event, RequestId};
 pub(super) struct Counts {
     /// The requests that hold a [`Place`].
     pub(super) accepted: AtomicUsize,
+    /// The memory that those take even while they wait.
+    idle_bytes: AtomicUsize,
     pub(super) running: AtomicUsize,
     pub(super) cache_tokens: AtomicUsize,
     /// The requests with a lower id are to be cancelled.
@@ -20,7 +22,10 @@ pub(super) struct Counts {
 }
 
 /// A request's place in the batch or the queue, from before it is prepared until it ends.
-pub(super) struct Place(Arc<Counts>);
+pub(super) struct Place {
+    counts: Arc<Counts>,
+    idle_bytes: usize,
+}
 
 impl Place {
     /// Returns `None` if `limit` places are taken.
@@ -28,17 +33,25 @@ impl Place {
         let mut taken = counts.accepted.load(Ordering::SeqCst);
         while taken < limit {
             match counts.accepted.compare_exchange(taken, taken + 1, Ordering::SeqCst, Ordering::SeqCst) {
-                Ok(_) => return Some(Self(counts.clone())),
+                Ok(_) => return Some(Self { counts: counts.clone(), idle_bytes: 0 }),
                 Err(now) => taken = now,
             }
         }
         None
     }
+
+    /// Adds the memory of the prepared request. Returns `None` if all places together would then take over `limit`.
+    pub(super) fn fill(mut self, idle_bytes: usize, limit: usize) -> Option<Self> {
+        self.idle_bytes = idle_bytes;
+        let taken = self.counts.idle_bytes.fetch_add(idle_bytes, Ordering::SeqCst);
+        (taken.saturating_add(idle_bytes) <= limit).then_some(self)
+    }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.accepted.fetch_sub(1, Ordering::SeqCst);
+        self.counts.idle_bytes.fetch_sub(self.idle_bytes, Ordering::SeqCst);
+        self.counts.accepted.fetch_sub(1, Ordering::SeqCst);
     }
 }
 

@@ -91,6 +91,18 @@ pub(crate) fn typed_key<T: DeserializeOwned>(key: &str, value: Value) -> Result<
     })
 }
 
+/// About how much memory `value` takes, with the spare room of its lists.
+pub(crate) fn bytes(value: &Value) -> usize {
+    const VALUE_BYTES: usize = 128;
+    VALUE_BYTES
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(bytes).sum(),
+            Value::Object(fields) => fields.iter().map(|(key, value)| VALUE_BYTES + key.len() + bytes(value)).sum(),
+            _ => 0,
+        }
+}
+
 /// Turns 8.0 into 8: data frames write every number of a column with gaps that way.
 pub(crate) fn make_whole(value: &mut Value) {
     const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;

@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) prediction: Option<String>,
     pub(crate) logprobs: Logprobs,
     pub(crate) scores_prompt: bool,
+    /// About how much memory the request itself takes.
+    pub(crate) bytes: usize,
 }
 
 pub(crate) enum Method {
@@ -69,6 +71,7 @@ impl Plan {
     pub(crate) fn new(request: Request, model_config: &Map<String, Value>) -> Result<Self> {
         request.check_names_and_types()?;
         let Request { mut keys, processors: custom, samples_as_model, .. } = request;
+        let bytes = keys.bytes();
         let config_only = generation_config::apply(&mut keys, model_config, samples_as_model)?;
         if let Some(conflict) = keys.conflicts().into_iter().next() {
             return Err(conflict.into());
@@ -109,6 +112,7 @@ impl Plan {
             prediction: keys.prediction.take().filter(|text| !text.is_empty()),
             logprobs: Logprobs::default().top(top).processed(keys.has_effect(Key::LogprobsMode)),
             scores_prompt: keys.prompt_logprobs == Some(true),
+            bytes,
         })
     }
 }

@@ -216,6 +216,11 @@ impl Keys {
         Key::of(role).find(|&key| self.has_effect(key))
     }
 
+    /// About how much memory the values take, as JSON or in any form that is made from it.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes.iter().filter(|&(&key, _)| self.is_set(key)).map(|(_, bytes)| bytes).sum()
+    }
+
     /// Unsets the keys for which `keep` does not hold.
     pub(crate) fn retain(&mut self, keep: impl Fn(Key) -> bool) {
         Key::all().filter(|&key| !keep(key)).for_each(|key| self.unset(key));
@@ -254,11 +259,14 @@ macro_rules! keys {
         #[derive(Clone, Debug, Default)]
         pub(crate) struct Keys {
             $($(pub(crate) $name: Option<$kind>,)*)*
+            /// By key, about how much memory its value takes.
+            pub(super) bytes: std::collections::HashMap<Key, usize>,
         }
 
         impl Keys {
             /// Gives a key its value, or unsets it if that is null.
             pub(crate) fn set(&mut self, key: Key, value: Value) -> crate::Result<()> {
+                self.bytes.insert(key, crate::json::bytes(&value));
                 match key {
                     $($(Key::$variant => self.$name = crate::json::typed_key(key.name(), value)?,)*)*
                 }
@@ -273,6 +281,7 @@ macro_rules! keys {
 
             /// Gives a key the value that it has in `other`.
             pub(crate) fn copy(&mut self, key: Key, other: &Self) {
+                self.bytes.extend(other.bytes.get(&key).map(|&bytes| (key, bytes)));
                 match key {
                     $($(Key::$variant => self.$name.clone_from(&other.$name),)*)*
                 }

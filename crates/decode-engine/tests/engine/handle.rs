@@ -141,6 +141,19 @@ fn a_full_queue_is_busy_until_a_request_ends() {
 }
 
 #[test]
+fn a_queue_of_large_requests_is_full_sooner() {
+    let (engine, gate) = gated();
+    let handle = engine.request_memory(10 << 20).spawn().unwrap();
+    let large = || handle.submit(plain(1).key("id", "a".repeat(4 << 20)));
+    let accepted = [large().unwrap(), large().unwrap()];
+    assert!(matches!(large(), Err(Error::Busy { .. })));
+    let small = handle.submit(plain(1)).unwrap();
+    drop(gate);
+    assert_eq!((accepted.map(ending), ending(small).0), ([(1, Some(FinishReason::Length)); 2], 1));
+    large().unwrap();
+}
+
+#[test]
 fn a_shutdown_lets_requests_finish_unless_they_are_cancelled() {
     let handle = scripted(|_| row_of(70)).batch_size(1).spawn().unwrap();
     let endless = [0, 1].map(|_| handle.submit(plain(usize::MAX)).unwrap());

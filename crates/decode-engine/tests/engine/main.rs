@@ -6,6 +6,7 @@ mod errors;
 mod generation_config;
 mod handle;
 mod keys;
+mod memory;
 mod prediction;
 mod rendering;
 mod running;

@@ -2,6 +2,8 @@
 
 mod files;
 mod keys;
+#[cfg(target_os = "linux")]
+mod memory;
 mod reference;
 #[cfg(unix)]
 mod saving;
