@@ -104,7 +104,7 @@ def allowed_of_rows(search, rows):
     return search.step_top(ids, np.take_along_axis(rows, ids, axis=1), np.log(np.exp(rows).sum(axis=1)))
 
 
-@pytest.mark.parametrize("step", [whole_rows, allowed_of_rows])
+@pytest.mark.parametrize("step", [whole_rows, best_of_rows, allowed_of_rows])
 def test_an_allowed_token_counts_wherever_it_ranks(step):
     search = BeamSearch(2, vocab_size=6, max_new_tokens=1, allowed=[[1], [4], [5]], results=2)
     step(search, np.array([[0, 5, 4, 3, 2, 1]], np.float32))
@@ -126,6 +126,41 @@ def test_one_set_serves_searches_with_exclusions_of_their_own(step):
     for excluded in ([], ranking[:1], [0, 1], ranking[1:]):
         assert best(items.without(excluded)) == [index for index in ranking if index not in excluded]
     assert best(items) == ranking
+
+
+def test_items_may_end_in_the_end_token():
+    results = run(small_search(allowed=[[4, 5, 0], [4, 6]], results=2))
+    assert sorted((result.tokens, result.item_index) for result in results) == [([4, 5, 0], 0), ([4, 6, 0], 1)]
+
+
+def test_an_item_that_begins_another_needs_an_end_token():
+    allowed = [[1, 2], [1, 2, 3]]
+    assert sorted(result.item_index for result in run(small_search(allowed=allowed, results=2))) == [0, 1]
+    with pytest.raises(ValueError, match="end token"):
+        BeamSearch(2, vocab_size=24, max_new_tokens=6, allowed=allowed)
+
+
+def test_an_error_leaves_the_search_as_it_was():
+    failures = []
+
+    def stop(tokens):
+        if failures:
+            raise failures.pop()
+        return len(tokens) == 3
+
+    def after_two_errors(search, rows):
+        failures.append(KeyboardInterrupt())
+        with pytest.raises(KeyboardInterrupt):
+            search.step(rows)
+        with pytest.raises(ValueError):
+            search.step(np.full_like(rows, np.nan))
+        return search.step(rows)
+
+    def search():
+        return BeamSearch(3, vocab_size=24, max_new_tokens=6, results=3, stop=stop)
+
+    expected = [(result.tokens, result.score) for result in run(search())]
+    assert [(result.tokens, result.score) for result in run(search(), after_two_errors)] == expected
 
 
 def test_a_seed_samples_beams():

@@ -46,6 +46,14 @@ def test_each_prompt_gets_the_best_items_that_it_has_not_seen(build, lengths, op
         assert items[index] == [token for token in actual.sequences[row, start:].tolist() if token > END]
 
 
+def test_items_may_be_listed_with_their_end_token():
+    items, options = catalogue([2, 3]), {"max_new_tokens": 4, "custom_generate": beam_search, **OPTIONS, **prompts(5)}
+    bare = causal().generate(**options, allowed=items)
+    ended = causal().generate(**options, allowed=ClosedSet([*item, END] for item in items))
+    assert ended.sequences.tolist() == bare.sequences.tolist()
+    assert ended.item_indices.tolist() == bare.item_indices.tolist()
+
+
 def test_a_place_with_no_item_has_index_minus_one():
     options = {"custom_generate": beam_search, "allowed": ClosedSet([[VOCAB - 1, 4]]), **OPTIONS, **prompts(5)}
     assert causal().generate(**options, max_new_tokens=3).item_indices.tolist() == [0, -1, -1, -1]
