@@ -7,7 +7,9 @@ use std::time::Duration;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-const SIGNAL_POLL: Duration = Duration::from_millis(50);
+pub(crate) const SIGNAL_POLL: Duration = Duration::from_millis(50);
+/// As much as a main thread has, for deeply nested schemas and templates.
+const STACK_BYTES: usize = 8 << 20;
 /// Indexing this many tokens takes tens of milliseconds, next to which starting a thread is free.
 const MANY_TOKENS: usize = 16_384;
 
@@ -17,7 +19,10 @@ pub(crate) fn interruptible<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> PyResult<T> {
     let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().name("decode-llm".into()).spawn(move || _ = sender.send(work()))?;
+    std::thread::Builder::new()
+        .name("decode-llm".into())
+        .stack_size(STACK_BYTES)
+        .spawn(move || _ = sender.send(work()))?;
     py.detach(move || {
         loop {
             match receiver.recv_timeout(SIGNAL_POLL) {

@@ -1,9 +1,17 @@
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from decode_llm import Engine
 
 REPOSITORY = Path(__file__).parents[3]
+CHAT_TEMPLATE = """{% if tools %}tools: {{ tools | tojson }}
+{% endif %}{% for message in messages %}{{ message.role }}: {{ message.content or "" }}
+{% if message.tool_calls %}calls: {{ message.tool_calls | tojson }}
+{% endif %}{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"""
 
 
 def pytest_addoption(parser):
@@ -35,3 +43,30 @@ def vectors():
 def tiny_llama():
     """The folder of a model with random weights and 384 tokens."""
     return REPOSITORY / "xtask/tests/data/tiny/llama"
+
+
+@pytest.fixture(scope="session")
+def tiny_chat(tiny_llama, tmp_path_factory):
+    """That model with a chat template."""
+    folder = shutil.copytree(tiny_llama, tmp_path_factory.mktemp("chat") / "model")
+    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE, encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_llama):
+    with Engine(tiny_llama, threads=1) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs the interpreter, which must succeed, and returns what it printed."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-X", "utf8", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False, timeout=600, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run

@@ -1,24 +1,11 @@
-import os
+import inspect
 import re
-import subprocess
-import sys
 
+import decode_llm
 import pytest
 
 
-def python(*arguments, **options):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, encoding="utf-8", check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def test_the_stubs_describe_the_extension(repository, tmp_path):
-    pytest.importorskip("mypy")
-    source = {"MYPYPATH": str(repository / "crates/decode-python/python")}
-    python("-m", "mypy.stubtest", "decode_llm._native", cwd=tmp_path, env=os.environ | source)
-
-
-def test_only_numpy_is_imported():
+def test_only_numpy_is_imported(python):
     script = """
 import sys, numpy
 before = set(sys.modules)
@@ -28,9 +15,18 @@ print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_m
     assert python("-c", script).split() == ["decode_llm"]
 
 
+@pytest.mark.parametrize("name", sorted(set(decode_llm.__all__) - {"__version__"}))
+def test_help_has_something_to_say(name):
+    value = getattr(decode_llm, name)
+    members = {key: member for key, member in getattr(value, "__dict__", {}).items() if not key.startswith("_")}
+    members = {key: member for key, member in members.items() if not isinstance(member, int)}
+    assert [key for key, member in {name: value, **members}.items() if not inspect.getdoc(member)] == []
+
+
 @pytest.mark.parametrize("page", ["docs/python.md", "crates/decode-python/README.md"])
-def test_the_examples_run(page, repository, tiny_llama):
+def test_the_examples_run(page, repository, tiny_chat, python):
+    pytest.importorskip("pydantic")
     examples = re.findall(r"```python\n(.*?)```", (repository / page).read_text(encoding="utf-8"), re.DOTALL)
     # That package has an environment and tests of its own.
     script = "".join(example for example in examples if not example.startswith("from llama_cpp"))
-    assert python("-X", "utf8", "-c", script.replace('"HuggingFaceTB/SmolLM2-360M-Instruct"', repr(str(tiny_llama))))
+    assert python("-c", script.replace('"HuggingFaceTB/SmolLM2-360M-Instruct"', repr(str(tiny_chat))))

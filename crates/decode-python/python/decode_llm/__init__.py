@@ -1,36 +1,46 @@
-"""Sampling, beam search and speculative decoding for language models, on numpy arrays."""
+"""An engine for language models, and its sampling, beam search and speculative decoding as steps on numpy arrays."""
 
+from decode_llm._answers import Answer, AnswerSequence, Stats
+from decode_llm._engine import Engine
+from decode_llm._errors import ContextOverflowError
 from decode_llm._native import (
     BeamResult,
     BeamSearch,
     Chain,
     ClosedSet,
+    Delta,
     Draft,
     DraftCache,
     Drafter,
     DraftSizer,
-    Engine,
     Event,
     Simulator,
-    Stream,
     Verdict,
     __version__,
     verify,
     verify_picks,
 )
+from decode_llm._requests import Request
+from decode_llm._stream import Stream
 
 __all__ = [
+    "Answer",
+    "AnswerSequence",
     "BeamResult",
     "BeamSearch",
     "Chain",
     "ClosedSet",
+    "ContextOverflowError",
+    "Delta",
     "Draft",
     "DraftCache",
     "DraftSizer",
     "Drafter",
     "Engine",
     "Event",
+    "Request",
     "Simulator",
+    "Stats",
     "Stream",
     "Verdict",
     "__version__",

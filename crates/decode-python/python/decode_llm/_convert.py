@@ -3,11 +3,20 @@
 import json
 import math
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class Array(Protocol):
+    """An array of numpy's, or a tensor."""
+
+    def __array__(self) -> NDArray[Any]: ...
+
+
+Ids: TypeAlias = Sequence[SupportsIndex] | Array
 
 
 def floats(name: str, value: Any, ndim: int) -> NDArray[np.float32]:
@@ -80,6 +89,7 @@ def _without_tensors(value: Any) -> Any:
 
 
 def plain(name: str, value: Any) -> Any:
+    """`value` in the types that JSON has."""
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)  # JSON has no such numbers. The crates read "-inf", and refuse the others by name.
     if value is None or isinstance(value, str | int | float):
@@ -88,6 +98,13 @@ def plain(name: str, value: Any) -> Any:
         return {plain(name, key): plain(f"{name}[{key!r}]", item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(name, item) for item in value]
-    if hasattr(value, "tolist"):
+    # Pydantic's models stand for their schemas. Their instances, such as OpenAI's messages, stand for their fields.
+    if isinstance(value, type):
+        if hasattr(value, "model_json_schema"):
+            return plain(name, value.model_json_schema())
+    elif hasattr(value, "model_dump"):
+        return plain(name, value.model_dump(mode="json", exclude_none=True))
+    elif hasattr(value, "tolist"):
         return plain(name, value.tolist())
-    raise TypeError(f"{name} holds a {type(value).__name__}; use lists, dicts, strings, numbers and arrays")
+    kinds = "lists, dicts, strings, numbers, arrays and pydantic models"
+    raise TypeError(f"{name} holds a {type(value).__name__}; use {kinds}")

@@ -1,16 +1,15 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol, SupportsIndex, TypeAlias, final
+from typing import Any, ClassVar, Literal, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-class _Array(Protocol):
-    def __array__(self) -> NDArray[Any]: ...
+from ._answers import Answer, FinishReason
+from ._convert import Array, Ids
 
 _Int: TypeAlias = SupportsIndex
-_Ids: TypeAlias = Sequence[_Int] | _Array
-_Items: TypeAlias = Iterable[_Ids] | _Array
+_Items: TypeAlias = Iterable[Ids] | Array
 _Stages: TypeAlias = Sequence[Mapping[str, Any]]
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -19,18 +18,21 @@ __all__ = [
     "BeamSearch",
     "Chain",
     "ClosedSet",
+    "Delta",
     "Draft",
     "DraftCache",
     "DraftSizer",
     "Drafter",
-    "Engine",
     "Event",
+    "Handle",
+    "Receiver",
     "SglangTrie",
     "Simulator",
-    "Stream",
     "Verdict",
     "__version__",
+    "check_request",
     "pack_drafts",
+    "request_keys",
     "token_lists",
     "verify",
     "verify_picks",
@@ -42,7 +44,7 @@ class Chain:
     """Sampler stages in order, such as `[{"type": "top_k", "k": 40}]`, and then a draw or, if `greedy`, the best."""
 
     def __new__(cls, stages: _Stages | None = None, *, seed: _Int | None = None, greedy: bool = False) -> Chain: ...
-    def start(self, prompt: _Ids) -> None:
+    def start(self, prompt: Ids) -> None:
         """Begins a sequence after `prompt`. The random draws carry on."""
     def reset(self) -> None:
         """Forgets the sequence, and goes back to the seed's first draw."""
@@ -67,12 +69,12 @@ class ClosedSet:
     """
 
     def __new__(cls, items: _Items) -> ClosedSet: ...
-    def without(self, indices: Iterable[_Int] | _Array) -> ClosedSet:
+    def without(self, indices: Iterable[_Int] | Array) -> ClosedSet:
         """The set less the items at `indices`, for one request. It shares this set's memory and keeps its indices.
 
         A sequence that several items have stays allowed until all of them are left out.
         """
-    def index(self, tokens: _Ids) -> int:
+    def index(self, tokens: Ids) -> int:
         """The index of the first item that has these tokens and is not left out."""
     def __len__(self) -> int: ...
     def __getitem__(self, index: _Int, /) -> list[int]: ...
@@ -92,8 +94,8 @@ class BeamSearch:
         *,
         vocab_size: _Int,
         max_new_tokens: _Int,
-        prompt: _Ids | None = None,
-        end_tokens: _Ids | None = None,
+        prompt: Ids | None = None,
+        end_tokens: Ids | None = None,
         results: _Int = 1,
         length_penalty: float = 1.0,
         early_stopping: bool | Literal["never"] | None = None,
@@ -101,7 +103,7 @@ class BeamSearch:
         diversity_penalty: float = 0.0,
         temperature: float = 1.0,
         seed: _Int | None = None,
-        require: Sequence[Sequence[_Ids]] | None = None,
+        require: Sequence[Sequence[Ids]] | None = None,
         allowed: ClosedSet | _Items | None = None,
         processors: _Stages | None = None,
         warpers: _Stages | None = None,
@@ -173,7 +175,7 @@ class Draft:
     Without `parents` the tokens are a chain.
     """
 
-    def __new__(cls, tokens: _Ids, parents: _Ids | None = None) -> Draft: ...
+    def __new__(cls, tokens: Ids, parents: Ids | None = None) -> Draft: ...
     def __len__(self) -> int: ...
     @property
     def tokens(self) -> NDArray[np.int64]:
@@ -206,7 +208,7 @@ class Verdict:
 def verify(draft: Draft, rows: ArrayLike, chain: Chain | None = None) -> Verdict:
     """Follows the path that `chain`, or else greedy decoding, picks from `rows`, the logits after each node."""
 
-def verify_picks(draft: Draft, picks: _Ids | Callable[[int], _Int]) -> Verdict:
+def verify_picks(draft: Draft, picks: Ids | Callable[[int], _Int]) -> Verdict:
     """Like `verify`, given the token after each node, or a function that is asked for it along the accepted path."""
 
 @final
@@ -236,11 +238,11 @@ class DraftCache:
         """Adds what is new to a file, and keeps what other processes added."""
     def scope(self, name: str) -> DraftCache:
         """A handle to a part of the cache that sees no other part's text or predictions."""
-    def insert(self, tokens: _Ids, prompt_len: _Int = 0) -> None:
+    def insert(self, tokens: Ids, prompt_len: _Int = 0) -> None:
         """Stores a sequence whose tokens after `prompt_len` a model wrote, such as a logged request."""
     def draft(
         self,
-        context: _Ids,
+        context: Ids,
         nodes: _Int,
         *,
         depth: _Int | None = None,
@@ -248,9 +250,9 @@ class DraftCache:
         min_score: float = 0.0,
     ) -> Draft:
         """Up to `nodes` guesses at what follows `context`, from the stored text alone."""
-    def drafter(self, prompt: _Ids) -> Drafter:
+    def drafter(self, prompt: Ids) -> Drafter:
         """A drafter for one request, from the request's own text and the stored text."""
-    def recycler(self, prompt: _Ids) -> Drafter:
+    def recycler(self, prompt: Ids) -> Drafter:
         """A drafter that also draws on the model's predictions, which it must be shown with `learn` or `observe`."""
     @property
     def sequences(self) -> int:
@@ -271,11 +273,11 @@ class Drafter:
         self, nodes: _Int, *, depth: _Int | None = None, branching: _Int | None = None, min_score: float = 0.0
     ) -> Draft:
         """Up to `nodes` guesses, best first. A `branching` of 1 gives a chain."""
-    def learn(self, draft: Draft, accepted: _Ids, ids: ArrayLike, logits: ArrayLike) -> None:
+    def learn(self, draft: Draft, accepted: Ids, ids: ArrayLike, logits: ArrayLike) -> None:
         """Learns from the best `TOKENS_PER_ROW` tokens after each node, as `[nodes, k]`. Only a recycler can."""
-    def observe(self, draft: Draft, accepted: _Ids, rows: ArrayLike) -> None:
+    def observe(self, draft: Draft, accepted: Ids, rows: ArrayLike) -> None:
         """Like `learn`, from whole rows."""
-    def extend(self, tokens: _Ids) -> None:
+    def extend(self, tokens: Ids) -> None:
         """Adds generated tokens to the request."""
     def finish(self) -> None:
         """Ends the request and stores its text in the cache."""
@@ -290,7 +292,7 @@ class DraftSizer:
     def __new__(cls, *, max_size: _Int | None = None) -> DraftSizer: ...
     def draft(self, drafter: Drafter, *, depth: _Int | None = None, branching: _Int | None = None) -> Draft:
         """The part of the drafter's next draft that is worth evaluating."""
-    def observe(self, seconds: float, tokens: _Ids, draft_seconds: float = 0.0) -> None:
+    def observe(self, seconds: float, tokens: Ids, draft_seconds: float = 0.0) -> None:
         """Learns that the last draft took `seconds` to evaluate, and made `tokens`. Leave out a step with a prompt.
 
         `draft_seconds` is the time that drafting and learning took.
@@ -317,45 +319,8 @@ class Simulator:
         """The mean of what `step` draws."""
 
 @final
-class Engine:
-    """A model on our CPU runner, from a hub id, a folder, a GGUF file or `OWNER/REPO:QUANT`.
-
-    The options are the flags of `decode generate`. Requests from several threads or streams share the model's calls.
-    """
-
-    def __new__(
-        cls,
-        model: _Path,
-        *,
-        revision: str | None = None,
-        draft_model: _Path | None = None,
-        threads: _Int | None = None,
-        context: _Int | None = None,
-        quantize: Literal["q8_0", "q4_0"] | None = None,
-        cache_type: Literal["f32", "f16"] | None = None,
-        batch_size: _Int | None = None,
-        draft_cache: DraftCache | None = None,
-    ) -> Engine: ...
-    def generate(self, **keys: Any) -> dict[str, Any]:
-        """Takes the request keys of `decode generate`, and returns its JSON answer."""
-    def stream(self, **keys: Any) -> Stream:
-        """Checks a request, and returns its events as they are made."""
-    @property
-    def fingerprint(self) -> int:
-        """The number that stands for the tokenizer in the file of a `DraftCache`."""
-
-@final
-class Stream:
-    """The events of one request. Dropping the stream cancels the request."""
-
-    def __iter__(self) -> Stream: ...
-    def __next__(self) -> Event: ...
-    def cancel(self) -> None:
-        """Ends the request. Its last event is still to come, with the answer so far."""
-
-@final
 class Event:
-    """What is new after a step. The pieces of all events, joined, are the answer's first sequence."""
+    """What is new in a request. But for `deltas` and `answer`, its fields are those of the first sequence's `Delta`."""
 
     @property
     def text(self) -> str: ...
@@ -366,8 +331,78 @@ class Event:
     @property
     def top_logprobs(self) -> list[list[tuple[int, float]]]: ...
     @property
-    def answer(self) -> dict[str, Any] | None:
+    def deltas(self) -> list[Delta]:
+        """A delta for each sequence that has moved on. Beams and `choices` give theirs with the last event."""
+    @property
+    def answer(self) -> Answer | None:
         """In the last event, what `Engine.generate` would return."""
+
+@final
+class Delta:
+    """What is new in one sequence. All its deltas, joined, are that sequence of the answer."""
+
+    @property
+    def index(self) -> int:
+        """The sequence's place in the answer."""
+    @property
+    def text(self) -> str:
+        """The new text, as the model wrote it. It waits while a character or a possible stop string is unfinished."""
+    @property
+    def tokens(self) -> list[int]:
+        """The new tokens."""
+    @property
+    def logprobs(self) -> list[float]:
+        """The log-probability of each new token."""
+    @property
+    def top_logprobs(self) -> list[list[tuple[int, float]]]:
+        """With the key `top_logprobs`, the likeliest tokens at each new place, best first."""
+    @property
+    def finish_reason(self) -> FinishReason | None:
+        """Why the sequence has ended, in its last delta."""
+
+@final
+class Handle:
+    """What `Engine` is built on. A request, and the defaults for it, are JSON objects."""
+
+    def __new__(
+        cls,
+        model: _Path,
+        revision: str | None,
+        draft_model: _Path | None,
+        threads: _Int | None,
+        context: _Int | None,
+        quantize: str | None,
+        cache_type: str | None,
+        batch_size: _Int | None,
+        draft_cache: DraftCache | None,
+    ) -> Handle: ...
+    def submit(self, request: str, defaults: str) -> Receiver: ...
+    def render(self, request: str) -> str: ...
+    def prompt_tokens(self, request: str) -> list[int]: ...
+    def tokenize(self, text: str, add_special_tokens: bool) -> list[int]: ...
+    def detokenize(self, tokens: Ids, skip_special_tokens: bool) -> str: ...
+    def close(self) -> None: ...
+    @property
+    def fingerprint(self) -> int: ...
+    @property
+    def context(self) -> int: ...
+
+@final
+class Receiver:
+    """What `Stream` is built on. Dropping it cancels the request."""
+
+    def wait(self) -> Event | None:
+        """The next event, or None after the last. An interrupt cancels the request."""
+    def poll(self, wake: Callable[[], object]) -> tuple[bool, Event | None]:
+        """True and what `wait` would give, if that needs no waiting. Otherwise another thread calls `wake` later."""
+    def cancel(self) -> None:
+        """Ends the request before the next step."""
+
+def check_request(request: str, defaults: str) -> None:
+    """Raises what is wrong with a request, as far as that needs no model."""
+
+def request_keys() -> list[tuple[str, str, str]]:
+    """The name, the annotation and the help of each key of a request."""
 
 @final
 class SglangTrie:
@@ -382,12 +417,12 @@ class SglangTrie:
         match_type: str,
         capacity: _Int,
     ) -> SglangTrie: ...
-    def batch_put(self, batch_tokens: Sequence[_Ids]) -> None: ...
+    def batch_put(self, batch_tokens: Sequence[Ids]) -> None: ...
     def synchronize(self) -> None: ...
     def reset(self) -> None: ...
-    def batch_get(self, batch_tokens: Sequence[_Ids]) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+    def batch_get(self, batch_tokens: Sequence[Ids]) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 def pack_drafts(
     drafts: Sequence[Draft], slots: _Int, as_chains: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
-def token_lists(name: str, sequences: Sequence[_Ids]) -> list[list[int]]: ...
+def token_lists(name: str, sequences: Sequence[Ids]) -> list[list[int]]: ...
