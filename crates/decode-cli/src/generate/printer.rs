@@ -4,15 +4,20 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use anyhow::Result;
-use decode_engine::{Answer, Engine, Event, RequestId};
+use decode_engine::{Answer, Engine, Event, RequestId, Sequence};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::input::Label;
 use crate::output::{Output, note, printable};
 
+/// The most answers that may wait behind a slow request, and their bytes, so that memory stays level.
+const MAX_WAITING: usize = 1024;
+const MAX_WAITING_BYTES: usize = 64 << 20;
+
 #[derive(Default)]
 pub(super) struct Printer {
     entries: VecDeque<Entry>,
+    waiting_bytes: usize,
     /// Bytes of the first entry's text that are written.
     shown: usize,
     spinner: Option<ProgressBar>,
@@ -29,9 +34,13 @@ enum State {
 }
 
 impl Printer {
-    /// How many requests have not been printed to their end.
-    pub(super) fn len(&self) -> usize {
-        self.entries.len()
+    /// Whether every request has been printed to its end.
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.entries.len() < MAX_WAITING && self.waiting_bytes < MAX_WAITING_BYTES
     }
 
     pub(super) fn running(&self) -> Vec<RequestId> {
@@ -58,6 +67,7 @@ impl Printer {
             {
                 text.push_str(event.text());
                 if let Some(outcome) = event.into_outcome() {
+                    self.waiting_bytes += outcome.as_ref().map_or(0, bytes_of);
                     entry.state = State::Ended(Box::new(outcome.map_err(Into::into)));
                 }
                 return;
@@ -71,6 +81,7 @@ impl Printer {
         while let Some(Entry { label, state }) = self.entries.pop_front() {
             match state {
                 State::Ended(outcome) => {
+                    self.waiting_bytes -= Result::as_ref(&outcome).map_or(0, bytes_of);
                     self.print_ended(&label, &outcome, output)?;
                     last = outcome.ok();
                 }
@@ -92,7 +103,7 @@ impl Printer {
         }
         let shown = std::mem::take(&mut self.shown);
         match outcome {
-            Ok(answer) if output.is_json() => output.answer(label, answer.to_json()),
+            Ok(answer) if output.is_json() => output.answer(label, answer.results()),
             Ok(answer) => print_text(answer, shown, output),
             Err(error) => {
                 if shown > 0 {
@@ -118,6 +129,16 @@ impl Printer {
         }
         Ok(())
     }
+}
+
+/// The memory of an answer's lists, near enough.
+fn bytes_of(answer: &Answer) -> usize {
+    let of_sequence = |sequence: &Sequence| {
+        let listed: usize =
+            sequence.top_logprobs.iter().map(|pairs| size_of_val(pairs) + size_of_val(&pairs[..])).sum();
+        size_of_val(sequence) + sequence.text.len() + 2 * size_of_val(&sequence.tokens[..]) + listed
+    };
+    answer.sequences.iter().map(of_sequence).sum::<usize>() + answer.prompt_logprobs.as_deref().map_or(0, size_of_val)
 }
 
 /// Writes the sequences, but for the `shown` bytes of the first, and then the statistics.

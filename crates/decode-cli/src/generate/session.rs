@@ -12,9 +12,6 @@ use super::printer::Printer;
 use crate::input::{self, Label};
 use crate::output::{Output, note};
 
-/// The most answers that may wait behind a slow request, so that memory stays level.
-const MAX_UNPRINTED: usize = 1024;
-
 /// The arguments that `generate` and `chat` share.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -85,12 +82,12 @@ impl Session {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.engine.has_room() && self.printer.len() < MAX_UNPRINTED
+        self.engine.has_room() && self.printer.has_room()
     }
 
     /// Whether every answer has been printed.
     pub(super) fn is_idle(&self) -> bool {
-        self.printer.len() == 0
+        self.printer.is_empty()
     }
 
     /// Starts a request. If it is bad, its error is printed in its turn.

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 pub(crate) struct Label {
     /// Where the request starts, if it came from a file.
     pub(crate) line: Option<usize>,
-    pub(crate) id: Option<String>,
-    pub(crate) category: Option<String>,
+    pub(crate) id: Option<Box<RawValue>>,
+    pub(crate) category: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,7 +25,7 @@ impl Label {
     pub(super) fn new(line: usize, text: &str) -> Self {
         let fields: Fields<'_> =
             if text.starts_with('{') { serde_json::from_str(text).unwrap_or_default() } else { Fields::default() };
-        Self { line: Some(line), id: fields.id.map(on_one_line), category: fields.category.map(on_one_line) }
+        Self { line: Some(line), id: fields.id.and_then(on_one_line), category: fields.category.and_then(on_one_line) }
     }
 }
 
@@ -34,6 +34,7 @@ fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
 }
 
 /// No JSON string holds a line break, so all that surrounds one is layout.
-fn on_one_line(value: &RawValue) -> String {
-    value.get().split(['\n', '\r']).map(|line| line.trim_matches([' ', '\t'])).collect()
+fn on_one_line(value: &RawValue) -> Option<Box<RawValue>> {
+    let lines = value.get().split(['\n', '\r']).map(|line| line.trim_matches([' ', '\t']));
+    RawValue::from_string(lines.collect()).ok()
 }

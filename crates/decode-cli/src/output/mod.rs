@@ -1,14 +1,16 @@
 //! Results go to standard output, and all else to standard error.
 
+mod json;
 mod stream;
 
 use std::borrow::Cow;
-use std::fmt::{self, Display, Write as _};
-use std::io::{self, Write};
+use std::fmt::{self, Display};
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use self::stream::Stream;
 use crate::input::Label;
@@ -48,26 +50,17 @@ impl Output {
 
     /// Writes `text` at once, with its control characters escaped.
     pub(crate) fn text(&mut self, text: &str) -> Result<()> {
-        self.write(&printable(text))
+        self.write(|stdout| stdout.write_all(printable(text).as_bytes()))
     }
 
-    /// Writes one line of JSON.
-    pub(crate) fn json(&mut self, value: &Value) -> Result<()> {
-        self.json_line(&value.to_string())
+    /// Writes one line of JSON, as it is made.
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.write(|stdout| json::write_line(stdout, value))
     }
 
     /// Writes the JSON answer to a request: its label, then the fields of the object `answer`.
-    pub(crate) fn answer(&mut self, label: &Label, answer: Value) -> Result<()> {
-        let mut line = format!("{{\"id\":{}", label.id.as_deref().unwrap_or("null"));
-        if let Some(category) = &label.category {
-            write!(line, ",\"category\":{category}")?;
-        }
-        for (key, value) in answer.as_object().into_iter().flatten() {
-            if key != "id" && key != "category" {
-                write!(line, ",{}:{value}", json!(key))?;
-            }
-        }
-        self.json_line(&(line + "}"))
+    pub(crate) fn answer(&mut self, label: &Label, answer: impl Serialize) -> Result<()> {
+        self.json(&json::Labelled { id: label.id.as_deref(), category: label.category.as_deref(), answer })
     }
 
     /// Reports a problem that lets the command go on, and makes it end with status 1.
@@ -107,14 +100,9 @@ impl Output {
         }
     }
 
-    fn json_line(&mut self, text: &str) -> Result<()> {
-        // JSON itself escapes only the controls below U+0020, and terminals obey some above.
-        self.write(&escape(&format!("{text}\n"), |out, control| write!(out, "\\u{:04x}", u32::from(control))))
-    }
-
-    fn write(&mut self, text: &str) -> Result<()> {
-        let mut stdout = Stream(io::stdout().lock());
-        let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    fn write(&mut self, fill: impl FnOnce(&mut BufWriter<Stream<StdoutLock>>) -> io::Result<()>) -> Result<()> {
+        let mut stdout = BufWriter::new(Stream(io::stdout().lock()));
+        let written = fill(&mut stdout).and_then(|()| stdout.flush());
         if let Err(error) = &written {
             self.closed = error.kind() == io::ErrorKind::BrokenPipe;
         }
@@ -135,17 +123,13 @@ pub(crate) fn note(message: impl Display) {
 
 /// `text` with every control character but newline and tab spelled out, so that a terminal cannot act on it.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    escape(text, |out, control| write!(out, "{}", control.escape_default()))
-}
-
-fn escape(text: &str, spell: impl Fn(&mut String, char) -> fmt::Result) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
     if !text.contains(is_unsafe) {
         return text.into();
     }
     let mut out = String::new();
     for c in text.chars() {
-        if is_unsafe(c) { spell(&mut out, c).expect("a string takes any write") } else { out.push(c) }
+        if is_unsafe(c) { out.extend(c.escape_default()) } else { out.push(c) }
     }
     out.into()
 }

@@ -97,7 +97,7 @@ fn respond(label: &Label, keys: Result<Map<String, Value>>, flags: &Options, out
 /// Names a request of a file by its `id`, or else by its line.
 fn heading(label: &Label) -> String {
     let Some(line) = label.line else { return String::new() };
-    match label.id.as_deref() {
+    match label.id.as_ref().map(|id| id.get()) {
         None | Some("null") => format!("# line {line}\n"),
         Some(id) => {
             let unquoted = serde_json::from_str::<String>(id).ok();
