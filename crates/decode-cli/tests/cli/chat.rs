@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::common::{DATA, command, decode};
+use crate::common::{DATA, Run, command, decode};
 
 /// The tiny Llama with a chat template and a long context.
 fn chat_model() -> TempDir {
@@ -33,6 +33,53 @@ fn each_turn_sees_those_before_it_and_one_that_fails_is_left_out() {
     let opened = decode(&[&args[..], &["--json", "zero"]].concat(), "one\n").lines();
     assert_eq!(opened.iter().map(|answer| &answer["sequences"][0]["text"]).collect::<Vec<_>>(), [&json!("fine"); 2]);
     assert!(opened[1]["stats"]["cached_tokens"].as_u64() >= opened[0]["stats"]["prompt_tokens"].as_u64());
+}
+
+/// The last prompt of a chat in which the model always says `fine`, and the whole run.
+fn last_prompt(flags: &[&str], lines: &str) -> (String, Run) {
+    let model = chat_model();
+    let args = ["chat", "-m", model.path().to_str().unwrap(), "-t", "1", "--regex", "fine", "--show-prompt"];
+    let run = decode(&[&args, flags].concat(), lines);
+    (run.stderr.lines().rfind(|line| line.ends_with("[assistant]")).unwrap_or_default().to_owned(), run)
+}
+
+#[test]
+fn a_saved_chat_goes_on_where_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("my chat.json").display().to_string();
+    let (_, run) =
+        last_prompt(&["--system", "be kind"], &format!("/save {file}\none\n/quit\n/save {file}\n/exit\nlost\n"));
+    assert_eq!((run.status, &*run.stdout), (Some(0), "fine\n"), "{run:?}");
+
+    let (resumed, _) = last_prompt(&["--messages", &file], "two\n");
+    assert_eq!(resumed, "[system]be kind[user]one[assistant]fine[user]two[assistant]");
+    let (cleared, _) = last_prompt(&["--messages", &file], "two\n/clear\nthree\n");
+    assert_eq!(cleared, "[system]be kind[user]three[assistant]");
+}
+
+#[test]
+fn a_save_never_replaces_another_kind_of_file() {
+    let notes = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&notes, "my notes").unwrap();
+    let (_, run) = last_prompt(&[], &format!("/save {}\none\n", notes.path().display()));
+    assert!(run.status == Some(1) && run.stdout == "fine\n" && run.stderr.contains("other than a chat"), "{run:?}");
+    assert_eq!(std::fs::read(&notes).unwrap(), b"my notes");
+}
+
+#[test]
+fn a_chat_samples_as_the_models_config_says_and_generate_does_not() {
+    let model = chat_model();
+    std::fs::write(model.path().join("generation_config.json"), r#"{"do_sample": true, "temperature": 5}"#).unwrap();
+    let text = |flags: &[&str]| {
+        decode(
+            &[flags, &["-m", model.path().to_str().unwrap(), "-t", "1", "-n", "9", "--seed", "1", "rain"]].concat(),
+            "",
+        )
+        .stdout
+    };
+    assert_eq!(text(&["chat"]), text(&["generate", "--generation-config", "model"]));
+    assert_eq!(text(&["chat", "--temp", "0"]), text(&["generate"]));
+    assert_ne!(text(&["chat"]), text(&["generate"]));
 }
 
 #[test]

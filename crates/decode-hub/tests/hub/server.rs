@@ -15,7 +15,7 @@ pub(crate) const ID: &str = "owner/model";
 pub(crate) const BARE_ID: &str = "oldest";
 pub(crate) const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 pub(crate) const NEXT_COMMIT: &str = "fedcba9876543210fedcba9876543210fedcba98";
-pub(crate) const EXPIRED_TOKEN: &str = "expired";
+pub(crate) const EXPIRED_TOKEN: &str = "hf_stale";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fault {

@@ -1,21 +1,23 @@
 //! `decode chat`.
 
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+mod keyboard;
+mod line;
+mod save;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use decode_engine::{Answer, Key, Request};
-use decode_files::text_reader;
 use serde_json::{Value, json};
 
+use self::keyboard::{Keyboard, Typed};
+use self::line::{COMMANDS, Line};
 use super::session::{Session, SharedArgs};
-use crate::input::{self, Label};
+use crate::input::Label;
 use crate::output::{Output, Usage, note};
 use crate::signals::{self, Interrupt};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-#[command(after_help = "Each line is a turn. Ctrl-C ends the answer, and Ctrl-D ends the chat.")]
+#[command(after_help = format!("Each line is a turn, and Ctrl-C ends the answer. {COMMANDS}."))]
 pub(crate) struct Args {
     #[command(flatten)]
     shared: SharedArgs,
@@ -25,14 +27,17 @@ struct Conversation {
     session: Session,
     /// The flags, without a prompt.
     settings: Request,
+    /// The turn that `--system` adds to each request.
+    system: Option<Value>,
     messages: Vec<Value>,
 }
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = &args.shared.flags;
     refuse_flags_without_meaning(&args.shared)?;
-    let settings = flags.request()?.key("prompt", Value::Null);
+    let settings = flags.request()?.key("prompt", Value::Null).model_sampling();
     let messages = flags.value(Key::Messages).and_then(Value::as_array).cloned().unwrap_or_default();
+    let system = flags.value(Key::System).and_then(Value::as_str).map(|text| turn("system", text));
     let first_turn = args.shared.prompt()?;
     // Bad settings are refused before the model is loaded, which takes a request with some prompt.
     settings.clone().messages(&[turn("user", "Hello")]).check()?;
@@ -42,7 +47,7 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
         bail!("the model has no chat template; use an instruction-tuned model, or `decode generate`");
     }
     signals::catch(Interrupt::Answer)?;
-    let mut conversation = Conversation { session, settings, messages };
+    let mut conversation = Conversation { session, settings, system, messages };
     let outcome = conversation.hold(first_turn, output);
     conversation.session.close(output);
     signals::obey()?;
@@ -68,31 +73,45 @@ impl Conversation {
         if let Some(text) = first_turn {
             self.answer(&text, output)?;
         }
-        let lines = input::read_ahead(|| BufReader::new(text_reader(io::stdin())).lines(), 0);
-        while let Some(line) = self.next_line(&lines, output)? {
-            let text = &line;
-            if !text.trim().is_empty() {
-                self.answer(text, output)?;
+        let mut keyboard = Keyboard::new()?;
+        while let Some(line) = self.next_line(&mut keyboard, output)? {
+            match Line::parse(&line) {
+                Line::Blank => {}
+                Line::Turn(text) => self.answer(text, output)?,
+                Line::Clear => self.clear(),
+                Line::Save(file) => self.save(file, output),
+                Line::Exit => break,
+                Line::Mistyped => note(COMMANDS),
             }
         }
         Ok(())
     }
 
     /// Waits for the user. Returns `None` when the chat is over.
-    fn next_line(&mut self, lines: &Receiver<io::Result<String>>, output: &mut Output) -> Result<Option<String>> {
-        show_prompt_mark();
+    fn next_line(&mut self, keyboard: &mut Keyboard, output: &mut Output) -> Result<Option<String>> {
         while !signals::must_end() {
-            if signals::take_interrupt() {
-                note("\nPress Ctrl-D to end the chat");
-                show_prompt_mark();
-            }
-            match lines.recv_timeout(signals::POLL) {
-                Ok(line) => return line.context("cannot read standard input").map(Some),
-                Err(RecvTimeoutError::Timeout) => self.session.save_if_due(output),
-                Err(RecvTimeoutError::Disconnected) => break,
+            match keyboard.poll()? {
+                Some(Typed::Line(line)) => return Ok(Some(line)),
+                Some(Typed::Interrupt) => note("Type /exit or press Ctrl-D to end the chat"),
+                Some(Typed::End) => break,
+                None => self.session.save_if_due(output),
             }
         }
         Ok(None)
+    }
+
+    /// The instructions that the chat began with stay.
+    fn clear(&mut self) {
+        self.messages.truncate(self.messages.iter().take_while(|message| is_instruction(message)).count());
+        note("The chat starts afresh");
+    }
+
+    fn save(&self, file: &str, output: &mut Output) {
+        let messages: Vec<_> = self.system.iter().chain(&self.messages).cloned().collect();
+        match save::save(file, &messages) {
+            Ok(()) => note(format_args!("Saved {} messages to {file}", messages.len())),
+            Err(error) => output.warning(format_args!("cannot save the chat to {file}: {error}")),
+        }
     }
 
     /// A turn that fails is left out of the chat, which goes on.
@@ -124,9 +143,6 @@ fn turn(role: &str, content: &str) -> Value {
     json!({"role": role, "content": content})
 }
 
-fn show_prompt_mark() {
-    if io::stdin().is_terminal() {
-        // There is nowhere left to report a failure to write here.
-        let _ = write!(io::stderr(), "> ");
-    }
+fn is_instruction(message: &Value) -> bool {
+    matches!(message["role"].as_str(), Some("system" | "developer"))
 }
