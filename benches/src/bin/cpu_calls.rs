@@ -13,6 +13,7 @@
 use std::time::Instant;
 
 use anyhow::Context;
+use decode_benches::median;
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, NodeId, SimdLevel};
 use decode_cpu::{CacheType, CpuModel, CpuOptions, InstructionSet, Quantization};
@@ -87,9 +88,4 @@ fn choice<T: Copy>(variable: &str, choices: &[(&str, T)]) -> anyhow::Result<Opti
 fn chain(len: usize, parent: Option<NodeId>, every_row: bool) -> Vec<Node> {
     let tokens: Vec<_> = (0..len as u32).map(|index| 10 + index * 37 % 300).collect();
     Node::chain(&tokens, parent).into_iter().map(|node| node.with_row(every_row || node.wants_row())).collect()
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }

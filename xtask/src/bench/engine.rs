@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Target::{AtLeast, AtMost, Faster};
 use super::answers::Answers;
 use super::few_rows::step_milliseconds;
-use super::server::{Server, native};
-use super::{MODEL, Outcome, RATE, Row, binary, cores, figure, peer};
+use super::server::{Server, converted, llama_bench};
+use super::{MODEL, Outcome, RATE, Row, binary, figure, peer};
 use crate::shell::{self, command};
 
 const CATEGORIES: [&str; 2] = ["grounded", "open"];
@@ -54,11 +54,10 @@ pub(super) fn generation() -> Result<Outcome> {
 }
 
 pub(super) fn calls() -> Result<Outcome> {
-    let (build, gguf) = native(MODEL, "f16")?;
+    let gguf = converted(MODEL, "f16")?;
     let mut rows = Vec::new();
     for depth in [0, 4000] {
-        let flags = format!("-o jsonl -t {} -p 128 -n 32 -r 3 -d {depth} -m", cores());
-        let theirs = shell::read_json(command(build.join("bin/llama-bench"), &flags).arg(&gguf))?;
+        let theirs = llama_bench(&gguf, &format!("-p 128 -n 32 -r 3 -d {depth}"))?;
         let theirs = |matching| anyhow::Ok(("`llama-bench`", figure(&theirs, &matching, "avg_ts")?));
         let ours = shell::read_json(&mut command(binary("cpu_calls"), &format!("{MODEL} {depth}")))?;
         let ours = |key| figure(&ours, &json!({}), key);
@@ -95,7 +94,7 @@ pub(super) fn gguf() -> Result<Outcome> {
     if let Some(why) = shell::llama_cpp_obstacle() {
         return Ok(Err(why.into()));
     }
-    let (server, (_, gguf)) = (Server::run(MODEL, "q8_0")?, native(MODEL, "q8_0")?);
+    let (server, gguf) = (Server::run(MODEL, "q8_0")?, converted(MODEL, "q8_0")?);
     let ours = |flags| Answers::run(&gguf, None, &format!("--backend llama-cpp -n 160 {flags}"));
     let (plain, fast) = (ours("--draft none")?, ours("")?);
     let theirs = |category| server.plain(category, "decode_tokens_per_s");

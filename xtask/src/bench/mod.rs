@@ -8,6 +8,7 @@ mod gpu;
 mod ngram;
 mod page;
 mod quantised;
+mod recurrent;
 mod requests;
 mod results;
 mod server;
@@ -24,6 +25,7 @@ use self::results::{Measured, Row, Target};
 use crate::shell::{self, cargo, root};
 
 const MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const MEGABYTE: f64 = 1e6;
 const RATE: &str = "tokens/s";
 
 #[derive(Debug, clap::Args)]
@@ -36,6 +38,12 @@ pub struct Args {
     /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the two spec-bench suites
     #[arg(long, value_name = "FILE")]
     questions: Option<PathBuf>,
+    /// granite-3.1-1b-a400m-instruct as a q4_k_m file, for the experts suite
+    #[arg(long, value_name = "FILE")]
+    experts: Option<PathBuf>,
+    /// A model of Qwen3.5-0.8B's shape as a q4_k_m file, for the recurrent suite
+    #[arg(long, value_name = "FILE")]
+    recurrent: Option<PathBuf>,
     /// A Python with torch, transformers and ctranslate2, for the beams and gpu suites
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
@@ -66,6 +74,8 @@ enum Suite {
     Q4_0,
     #[value(name = "large-q4_k_m")]
     LargeQ4KM,
+    Experts,
+    Recurrent,
     Divergence,
     Gguf,
     Samplers,
@@ -108,6 +118,8 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Q4KM => quantised::Q4_K_M.speed()?,
             Suite::Q4_0 => quantised::Q4_0.speed()?,
             Suite::LargeQ4KM => quantised::LARGE_Q4_K_M.speed()?,
+            Suite::Experts => quantised::experts(args.experts.as_deref())?,
+            Suite::Recurrent => recurrent::run(args.recurrent.as_deref())?,
             Suite::Divergence => quantised::divergence()?,
             Suite::Gguf => engine::gguf()?,
             Suite::Samplers => Ok(steps::samplers()?),

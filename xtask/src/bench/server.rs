@@ -1,19 +1,38 @@
 //! The peer's side of whole generation: native llama.cpp, and its server.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::Target::Faster;
 use super::answers::prompts;
-use super::{figure, peer};
+use super::{Row, cores, figure, peer};
 use crate::shell::{self, command};
 
-/// The folder of the native llama.cpp, and a hub model as a GGUF file of some kind. Both are made on first use.
-pub(super) fn native(model: &str, kind: &str) -> Result<(PathBuf, PathBuf)> {
-    let build = shell::read(&mut command(peer("build-llama-cpp"), ""))?;
-    let gguf = shell::read(command(peer("engine/gguf"), kind).env("MODEL", model))?;
-    Ok((build.trim().into(), gguf.trim().into()))
+/// A program of the native llama.cpp, which is built on first use.
+pub(super) fn native(program: &str) -> Result<PathBuf> {
+    Ok(Path::new(shell::read(&mut command(peer("build-llama-cpp"), ""))?.trim()).join("bin").join(program))
+}
+
+/// A SmolLM2 model from the hub as a GGUF file of some kind, which is made on first use.
+pub(super) fn converted(model: &str, kind: &str) -> Result<PathBuf> {
+    Ok(shell::read(command(peer("engine/gguf"), kind).env("MODEL", model))?.trim().into())
+}
+
+pub(super) fn llama_bench(gguf: &Path, flags: &str) -> Result<Vec<Value>> {
+    shell::read_json(command(native("llama-bench")?, &format!("-o jsonl -t {} {flags} -m", cores())).arg(gguf))
+}
+
+/// Times the peer's call of five tokens, against that in what `cpu_calls` printed.
+pub(super) fn call_of_five(gguf: &Path, our_calls: &[Value], target: f64) -> Result<Row> {
+    let theirs = llama_bench(gguf, "-p 5 -n 0 -r 11")?;
+    let samples = theirs.first().and_then(|line| line["samples_ns"].as_array()).context("no samples_ns")?;
+    let mut samples: Vec<f64> = samples.iter().filter_map(Value::as_f64).collect();
+    samples.sort_by(f64::total_cmp);
+    let median = samples.get(samples.len() / 2).context("llama-bench timed nothing")? / 1e6;
+    let ours = figure(our_calls, &json!({}), "call_ms/5")?;
+    Ok(Row::new("A call of 5", "ms", ours, ("`llama-bench`", median), Faster(target)))
 }
 
 /// What llama.cpp's server measured, by mode and category.
@@ -22,15 +41,16 @@ pub(super) struct Server(Vec<Value>);
 impl Server {
     /// Every mode on every prompt, with answers of up to 160 tokens.
     pub(super) fn run(model: &str, kind: &str) -> Result<Self> {
-        Self::on(model, kind, &prompts(None)?, 160, "")
+        Self::on(&converted(model, kind)?, &prompts(None)?, 160, "")
     }
 
     /// The listed modes, or else all.
-    pub(super) fn on(model: &str, kind: &str, requests: &[String], new_tokens: usize, modes: &str) -> Result<Self> {
+    pub(super) fn on(gguf: &Path, requests: &[String], new_tokens: usize, modes: &str) -> Result<Self> {
         let file = shell::target().join("peer-prompts.jsonl");
         std::fs::write(&file, requests.join("\n"))?;
-        let mut run = command(peer("engine/run"), kind);
-        run.arg(file).args(modes.split_whitespace()).env("MODEL", model).env("MAX_TOKENS", new_tokens.to_string());
+        let mut run = command("python3", "");
+        run.arg(peer("engine/llama_server.py")).arg(native("llama-server")?).arg(gguf).arg(file);
+        run.args(modes.split_whitespace()).env("MAX_TOKENS", new_tokens.to_string());
         Ok(Self(shell::read_json(&mut run)?))
     }
 
