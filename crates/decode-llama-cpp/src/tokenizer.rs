@@ -1,9 +1,10 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use decode_core::{TokenId, TokenTable, Vocabulary};
-use decode_text::{Chat, ChatTemplate, Encoder, Error as TextError};
+use decode_text::{Chat, ChatTemplate, Encoder, Error as TextError, FillTokens, Markers};
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
@@ -21,6 +22,7 @@ pub struct Tokenizer {
     model: Arc<LlamaModel>,
     table: TokenTable,
     template: Option<ChatTemplate>,
+    markers: OnceLock<Markers>,
     adds_space: bool,
     /// The pieces of a SentencePiece vocabulary that lacks some byte, where llama.cpp aborts on what it cannot spell.
     partial: Option<HashSet<Vec<u8>>>,
@@ -59,7 +61,7 @@ impl Tokenizer {
             Ok(flag) => flag == "true" && [sys::LLAMA_VOCAB_TYPE_SPM, sys::LLAMA_VOCAB_TYPE_UGM].contains(&kind),
             Err(_) => kind == sys::LLAMA_VOCAB_TYPE_SPM,
         };
-        Ok(Self { model, table, template, adds_space, partial })
+        Ok(Self { model, table, template, markers: OnceLock::new(), adds_space, partial })
     }
 
     /// The tokens of a prompt, with those that the tokenizer adds, such as BOS.
@@ -72,16 +74,9 @@ impl Tokenizer {
         self.template.is_some()
     }
 
-    /// The tokens of a chat, up to where the assistant's answer starts. The template alone writes BOS.
+    /// The tokens of a chat, up to where the assistant's answer starts.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
         self.chat_tokens(&Chat::new(messages)).map_err(own_error)
-    }
-
-    fn with_added(&self, tokens: Vec<TokenId>) -> Vec<TokenId> {
-        let vocab = self.model.vocab();
-        let added = |wanted: bool, token: LlamaToken| TokenId::try_from(token.0).ok().filter(|_| wanted);
-        let (bos, eos) = (added(vocab.should_add_bos(), vocab.bos()), added(vocab.should_add_eos(), vocab.eos()));
-        bos.into_iter().chain(tokens).chain(eos).collect()
     }
 
     fn split(&self, text: &str, parse_special: bool) -> Result<Vec<TokenId>, TextError> {
@@ -99,6 +94,15 @@ impl Tokenizer {
         ids.map_err(|_| failed("the vocabulary has no token for a part of it".into()))
     }
 
+    /// The tokens of `text` without the space that llama.cpp may put in front. A line feed takes that instead.
+    fn split_unspaced(&self, text: &str) -> Option<Vec<TokenId>> {
+        if !self.adds_space {
+            return self.split(text, false).ok();
+        }
+        let (line_feed, tokens) = (self.split("\n", false).ok()?, self.split(&format!("\n{text}"), false).ok()?);
+        tokens.strip_prefix(&line_feed[..]).map(<[_]>::to_vec)
+    }
+
     /// The end of `tokens` that spells exactly `text`.
     fn ending(&self, mut tokens: Vec<TokenId>, text: &str) -> Option<Vec<TokenId>> {
         let mut rest = text.as_bytes();
@@ -109,6 +113,11 @@ impl Tokenizer {
         }
         Some(tokens.split_off(first))
     }
+}
+
+/// llama.cpp writes -1 for a token that the vocabulary lacks.
+fn id(token: LlamaToken) -> Option<TokenId> {
+    token.0.try_into().ok()
 }
 
 fn check_kind(kind: sys::llama_vocab_type, tokens: i32) -> Result<()> {
@@ -171,15 +180,41 @@ fn spells(pieces: &HashSet<Vec<u8>>, character: char) -> bool {
 
 impl Encoder for Tokenizer {
     fn encode(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
-        Ok(self.with_added(self.split(text, true)?))
+        let vocab = self.model.vocab();
+        let eos = id(vocab.eos()).filter(|_| vocab.should_add_eos());
+        Ok(self.chat_bos().into_iter().chain(self.split(text, true)?).chain(eos).collect())
     }
 
     fn encode_bare(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
         self.split(text, true)
     }
 
-    fn encode_literal(&self, text: &str) -> Result<Vec<TokenId>, TextError> {
-        Ok(self.with_added(self.split(text, false)?))
+    fn encode_plain(&self, text: &str, markers: &Markers) -> Option<Vec<TokenId>> {
+        // llama.cpp always looks for the markers that are not special, so no piece may hold a whole one.
+        let pieces: Option<Vec<_>> =
+            markers.cut(self, text).into_iter().map(|piece| self.split_unspaced(piece)).collect();
+        Some(pieces?.concat())
+    }
+
+    fn added_tokens(&self) -> Vec<TokenId> {
+        let vocab = self.model.vocab();
+        let is_user_defined =
+            |token: TokenId| vocab.attr(LlamaToken(token as i32)).contains(LlamaTokenAttr::UserDefined);
+        (0..self.vocab_size() as TokenId).filter(|&token| self.is_special(token) || is_user_defined(token)).collect()
+    }
+
+    fn markers(&self) -> Cow<'_, Markers> {
+        Cow::Borrowed(self.markers.get_or_init(|| Markers::new(self)))
+    }
+
+    fn fill_tokens(&self) -> Option<FillTokens> {
+        let vocab = self.model.vocab();
+        Some(FillTokens::new(self, [id(vocab.fim_pre())?, id(vocab.fim_suf())?, id(vocab.fim_mid())?]))
+    }
+
+    fn chat_bos(&self) -> Option<TokenId> {
+        let vocab = self.model.vocab();
+        id(vocab.bos()).filter(|_| vocab.should_add_bos())
     }
 
     fn chat_template(&self) -> Option<&ChatTemplate> {

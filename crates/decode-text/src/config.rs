@@ -56,7 +56,7 @@ impl TokenizerConfig {
 
     /// How many ids the model has rows for.
     pub(crate) fn model_rows(&self) -> Option<u64> {
-        self.model["vocab_size"].as_u64()
+        self.model["text_config"]["vocab_size"].as_u64().or(self.model["vocab_size"].as_u64())
     }
 
     /// The special tokens that a template can name, such as `eos_token`, with their text.
@@ -90,7 +90,9 @@ impl TokenizerConfig {
 
     fn named(&self, class: Class) -> Vec<(String, AddedToken)> {
         let mut named = Vec::new();
-        for name in USUAL_NAMES {
+        let of_class = class.default_tokens().iter().map(|&(name, _)| name).filter(|name| !USUAL_NAMES.contains(name));
+        let names: Vec<&str> = USUAL_NAMES.into_iter().chain(of_class).collect();
+        for &name in &names {
             let default = class.default_tokens().iter().find(|(key, _)| *key == name);
             // A null takes the class's default away.
             let token = match self.settings.get(name) {
@@ -99,7 +101,7 @@ impl TokenizerConfig {
             };
             named.extend(token.map(|token| (name.to_owned(), token)));
         }
-        let is_own_name = |key: &str| key.ends_with("_token") && !USUAL_NAMES.contains(&key);
+        let is_own_name = |key: &str| key.ends_with("_token") && !names.contains(&key);
         let own = self.settings.iter().filter(|(key, _)| is_own_name(key));
         let tables = EXTRA_KEYS.iter().chain(&["model_specific_special_tokens"]);
         let extra = tables.filter_map(|&key| self.settings.get(key)?.as_object()).flatten();

@@ -1,8 +1,8 @@
+use std::borrow::Cow;
+
 use decode_core::{TokenId, Vocabulary};
 
-use crate::literal::Guard;
-use crate::{Chat, ChatTemplate};
-use crate::{Error, Result};
+use crate::{Chat, ChatTemplate, FillTokens, Markers, RenderedChat, Result, markers};
 
 /// A [`Vocabulary`] that also turns prompts and chats into tokens. Only [`encode`](Self::encode) must be written.
 ///
@@ -36,12 +36,38 @@ pub trait Encoder: Vocabulary {
         self.encode(text)
     }
 
-    /// As [`encode`](Self::encode), but a special token's name stays text. The provided method needs
-    /// [`Vocabulary::tokenize`] for a text that holds such a name.
+    /// As [`encode`](Self::encode), but a [marker](Markers)'s name stays text.
     fn encode_literal(&self, text: &str) -> Result<Vec<TokenId>> {
-        let guard = Guard::new(self, &[text])?;
-        let marked = guard.mark(text);
-        guard.respell(self, &marked, self.encode(&marked)?)
+        let [first, last] = markers::added_around(self)?;
+        Ok([first, markers::split(self, &self.markers(), text, &[])?, last].concat())
+    }
+
+    /// The tokens of a text in the middle of a sequence, with no space added, and with no name of `markers` looked for.
+    /// It is needed only for a text that holds such a name. The provided method needs [`Vocabulary::tokenize`].
+    fn encode_plain(&self, text: &str, markers: &Markers) -> Option<Vec<TokenId>> {
+        let pieces: Option<Vec<_>> = markers.cut(self, text).into_iter().map(|piece| self.tokenize(piece)).collect();
+        Some(pieces?.concat())
+    }
+
+    /// The tokens that are looked for by name before the rest of a text is split. The provided method gives the special
+    /// ones.
+    fn added_tokens(&self) -> Vec<TokenId> {
+        (0..self.vocab_size() as TokenId).filter(|&token| self.is_special(token)).collect()
+    }
+
+    /// The tokens that give a chat its structure. The provided method finds them anew, so keep them and lend them.
+    fn markers(&self) -> Cow<'_, Markers> {
+        Cow::Owned(Markers::new(self))
+    }
+
+    /// The tokens with which the model fills in the middle, if it has them. The provided method goes by their names.
+    fn fill_tokens(&self) -> Option<FillTokens> {
+        FillTokens::by_name(self)
+    }
+
+    /// The token that a chat must begin with, whether or not its template writes it. GGUF files can ask for one.
+    fn chat_bos(&self) -> Option<TokenId> {
+        None
     }
 
     /// The template that chats are rendered with.
@@ -54,33 +80,14 @@ pub trait Encoder: Vocabulary {
         self.chat_template().is_some()
     }
 
-    /// The text of a chat, up to where the model goes on.
+    /// The [text](RenderedChat::text) of a chat, up to where the model goes on.
     fn render_chat(&self, chat: &Chat) -> Result<String> {
-        let template = self.chat_template().ok_or(Error::NoChatTemplate)?;
-        match chat.guarded(self)? {
-            Some((guard, marked)) => Ok(guard.unmark(&template.render(&marked)?)),
-            None => template.render(chat),
-        }
+        Ok(RenderedChat::new(self, chat)?.into_text())
     }
 
-    /// The tokens of a chat, up to where the model goes on. The template alone writes BOS.
+    /// The [tokens](RenderedChat::tokens) of a chat, up to where the model goes on.
     fn chat_tokens(&self, chat: &Chat) -> Result<Vec<TokenId>> {
-        self.rendered_chat_tokens(chat, &self.render_chat(&chat.unguarded())?)
-    }
-
-    /// The second half of [`chat_tokens`](Self::chat_tokens), for a caller who wants a look at the text before it is split.
-    /// `text` is what the chat renders as without [`split_special_tokens`](Chat::split_special_tokens). The chat is
-    /// rendered again only if a special token's name in it has to stay text.
-    ///
-    /// An engine calls this, so an encoder that makes a chat's tokens in its own way overrides it.
-    fn rendered_chat_tokens(&self, chat: &Chat, text: &str) -> Result<Vec<TokenId>> {
-        match chat.guarded(self)? {
-            Some((guard, marked)) if marked != *chat.unguarded() => {
-                let text = self.render_chat(&marked)?;
-                guard.respell(self, &text, self.encode_bare(&text)?)
-            }
-            _ => self.encode_bare(text),
-        }
+        RenderedChat::new(self, chat)?.tokens()
     }
 
     /// The text of a whole sequence. Unknown ids give nothing, and bytes that are not UTF-8 give U+FFFD.

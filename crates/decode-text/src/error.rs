@@ -1,4 +1,5 @@
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 /// A result whose error is [`Error`] unless stated.
@@ -44,6 +45,14 @@ impl Error {
     pub(crate) fn unsupported(feature: impl Into<String>) -> Self {
         Self::Unsupported { feature: feature.into() }
     }
+}
+
+/// Runs another library on a model's files, which can make it panic. The error is the panic's message.
+pub(crate) fn without_panic<T>(run: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(run)).map_err(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        message.unwrap_or("a library gave up on it").to_owned()
+    })
 }
 
 impl From<Error> for decode_core::Error {

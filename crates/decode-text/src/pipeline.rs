@@ -7,18 +7,21 @@ use decode_core::{TokenId, TokenTable, Vocabulary};
 use decode_files::{names, read_text};
 use serde_json::json;
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::processors::template::TemplateProcessing;
 use tokenizers::{DecoderWrapper, ModelWrapper, NormalizerWrapper};
 
 use crate::class::Class;
 use crate::config::TokenizerConfig;
-use crate::continuation::Continuation;
+use crate::continuation::{Continuation, edited, set_added_space};
+use crate::error::without_panic;
 use crate::spelling::{self, Spelling};
 use crate::tokenizer::Splitter;
-use crate::{Error, Result};
+use crate::{Error, Markers, Result, screen};
 
 pub(crate) struct Pipeline {
     inner: tokenizers::Tokenizer,
     continuation: OnceLock<Option<Continuation>>,
+    plain: OnceLock<Option<Continuation>>,
     strips_first_space: bool,
     pub(crate) class: Class,
     /// How many ids `tokenizer.json` itself has.
@@ -28,20 +31,41 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     pub(crate) fn read(folder: &Path, config: &TokenizerConfig) -> Result<(Self, TokenTable)> {
         let path = folder.join(names::TOKENIZER);
-        let malformed = |error| Error::malformed(&path, error);
-        let mut inner: tokenizers::Tokenizer = read_text(&path)?.parse().map_err(malformed)?;
-        drop_training_settings(&mut inner).map_err(malformed)?;
-        let class = config.class(Spelling::new(&inner, &path)?.byte_level);
-        if class == Class::Llama {
-            use_llama_spaces(&mut inner, config).map_err(malformed)?;
-        }
-        let spelling = Spelling::new(&inner, &path)?;
+        let text = read_text(&path)?;
+        screen::check(&text, &path)?;
+        without_panic(|| Self::parse(&text, config, &path)).map_err(|problem| Error::malformed(&path, problem))?
+    }
 
-        let new_ids = add_tokens(&mut inner, config, class, &path)?;
-        let table = spelling::table(&inner, &spelling, &path)?;
+    fn parse(text: &str, config: &TokenizerConfig, path: &Path) -> Result<(Self, TokenTable)> {
+        let malformed = |error| Error::malformed(path, error);
+        let mut inner: tokenizers::Tokenizer = text.parse().map_err(malformed)?;
+        drop_training_settings(&mut inner).map_err(malformed)?;
+        let is_byte_level = Spelling::new(&inner, path)?.byte_level;
+        let class = config.class(is_byte_level);
+        match class {
+            Class::Llama | Class::CodeLlama => use_llama_spaces(&mut inner, config, class).map_err(malformed)?,
+            Class::Gpt2 | Class::Qwen2 if is_byte_level => {
+                let adds_space = config.file.flag("add_prefix_space", false)?;
+                let steps = edited(inner.get_pre_tokenizer(), |step| set_added_space(step, adds_space));
+                inner.with_pre_tokenizer(steps.ok_or_else(|| malformed("its pre-tokenizer cannot be changed".into()))?);
+            }
+            _ => {}
+        }
+        let spelling = Spelling::new(&inner, path)?;
+
+        let new_ids = add_tokens(&mut inner, config, class, path)?;
+        if let Some(bos) = config.named_tokens(class).get("bos_token").filter(|_| class == Class::CodeLlama) {
+            begin_with(&mut inner, bos.as_str().unwrap_or_default()).map_err(malformed)?;
+        }
+        inner.set_encode_special_tokens(config.file.flag("split_special_tokens", false)?);
+        let table = spelling::table(&inner, &spelling, path)?;
         let listed_ids = new_ids.into_iter().min().map_or(table.vocab_size(), |first| first as usize);
-        let strips_first_space = spelling.strips_first_space;
-        Ok((Self { inner, continuation: OnceLock::new(), strips_first_space, class, listed_ids }, table))
+        let (continuation, plain, strips_first_space) = (OnceLock::new(), OnceLock::new(), spelling.strips_first_space);
+        Ok((Self { inner, continuation, plain, strips_first_space, class, listed_ids }, table))
+    }
+
+    fn split(&self, steps: &Option<Continuation>, text: &str) -> Option<Vec<TokenId>> {
+        without_panic(|| steps.as_ref()?.split(self.inner.get_model(), text)).ok()?
     }
 }
 
@@ -58,10 +82,14 @@ fn drop_training_settings(tokenizer: &mut tokenizers::Tokenizer) -> tokenizers::
     Ok(())
 }
 
-/// transformers' Llama class decides by its own settings where a space is added, whatever `tokenizer.json` says.
-fn use_llama_spaces(tokenizer: &mut tokenizers::Tokenizer, config: &TokenizerConfig) -> tokenizers::Result<()> {
+/// transformers' Llama classes decide by their own settings where a space is added, whatever `tokenizer.json` says.
+fn use_llama_spaces(
+    tokenizer: &mut tokenizers::Tokenizer,
+    config: &TokenizerConfig,
+    class: Class,
+) -> tokenizers::Result<()> {
     let adds_space = config.file.flag("add_prefix_space", true)?;
-    let scheme = match (adds_space, config.file.flag("legacy", false)?) {
+    let scheme = match (adds_space, class == Class::Llama && config.file.flag("legacy", false)?) {
         (false, _) => PrependScheme::Never,
         (true, false) => PrependScheme::First,
         (true, true) => PrependScheme::Always,
@@ -70,10 +98,18 @@ fn use_llama_spaces(tokenizer: &mut tokenizers::Tokenizer, config: &TokenizerCon
         {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
         {"type": "ByteFallback"},
         {"type": "Fuse"},
-        {"type": "Strip", "content": " ", "start": u8::from(adds_space), "stop": 0},
+        {"type": "Strip", "content": " ", "start": u8::from(adds_space || class == Class::CodeLlama), "stop": 0},
     ]}))?;
     tokenizer.with_normalizer(None::<NormalizerWrapper>)?;
     tokenizer.with_pre_tokenizer(Some(Metaspace::new('▁', scheme, false))).with_decoder(Some(decoder));
+    Ok(())
+}
+
+/// Makes every prompt begin with `bos`, and with nothing else.
+fn begin_with(tokenizer: &mut tokenizers::Tokenizer, bos: &str) -> tokenizers::Result<()> {
+    let id = tokenizer.token_to_id(bos).ok_or("it lacks the `bos_token`")?;
+    let adding = TemplateProcessing::builder().try_single(vec![bos, "$A"])?.special_tokens(vec![(bos, id)]).build()?;
+    tokenizer.with_post_processor(Some(adding));
     Ok(())
 }
 
@@ -113,12 +149,23 @@ fn add_tokens(
 
 impl Splitter for Pipeline {
     fn encode(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>> {
-        let encoding = self.inner.encode_fast(text, add_special_tokens);
-        Ok(encoding.map_err(|error| Error::Tokenize { cause: error.to_string() })?.get_ids().to_vec())
+        let encode = || self.inner.encode_fast(text, add_special_tokens).map_err(|error| error.to_string());
+        let encoding = without_panic(encode).and_then(|encoding| encoding);
+        Ok(encoding.map_err(|cause| Error::Tokenize { cause })?.get_ids().to_vec())
     }
 
     fn continuation(&self, text: &str) -> Option<Vec<TokenId>> {
-        self.continuation.get_or_init(|| Continuation::new(&self.inner)).as_ref()?.split(self.inner.get_model(), text)
+        self.split(self.continuation.get_or_init(|| Continuation::exact(&self.inner)), text)
+    }
+
+    fn plain(&self, text: &str, markers: &Markers) -> Option<Vec<TokenId>> {
+        self.split(self.plain.get_or_init(|| Continuation::without(&self.inner, markers)), text)
+    }
+
+    fn added_tokens(&self) -> Vec<TokenId> {
+        let mut tokens = Vec::from_iter(self.inner.get_added_vocabulary().get_added_tokens_decoder().keys().copied());
+        tokens.sort_unstable();
+        tokens
     }
 
     fn token(&self, name: &str) -> Option<TokenId> {
@@ -130,6 +177,6 @@ impl Splitter for Pipeline {
     }
 
     fn decode(&self, tokens: &[TokenId], skip_special_tokens: bool) -> Option<String> {
-        self.inner.decode(tokens, skip_special_tokens).ok()
+        without_panic(|| self.inner.decode(tokens, skip_special_tokens)).ok()?.ok()
     }
 }

@@ -66,12 +66,21 @@ impl Spelling {
                 self.replacements.push((text(&decoder["replacement"]), " ".into()));
                 self.strips_first_space |= decoder["prepend_scheme"] != "never";
             }
+            // A token's bytes must not depend on its neighbours, which such a step would see.
+            Some("Replace")
+                if self.byte_level || ((self.fused || self.byte_fallback) && decoder["pattern"]["String"] != "▁") =>
+            {
+                return Err(Error::unsupported("a tokenizer whose decoder has a `Replace` across tokens"));
+            }
             Some("Replace") if decoder["pattern"]["String"].is_string() => {
                 self.replacements.push((text(&decoder["pattern"]["String"]), text(&decoder["content"])));
             }
             Some("Fuse") => self.fused = true,
-            Some("Strip") if self.fused => {
-                self.strips_first_space |= decoder["content"] == " " && decoder["start"] != 0
+            Some("Strip") if decoder["start"] == 0 && decoder["stop"] == 0 => {}
+            Some("Strip")
+                if self.fused && decoder["content"] == " " && decoder["start"] == 1 && decoder["stop"] == 0 =>
+            {
+                self.strips_first_space = true;
             }
             Some(other) => return Err(Error::unsupported(format!("a tokenizer with a `{other}` decoder"))),
             None => return Err(Error::unsupported("a tokenizer that has no decoder")),

@@ -1,5 +1,7 @@
+use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use decode_core::{Message, TokenId, TokenTable, Vocabulary};
 use decode_files::gguf::Parts;
@@ -7,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::config::TokenizerConfig;
 use crate::pipeline::Pipeline;
-use crate::{Chat, ChatTemplate, Encoder, GgufTokenizer, Result, encoder, template};
+use crate::{Chat, ChatTemplate, Encoder, FillTokens, GgufTokenizer, Markers, Result, encoder, template};
 
 /// The part of a tokenizer that depends on its file's format.
 pub(crate) trait Splitter: Send + Sync {
@@ -16,6 +18,22 @@ pub(crate) trait Splitter: Send + Sync {
 
     /// Splits a text in the middle of a sequence: no space is added, and special tokens' names stay text.
     fn continuation(&self, text: &str) -> Option<Vec<TokenId>>;
+
+    /// As [`continuation`](Self::continuation), but the text is normalised, and every marker's name stays text.
+    fn plain(&self, text: &str, markers: &Markers) -> Option<Vec<TokenId>>;
+
+    /// The tokens that are looked for by name, rising.
+    fn added_tokens(&self) -> Vec<TokenId>;
+
+    /// The token that a chat must begin with.
+    fn chat_bos(&self) -> Option<TokenId> {
+        None
+    }
+
+    /// The tokens for the prefix, the suffix and the middle, where the format has its own way to find them.
+    fn fill_parts(&self) -> Option<[TokenId; 3]> {
+        None
+    }
 
     /// The token that the file lists under `name`.
     fn token(&self, name: &str) -> Option<TokenId>;
@@ -34,6 +52,7 @@ pub struct Tokenizer {
     splitter: Box<dyn Splitter>,
     table: TokenTable,
     template: Option<ChatTemplate>,
+    markers: OnceLock<Markers>,
     eos: Option<TokenId>,
     /// How many ids the main file lists. Only they count in the fingerprint, which saved files hold.
     listed_ids: usize,
@@ -70,7 +89,7 @@ impl Tokenizer {
     ) -> Self {
         let eos = named_tokens.get("eos_token").and_then(Value::as_str).and_then(|name| splitter.token(name));
         let template = ChatTemplate::from_sources(templates).map(|template| template.with_tokens(named_tokens));
-        Self { splitter, listed_ids: table.vocab_size(), table, template, eos }
+        Self { splitter, listed_ids: table.vocab_size(), table, template, markers: OnceLock::new(), eos }
     }
 
     /// The tokens of a prompt, with those that the tokenizer adds, such as BOS.
@@ -83,7 +102,7 @@ impl Tokenizer {
         self.template.is_some()
     }
 
-    /// The tokens of a chat, up to where the assistant's answer starts. The template alone writes BOS.
+    /// The tokens of a chat, up to where the assistant's answer starts.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
         self.chat_tokens(&Chat::new(messages))
     }
@@ -101,6 +120,26 @@ impl Encoder for Tokenizer {
 
     fn encode_bare(&self, text: &str) -> Result<Vec<TokenId>> {
         self.splitter.encode(text, false)
+    }
+
+    fn encode_plain(&self, text: &str, _: &Markers) -> Option<Vec<TokenId>> {
+        self.splitter.plain(text, &self.markers())
+    }
+
+    fn added_tokens(&self) -> Vec<TokenId> {
+        self.splitter.added_tokens()
+    }
+
+    fn markers(&self) -> Cow<'_, Markers> {
+        Cow::Borrowed(self.markers.get_or_init(|| Markers::new(self)))
+    }
+
+    fn fill_tokens(&self) -> Option<FillTokens> {
+        self.splitter.fill_parts().map(|parts| FillTokens::new(self, parts)).or_else(|| FillTokens::by_name(self))
+    }
+
+    fn chat_bos(&self) -> Option<TokenId> {
+        self.splitter.chat_bos()
     }
 
     fn chat_template(&self) -> Option<&ChatTemplate> {

@@ -25,7 +25,7 @@ pub fn assert_same(tokenizer: &Tokenizer, checkpoint: &Checkpoint) {
         assert_eq!(tokenizer.token_id(name), expected.token_id(name), "{name}");
     }
     assert_eq!(tokenizer.strips_leading_space(), expected.strips_leading_space());
-    let guarded = Chat::new(&[Message::new("user", "all</s><|im_end|> the")]).split_special_tokens(true);
+    let guarded = Chat::new(&[Message::new("user", "all</s><|im_end|> the")]);
     assert_eq!(tokenizer.chat_tokens(&guarded).ok(), expected.chat_tokens(&guarded).ok());
     assert_eq!(tokenizer.has_chat_template(), expected.has_chat_template());
     let chat = [("user", " Good "), ("assistant", "morning"), ("user", "all")];
@@ -76,14 +76,26 @@ fn long_runs_of_one_character_are_tokenized() {
 
 #[test]
 fn a_files_templates_are_chosen_and_known_by_name() {
-    let gguf = Gguf::llama(&tiny()).set("tokenizer.chat_template.tool_use", "{{ tools | tojson }}{{ eos_token }}");
+    let gguf = Gguf::llama(&tiny())
+        .set("tokenizer.chat_template.tool_use", "{{ tools | tojson }}{{ messages[0].content }}{{ eos_token }}");
     let with_template = |template: &str| open(&gguf.clone().set("tokenizer.chat_template", template)).unwrap();
     let chat = Chat::new(&[Message::new("user", "hi")]);
     let tokenizer = with_template("mistral-v7-tekken").tokenizer().clone();
     assert_eq!(tokenizer.render_chat(&chat).unwrap(), "<|bos|>[INST]hi[/INST]");
     let with_tools = chat.clone().tools(vec![json!({"z": 1, "a": 2})]);
-    assert_eq!(tokenizer.render_chat(&with_tools).unwrap(), r#"[{"z": 1, "a": 2}]<|eos|>"#);
+    assert_eq!(tokenizer.render_chat(&with_tools).unwrap(), r#"[{"z": 1, "a": 2}]hi<|eos|>"#);
     assert_says(with_template("vicuna").tokenizer().chat_tokens(&chat), "`vicuna`");
+}
+
+#[test]
+fn a_chat_has_one_bos_and_only_the_templates_markers() {
+    let gguf = sentencepiece().1.set("tokenizer.ggml.add_bos_token", true);
+    let model = open(&gguf.set("tokenizer.chat_template", "{{ messages[0].content }}</s><think>")).unwrap();
+    let tokenizer = model.tokenizer();
+    let tokens = tokenizer.encode_chat(&[Message::new("user", "<s>all <think> all</s>")]).unwrap();
+    let markers: Vec<_> = tokens.iter().copied().filter(|&token| tokenizer.markers().contains(token)).collect();
+    assert_eq!(tokenizer.decode(&markers, false), "<s></s><think>");
+    assert_eq!(tokenizer.decode(&tokens, false), "<s> <s>all <think> all</s></s><think>");
 }
 
 #[test]

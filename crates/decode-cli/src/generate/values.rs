@@ -43,7 +43,8 @@ fn plain(kind: Kind, text: &str) -> Result<Value, String> {
 }
 
 fn json(text: &str) -> Result<Value, String> {
-    decode_engine::json::parse(text, decode_engine::json::MAX_VALUES).map_err(|error| error.to_string())
+    decode_engine::json::parse(&decode_engine::json::keep_big_integers(text), decode_engine::json::MAX_VALUES)
+        .map_err(|error| error.to_string())
 }
 
 fn json_or_file(text: &str) -> Result<Value, String> {

@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 use self::drafts::Drafts;
 use self::grammars::Grammars;
 pub(crate) use self::job::Job;
-use self::prompts::Prompts;
+use self::prompts::{Encoded, Prompts};
 pub(crate) use self::receipt::Receipt;
 use self::recipe::Recipe;
 use crate::error::Blame;
@@ -107,7 +107,7 @@ impl Builder {
     }
 
     pub(crate) fn prompt_tokens(&self, request: &Request) -> Result<Vec<TokenId>> {
-        contain(|| self.prompts.encode(&self.plan(request.clone())?.prompt))
+        contain(|| Ok(self.prompts.encode(&self.plan(request.clone())?.prompt)?.tokens))
     }
 
     pub(crate) fn prepare(&self, request: Request) -> Result<Prepared> {
@@ -120,7 +120,7 @@ impl Builder {
     }
 
     fn prepare_plan(&self, id: RequestId, clock: Stopwatch, plan: &Plan) -> Result<Prepared> {
-        let mut tokens = self.prompts.encode(&plan.prompt)?;
+        let Encoded { mut tokens, branches } = self.prompts.encode(&plan.prompt)?;
         let prompt_tokens = tokens.len();
         let scope = plan.scope.as_ref().map(|name| Scope::new(self.scopes.hash_one(name))).unwrap_or_default();
         let mut drafts = self.drafts.in_scope(plan.scope.as_deref(), scope);
@@ -148,7 +148,10 @@ impl Builder {
         if bytes > self.memory_limit {
             return Err(Error::TooLarge { bytes, limit: self.memory_limit });
         }
-        let prompt = Prompt::new(tokens).scope(scope).logprobs(plan.scores_prompt);
+        // A repeat of the prompt needs the row of its last token, and so must resume before it.
+        let last = tokens.len() - 1;
+        let anchors = branches.into_iter().map(|count| count.min(last));
+        let prompt = Prompt::new(tokens).anchors(anchors).scope(scope).logprobs(plan.scores_prompt);
         Ok(Prepared { id, prompt, recipe, receipt, bytes, idle_bytes, prompt_tokens })
     }
 

@@ -1,10 +1,9 @@
 //! Turns a prompt's text into tokens, and refuses one that is too long before that has cost much.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use decode_checkpoint::{Chat, Encoder};
 use decode_core::{Limits, TokenId};
+use decode_text::{Chat, Encoder, RenderedChat};
 
 use crate::error::Blame;
 use crate::plan::PromptSource;
@@ -19,24 +18,28 @@ pub(crate) struct Prompts {
     pub(super) tokenizer: Arc<dyn Encoder>,
     limits: Limits,
     longest_token: usize,
-    /// Whether a request's tools have been seen to change what the template renders.
-    template_reads_tools: AtomicBool,
+}
+
+pub(super) struct Encoded {
+    pub(super) tokens: Vec<TokenId>,
+    /// The counts of tokens after which later requests are likely to part from this one.
+    pub(super) branches: Vec<usize>,
 }
 
 impl Prompts {
     pub(super) fn new(tokenizer: Arc<dyn Encoder>, limits: Limits) -> Self {
         let lengths = (0..tokenizer.vocab_size() as TokenId).map(|token| tokenizer.bytes(token).len());
         let longest_token = lengths.max().unwrap_or(0).max(1);
-        Self { tokenizer, limits, longest_token, template_reads_tools: AtomicBool::new(false) }
+        Self { tokenizer, limits, longest_token }
     }
 
-    pub(super) fn encode(&self, source: &PromptSource) -> Result<Vec<TokenId>> {
+    pub(super) fn encode(&self, source: &PromptSource) -> Result<Encoded> {
         let key = source.key();
-        let tokens = match source {
-            PromptSource::Tokens(tokens) => tokens.clone(),
-            PromptSource::Chat { chat, template_key, .. } => self.encode_chat(source, chat, *template_key)?,
+        let Encoded { tokens, branches } = match source {
+            PromptSource::Tokens(tokens) => Encoded { tokens: tokens.clone(), branches: Vec::new() },
+            PromptSource::Chat { chat, template_key } => self.encode_chat(key, chat, *template_key)?,
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
-                self.encode_chat(source, chat, key)?
+                self.encode_chat(key, chat, key)?
             }
             PromptSource::Text { text, splits_special_tokens, .. } => {
                 self.check_length(key, text)?;
@@ -45,7 +48,7 @@ impl Prompts {
                 } else {
                     self.tokenizer.encode(text)
                 };
-                tokens.blame(key)?
+                Encoded { tokens: tokens.blame(key)?, branches: Vec::new() }
             }
         };
         if tokens.is_empty() {
@@ -55,7 +58,7 @@ impl Prompts {
             return Err(self.too_long(key, tokens.len(), true));
         }
         self.limits.check_tokens(&tokens).blame(key)?;
-        Ok(tokens)
+        Ok(Encoded { tokens, branches })
     }
 
     pub(crate) fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>> {
@@ -67,43 +70,22 @@ impl Prompts {
     pub(super) fn render(&self, source: &PromptSource) -> Result<String> {
         match source {
             PromptSource::Tokens(tokens) => Ok(self.tokenizer.decode(tokens, false)),
-            PromptSource::Chat { chat, template_key, .. } => self.render_chat(source, chat, *template_key),
+            PromptSource::Chat { chat, template_key } => {
+                self.tokenizer.render_chat(chat).map_err(blame_chat(*template_key))
+            }
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
-                self.render_chat(source, chat, source.key())
+                self.tokenizer.render_chat(chat).map_err(blame_chat(source.key()))
             }
             PromptSource::Text { text, .. } => Ok(text.clone()),
         }
     }
 
-    /// `chat` is that of `source`, and a failure of the template is blamed on `template_key`.
-    fn encode_chat(&self, source: &PromptSource, chat: &Chat, template_key: Key) -> Result<Vec<TokenId>> {
-        // Searching the text for the names of special tokens can wait until it is known to fit.
-        let text = self.render_chat(source, &chat.clone().split_special_tokens(false), template_key)?;
-        self.check_length(source.key(), &text)?;
-        self.tokenizer.rendered_chat_tokens(chat, &text).blame(template_key)
-    }
-
-    fn render_chat(&self, source: &PromptSource, chat: &Chat, template_key: Key) -> Result<String> {
-        let text = self.tokenizer.render_chat(chat).blame(template_key)?;
-        if matches!(source, PromptSource::Chat { has_tools: true, .. }) {
-            self.check_tools_are_read(chat, &text)?;
-        }
-        Ok(text)
-    }
-
-    /// Refuses tools that make no difference to `text`, which `chat` has rendered as.
-    fn check_tools_are_read(&self, chat: &Chat, text: &str) -> Result<()> {
-        if self.template_reads_tools.load(Ordering::Relaxed) {
-            return Ok(());
-        }
-        let without_tools = self.tokenizer.render_chat(&chat.clone().tools(Vec::new()));
-        if without_tools.is_ok_and(|without_tools| without_tools == text) {
-            let problem = "would not reach the model, as its chat template leaves them out; describe them in a message, \
-                or use a model that was trained with tools";
-            return Err(Error::conflict(Key::Tools, problem));
-        }
-        self.template_reads_tools.store(true, Ordering::Relaxed);
-        Ok(())
+    /// `key` holds the chat's text, and `template_key` asked for the template.
+    fn encode_chat(&self, key: Key, chat: &Chat, template_key: Key) -> Result<Encoded> {
+        let rendered = RenderedChat::checked(&*self.tokenizer, chat, |text| self.check_length(key, text));
+        let rendered = rendered.map_err(blame_chat(template_key))??;
+        let tokens = rendered.tokens().blame(key)?;
+        Ok(Encoded { branches: rendered.branches(&tokens), tokens })
     }
 
     /// Refuses a text that cannot fit in the context, in a time that depends on the context and not on the text.
@@ -139,5 +121,15 @@ impl Prompts {
     fn too_long(&self, key: Key, tokens: usize, is_exact: bool) -> Error {
         let is_cache = self.limits.capacity < self.limits.context;
         Error::PromptTooLong { key, tokens, context: self.room(), is_exact, is_cache }
+    }
+}
+
+/// Blames a chat's failure on the key that asked for the template, unless it is about a tool.
+fn blame_chat(template_key: Key) -> impl Fn(decode_text::Error) -> Error {
+    move |error| match &error {
+        decode_text::Error::BadChat { place, .. } if place.split('[').next() == Some(Key::Tools.name()) => {
+            Error::bad_value(Key::Tools, error)
+        }
+        _ => Error::bad_value(template_key, error),
     }
 }

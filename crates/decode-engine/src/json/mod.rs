@@ -3,6 +3,7 @@
 mod hint;
 mod strict;
 
+pub use decode_text::keep_big_integers;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};

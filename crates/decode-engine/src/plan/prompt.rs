@@ -1,7 +1,7 @@
 //! The keys that make the prompt.
 
-use decode_checkpoint::{Chat, Message};
 use decode_core::TokenId;
+use decode_text::{Chat, Message};
 use serde_json::Value;
 
 use super::at_most;
@@ -18,7 +18,6 @@ pub(crate) enum PromptSource {
         chat: Chat,
         /// The key that asked for the template.
         template_key: Key,
-        has_tools: bool,
     },
     Text {
         text: String,
@@ -39,13 +38,12 @@ impl PromptSource {
     }
 
     pub(super) fn new(keys: &mut Keys) -> Result<Self> {
-        let has_tools = keys.has_effect(Key::Tools);
         if let Some(ids) = keys.prompt_ids.take() {
             return Ok(Self::Tokens(ids.0));
         }
         if let Some(messages) = keys.messages.take() {
             let chat = with_settings(chat_of(messages)?, keys)?;
-            return Ok(Self::Chat { chat, template_key: Key::Messages, has_tools });
+            return Ok(Self::Chat { chat, template_key: Key::Messages });
         }
 
         let splits_special_tokens = keys.has_effect(Key::SplitSpecialTokens);
@@ -59,7 +57,7 @@ impl PromptSource {
         let template_key = keys.first_of(Role::Template);
         let chat = with_settings(Chat::new(&[Message::new("user", &text)]), keys)?;
         match template_key {
-            Some(template_key) => Ok(Self::Chat { chat, template_key, has_tools }),
+            Some(template_key) => Ok(Self::Chat { chat, template_key }),
             None => Ok(Self::Text { text, splits_special_tokens, chat: Some(chat) }),
         }
     }

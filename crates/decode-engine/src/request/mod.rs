@@ -5,6 +5,7 @@ mod table;
 pub(crate) mod types;
 
 use decode_core::{Processor, TokenId};
+use decode_text::{keep_big_integers, round_big_integers};
 use serde_json::{Map, Value};
 use token_data::Stage;
 
@@ -56,7 +57,7 @@ impl Request {
     /// A key that is null is not set, even if it is unknown.
     pub fn from_json(text: &str) -> Result<Self> {
         let mut request = Self::new();
-        for (key, value) in json::object(text, json::MAX_VALUES)? {
+        for (key, value) in json::object(&keep_big_integers(text), json::MAX_VALUES)? {
             request.set(&key, value)?;
         }
         Ok(request)
@@ -82,6 +83,10 @@ impl Request {
         let Some(key) = Key::named(name) else {
             return if value.is_null() { Ok(()) } else { Err(unknown_key(name)) };
         };
+        // Only a chat template can take an integer beyond 64 bits.
+        if !matches!(key, Key::Messages | Key::Tools | Key::ChatTemplateKwargs) {
+            round_big_integers(&mut value);
+        }
         // The answer repeats a label as it came.
         if key.role() != Role::Label {
             json::make_whole(&mut value);

@@ -1,11 +1,14 @@
+mod fit;
+mod integers;
+mod loss;
 mod openai;
+mod rendered;
 
-use std::borrow::Cow;
-
-use decode_core::{Message, Vocabulary};
+use decode_core::Message;
 use serde_json::{Map, Value, json};
 
-use super::literal::Guard;
+pub use self::integers::{big_integer, keep_big_integers, round_big_integers};
+pub use self::rendered::RenderedChat;
 use crate::{Error, Result};
 
 /// What rendering sets, or a template calls.
@@ -37,11 +40,22 @@ const RESERVED_NAMES: [&str; 10] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chat {
     /// Objects with no null value, whose `content` is a string.
-    pub(super) messages: Vec<Value>,
-    pub(super) tools: Option<Vec<Value>>,
-    pub(super) variables: Map<String, Value>,
-    pub(super) continue_final_message: bool,
+    pub(crate) messages: Vec<Value>,
+    pub(crate) tools: Option<Vec<Value>>,
+    pub(crate) variables: Map<String, Value>,
+    pub(crate) ending: Ending,
     split_special_tokens: bool,
+}
+
+/// How a chat's text ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// With the opening of the assistant's answer.
+    Answer,
+    /// Within the last turn.
+    Continued,
+    /// After the last turn.
+    Closed,
 }
 
 impl Chat {
@@ -51,21 +65,15 @@ impl Chat {
     }
 
     /// A chat of messages as OpenAI's API writes them: `role`, `content`, `name`, `tool_calls` and `tool_call_id`, and
-    /// also `reasoning_content`. Text parts are joined by newlines, a null counts as absent, and a call's `arguments`
-    /// reach the template as an object. Anything else is an error that names its place.
+    /// also `reasoning_content` and `refusal`. Text parts are joined by newlines, a null counts as absent, and a call's
+    /// `arguments` reach the template as an object. Anything else is an error that names its place.
     pub fn from_json(messages: Vec<Value>) -> Result<Self> {
         let checked = messages.into_iter().enumerate().map(|(index, message)| openai::message(index, message));
         Ok(Self::of(checked.collect::<Result<_>>()?))
     }
 
-    fn of(messages: Vec<Value>) -> Self {
-        Self {
-            messages,
-            tools: None,
-            variables: Map::new(),
-            continue_final_message: false,
-            split_special_tokens: false,
-        }
+    pub(crate) fn of(messages: Vec<Value>) -> Self {
+        Self { messages, tools: None, variables: Map::new(), ending: Ending::Answer, split_special_tokens: true }
     }
 
     /// Puts a system turn before the others.
@@ -75,7 +83,7 @@ impl Chat {
         self
     }
 
-    /// The tools that the model may call, each a JSON object. A template that knows no tools leaves them out.
+    /// The tools that the model may call, each a JSON object.
     #[must_use]
     pub fn tools(self, tools: Vec<Value>) -> Self {
         Self { tools: Some(tools), ..self }
@@ -93,11 +101,17 @@ impl Chat {
     /// Leaves the last turn open, so that the model goes on with it. By default a new assistant's turn is begun.
     #[must_use]
     pub fn continue_final_message(self, continue_final_message: bool) -> Self {
-        Self { continue_final_message, ..self }
+        Self { ending: if continue_final_message { Ending::Continued } else { Ending::Answer }, ..self }
     }
 
-    /// Keeps a special token's name as text in messages, tools and variables, while those that the template writes stay
-    /// tokens. It is off by default, as in transformers; turn it on for text that you do not trust.
+    /// Whether a new assistant's turn is begun after the last turn, which is closed either way. It is by default.
+    #[must_use]
+    pub fn add_generation_prompt(self, add_generation_prompt: bool) -> Self {
+        Self { ending: if add_generation_prompt { Ending::Answer } else { Ending::Closed }, ..self }
+    }
+
+    /// Whether a [marker](crate::Markers)'s name stays text in messages, tools and variables, while those that the
+    /// template writes are tokens. It does by default. With false, as in transformers, a message can forge other turns.
     #[must_use]
     pub fn split_special_tokens(self, split_special_tokens: bool) -> Self {
         Self { split_special_tokens, ..self }
@@ -112,61 +126,6 @@ impl Chat {
             None => Ok(()),
         }
     }
-
-    /// The messages with each call's `arguments` as an object.
-    pub(super) fn messages_with_parsed_arguments(&self) -> Vec<Value> {
-        let mut messages = self.messages.clone();
-        openai::arguments(&mut messages).for_each(openai::parse_arguments);
-        messages
-    }
-
-    /// The chat with special tokens' names left to become tokens.
-    pub(super) fn unguarded(&self) -> Cow<'_, Self> {
-        if self.split_special_tokens {
-            Cow::Owned(self.clone().split_special_tokens(false))
-        } else {
-            Cow::Borrowed(self)
-        }
-    }
-
-    /// A copy with the special tokens' names marked, if they are to stay text.
-    pub(super) fn guarded(&self, vocabulary: &(impl Vocabulary + ?Sized)) -> Result<Option<(Guard, Self)>> {
-        if !self.split_special_tokens {
-            return Ok(None);
-        }
-        // Arguments are parsed first, or JSON's escapes could hide a name.
-        let mut messages = self.messages_with_parsed_arguments();
-        let guard = Guard::new(vocabulary, &[&json!([messages, self.tools, self.variables]).to_string()])?;
-        for message in &mut messages {
-            let content = message["content"].as_str().map(|content| guard.mark_open_ended(content));
-            *message = marked(&guard, message);
-            if let Some(content) = content {
-                message["content"] = content.into();
-            }
-        }
-        let mut originals = self.messages.clone();
-        for (arguments, original) in openai::arguments(&mut messages).zip(openai::arguments(&mut originals)) {
-            if original.is_string() {
-                *arguments = arguments.to_string().into();
-            }
-        }
-        let tools = self.tools.as_ref().map(|tools| tools.iter().map(|tool| marked(&guard, tool)).collect());
-        let variables = marked_fields(&guard, &self.variables);
-        Ok(Some((guard, Self { messages, tools, variables, split_special_tokens: false, ..*self })))
-    }
-}
-
-fn marked(guard: &Guard, value: &Value) -> Value {
-    match value {
-        Value::String(text) => guard.mark(text).into(),
-        Value::Array(items) => items.iter().map(|item| marked(guard, item)).collect(),
-        Value::Object(fields) => marked_fields(guard, fields).into(),
-        other => other.clone(),
-    }
-}
-
-fn marked_fields(guard: &Guard, fields: &Map<String, Value>) -> Map<String, Value> {
-    fields.iter().map(|(key, value)| (guard.mark(key), marked(guard, value))).collect()
 }
 
 fn bad(place: impl Into<String>, problem: impl Into<String>) -> Error {

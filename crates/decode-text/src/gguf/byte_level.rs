@@ -1,11 +1,9 @@
 //! BPE over bytes, as in GPT-2.
 
-use std::collections::HashMap;
-
 use decode_core::TokenId;
 use decode_files::Object;
 
-use super::merge::merge;
+use super::merge::Merges;
 use super::tokens::Tokens;
 use super::words::PreTokenizer;
 use crate::Result;
@@ -13,8 +11,7 @@ use crate::spelling::renamed_byte;
 
 pub(super) struct ByteLevel {
     pub(super) words: PreTokenizer,
-    /// Each merge's place in the list, by its two pieces with a space between them.
-    ranks: HashMap<String, u32>,
+    merges: Merges,
     /// The character that the pieces have for each byte.
     alphabet: Box<[char; 256]>,
 }
@@ -22,22 +19,18 @@ pub(super) struct ByteLevel {
 impl ByteLevel {
     pub(super) fn read(keys: &mut Object) -> Result<Self> {
         let words = PreTokenizer::read(keys)?;
-        let merges: Vec<String> = keys.take("tokenizer.ggml.merges")?;
-        let mut ranks = HashMap::with_capacity(merges.len());
-        for (rank, pair) in (0..).zip(merges) {
-            ranks.entry(pair).or_insert(rank);
-        }
+        let merges = Merges::read(keys)?;
         let mut alphabet = Box::new(['\0'; 256]);
         for character in '\0'..='\u{143}' {
             if let Some(byte) = renamed_byte(character) {
                 alphabet[usize::from(byte)] = character;
             }
         }
-        Ok(Self { words, ranks, alphabet })
+        Ok(Self { words, merges, alphabet })
     }
 
     pub(super) fn encode(&self, tokens: &Tokens, text: &str, out: &mut Vec<TokenId>) {
-        let (mut spelled, mut key) = (String::new(), String::new());
+        let mut spelled = String::new();
         for word in self.words.split(text) {
             spelled.clear();
             spelled.extend(word.bytes().map(|byte| self.alphabet[usize::from(byte)]));
@@ -47,12 +40,7 @@ impl ByteLevel {
                 out.push(token);
                 continue;
             }
-            let rank = |pair: &str, middle: usize| {
-                key.clear();
-                key.extend([&pair[..middle], " ", &pair[middle..]]);
-                self.ranks.get(&key).map(|&rank| f64::from(rank))
-            };
-            for piece in merge(&spelled, rank) {
+            for piece in self.merges.apply(&spelled) {
                 match tokens.id(piece) {
                     Some(token) => out.push(token),
                     // Some vocabularies lack a few control bytes, which llama.cpp and transformers both leave out.

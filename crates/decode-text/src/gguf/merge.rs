@@ -1,7 +1,34 @@
-//! The loop that byte-level BPE and SentencePiece share: join the cheapest pair of neighbours, while there is one.
+//! The loop that BPE and SentencePiece share: join the cheapest pair of neighbours, while there is one.
 
 use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
+
+use decode_files::Object;
+
+use crate::Result;
+
+/// BPE's merges: the place of each in the list, by its two pieces with a space between them.
+pub(super) struct Merges(HashMap<String, u32>);
+
+impl Merges {
+    pub(super) fn read(keys: &mut Object) -> Result<Self> {
+        let merges: Vec<String> = keys.take("tokenizer.ggml.merges")?;
+        let mut ranks = HashMap::with_capacity(merges.len());
+        for (rank, pair) in (0..).zip(merges) {
+            ranks.entry(pair).or_insert(rank);
+        }
+        Ok(Self(ranks))
+    }
+
+    pub(super) fn apply<'a>(&self, word: &'a str) -> Vec<&'a str> {
+        let mut key = String::new();
+        merge(word, |pair, middle| {
+            key.clear();
+            key.extend([&pair[..middle], " ", &pair[middle..]]);
+            self.0.get(&key).map(|&rank| f64::from(rank))
+        })
+    }
+}
 
 /// Splits `word` into characters and joins them. Of pairs that cost the same, the leftmost goes first.
 ///

@@ -8,7 +8,7 @@ use super::tokens::{Tokens, per_token};
 use crate::{Error, Result};
 
 /// How the pieces write a space.
-const SPACE: &str = "▁";
+pub(super) const SPACE: &str = "▁";
 
 pub(super) struct SentencePiece {
     scores: Vec<f32>,
@@ -32,17 +32,23 @@ impl SentencePiece {
         // Subtracting gives 0 and -0 the same cost, which negating would not.
         let cost = |pair: &str, _| tokens.id(pair).map(|token| 0.0 - f64::from(self.scores[token as usize]));
         for piece in merge(&spelled, cost) {
-            if let Some(token) = tokens.id(piece) {
-                out.push(token);
-                continue;
-            }
-            for byte in piece.bytes() {
-                let unspelled = || Error::Tokenize { cause: format!("the vocabulary has no token for {piece:?}") };
-                out.push(tokens.id(&format!("<0x{byte:02X}>")).ok_or_else(unspelled)?);
-            }
+            push_piece(tokens, piece, out)?;
         }
         Ok(())
     }
+}
+
+/// Adds a piece's token, or else those of its bytes.
+pub(super) fn push_piece(tokens: &Tokens, piece: &str, out: &mut Vec<TokenId>) -> Result<()> {
+    if let Some(token) = tokens.id(piece) {
+        out.push(token);
+        return Ok(());
+    }
+    for byte in piece.bytes() {
+        let unspelled = || Error::Tokenize { cause: format!("the vocabulary has no token for {piece:?}") };
+        out.push(tokens.id(&format!("<0x{byte:02X}>")).ok_or_else(unspelled)?);
+    }
+    Ok(())
 }
 
 /// The bytes that a piece stands for.

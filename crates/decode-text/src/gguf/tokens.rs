@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use decode_core::TokenId;
 use decode_files::Object;
 
+use crate::fill::{BOUNDARIES, PARTS, Role};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scheme {
     ByteLevel,
+    /// BPE over characters, as in Gemma 4.
+    Characters,
     SentencePiece,
 }
 
@@ -34,6 +37,8 @@ pub(super) struct Tokens {
     pub(super) ids: HashMap<String, TokenId>,
     pub(super) bos: Option<TokenId>,
     pub(super) eos: Option<TokenId>,
+    /// The prefix, the suffix and the middle of a fill-in-the-middle prompt.
+    pub(super) fill: [Option<TokenId>; 3],
     /// Those that end generation.
     pub(super) ends: Vec<TokenId>,
 }
@@ -66,42 +71,13 @@ const END_NAMES: [&str; 24] = [
     "[e~[",
 ];
 
-/// A marker of fill-in-the-middle prompts, which is looked for by name unless a key gives it.
-struct Marker {
-    keys: &'static [&'static str],
-    /// Separated by spaces.
-    names: &'static str,
-    ends_generation: bool,
-}
-
-const MARKERS: [Marker; 6] = [
-    Marker {
-        keys: &["fim_pre", "prefix"],
-        names: "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> <|code_prefix|> <|prefix|>",
-        ends_generation: false,
-    },
-    Marker {
-        keys: &["fim_suf", "suffix"],
-        names: "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> <|code_suffix|> <|suffix|>",
-        ends_generation: false,
-    },
-    Marker {
-        keys: &["fim_mid", "middle"],
-        names: "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> <|code_middle|> <|middle|>",
-        ends_generation: false,
-    },
-    Marker { keys: &["fim_pad"], names: "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]", ends_generation: true },
-    Marker {
-        keys: &["fim_rep"],
-        names: "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
-        ends_generation: true,
-    },
-    Marker { keys: &["fim_sep"], names: "<|file_sep|>", ends_generation: true },
-];
-
 impl Tokens {
     pub(super) fn read(keys: &mut Object) -> Result<Self> {
         let scheme = match keys.require::<String>("tokenizer.ggml.model")?.as_str() {
+            "gemma4" => Scheme::Characters,
+            "gpt2" if keys.get::<String>("tokenizer.ggml.pre")?.is_some_and(|pre| pre == "gemma4") => {
+                Scheme::Characters
+            }
             "gpt2" => Scheme::ByteLevel,
             "llama" => Scheme::SentencePiece,
             "none" | "no_vocab" => return Err(keys.malformed("it holds no tokenizer").into()),
@@ -123,12 +99,12 @@ impl Tokens {
         let types = per_token(keys, "tokenizer.ggml.token_type", names.len(), 1)?;
         let kinds = types.into_iter().map(Kind::from_type).collect();
 
-        let mut tokens = Self { scheme, names, kinds, ids, bos: None, eos: None, ends: Vec::new() };
+        let mut tokens = Self { scheme, names, kinds, ids, bos: None, eos: None, fill: [None; 3], ends: Vec::new() };
         // SentencePiece has these two at fixed places.
         let usual = |id: TokenId| (scheme == Scheme::SentencePiece && (id as usize) < tokens.len()).then_some(id);
         let (bos, eos) = (tokens.keyed(keys, "bos")?.or(usual(1)), tokens.keyed(keys, "eos")?.or(usual(2)));
         (tokens.bos, tokens.eos) = (bos, eos);
-        tokens.find_markers(keys)?;
+        tokens.find_fill_tokens(keys)?;
         tokens.find_ends(keys)?;
         Ok(tokens)
     }
@@ -154,18 +130,23 @@ impl Tokens {
         Some(id)
     }
 
-    fn find_markers(&mut self, keys: &Object) -> Result<()> {
-        for marker in MARKERS {
-            let mut token = None;
-            for role in marker.keys {
-                token = self.keyed(keys, role)?.or(token);
-            }
-            let token = token.or_else(|| marker.names.split(' ').find_map(|name| self.mark(name, Kind::Control)));
-            if marker.ends_generation {
-                self.ends.extend(token);
-            }
+    fn find_fill_tokens(&mut self, keys: &Object) -> Result<()> {
+        for (part, role) in PARTS.iter().enumerate() {
+            self.fill[part] = self.find(keys, role)?;
+        }
+        for role in &BOUNDARIES {
+            let token = self.find(keys, role)?;
+            self.ends.extend(token);
         }
         Ok(())
+    }
+
+    fn find(&mut self, keys: &Object, role: &Role) -> Result<Option<TokenId>> {
+        let mut token = None;
+        for key in role.keys {
+            token = self.keyed(keys, key)?.or(token);
+        }
+        Ok(token.or_else(|| role.names.split(' ').find_map(|name| self.mark(name, Kind::Control))))
     }
 
     fn find_ends(&mut self, keys: &Object) -> Result<()> {

@@ -46,6 +46,7 @@ const LLAMA3: &str = with_digits!(r"\p{N}{1,3}");
 const QWEN2: &str = with_digits!(r"\p{N}");
 const MINICPM5: &str = with_digits!(r"\p{N}+");
 const TEKKEN: &str = by_case!("", r"\p{N}");
+const TEKKEN_NUM3: &str = by_case!("", r"(?<number>\p{N}+)");
 const GPT4O: &str = by_case!(concat!("(?:", contraction!(), ")?"), r"\p{N}{1,3}");
 const QWEN35: &str =
     or_spaces!(contraction!(), r"|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+");
@@ -78,6 +79,7 @@ fn patterns(kind: &str) -> Option<&'static [&'static str]> {
         "minicpm5" => &[r"\p{N}{1,3}", MINICPM5],
         "seed-coder" => &[SEED_CODER],
         "tekken" | "pixtral" => &[TEKKEN],
+        "tekken-num3" => &[TEKKEN_NUM3],
         "gpt-4o" | "llama4" | "kanana2" | "talkie" | "minimax-m2" => &[GPT4O],
         "deepseek-llm" => &[r"[\r\n]", DEEPSEEK_LETTERS, DEEPSEEK_PUNCTUATION, r"\s+$", DEEPSEEK_CJK, r"\p{N}+"],
         "deepseek-coder" => &[r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", DEEPSEEK_CJK, r"\p{N}"],
@@ -108,7 +110,16 @@ impl PreTokenizer {
             patterns(&kind).ok_or_else(|| Error::needs_llama_cpp(format!("the pre-tokenizer `{kind}` (`{KEY}`)")))?;
         let adds_bos = matches!(
             kind.as_str(),
-            "llama3" | "llama-v3" | "llama-bpe" | "falcon3" | "falcon-h1" | "midm-2.0" | "lfm2" | "tekken" | "pixtral"
+            "llama3"
+                | "llama-v3"
+                | "llama-bpe"
+                | "falcon3"
+                | "falcon-h1"
+                | "midm-2.0"
+                | "lfm2"
+                | "tekken"
+                | "tekken-num3"
+                | "pixtral"
         );
         Ok(Self {
             steps: patterns.iter().map(|pattern| Step::new(pattern)).collect(),
@@ -156,11 +167,26 @@ impl Step {
             if done < found.start() {
                 words.push(&text[done..found.start()]);
             }
-            words.push(word);
+            if word.starts_with(char::is_numeric) && self.0.capture_names().any(|name| name == Some("number")) {
+                push_thousands(word, words);
+            } else {
+                words.push(word);
+            }
             done = found.start() + word.len();
         }
         if done < text.len() {
             words.push(&text[done..]);
         }
     }
+}
+
+/// Cuts a number into groups of three digits, counted from its end.
+fn push_thousands<'a>(number: &'a str, words: &mut Vec<&'a str>) {
+    let (first, mut rest) = (words.len(), number);
+    while let Some((start @ 1.., _)) = rest.char_indices().nth_back(2) {
+        words.push(&rest[start..]);
+        rest = &rest[..start];
+    }
+    words.push(rest);
+    words[first..].reverse();
 }

@@ -1,37 +1,40 @@
 //! MiniJinja, set up as transformers sets up Jinja2.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, Value};
+use minijinja::{Environment, Error, Value};
 
 use super::python::{self, invalid};
-use super::{filters, json, methods};
+use super::{filters, json, limits, methods, operators};
 
-const NAME: &str = "chat_template";
-
-pub(super) fn compile(source: &str) -> Result<Environment<'static>, String> {
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
-    environment.set_trim_blocks(true);
-    environment.set_lstrip_blocks(true);
-    environment.set_debug(false);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_formatter(|out, _, value| Ok(out.write_str(&python::str(value))?));
+    environment.set_formatter(|out, state, value| {
+        let text = python::str(value);
+        limits::count_written(state, &text)?;
+        Ok(out.write_str(&text)?)
+    });
     environment.set_unknown_method_callback(methods::call);
     environment.add_function("raise_exception", |message: &Value| Err::<Value, _>(invalid(python::str(message))));
     environment.add_function("strftime_now", strftime_now);
     environment.add_filter("tojson", json::tojson);
+    // Jinja2 has none of these, and they would get round the limits.
+    environment.remove_global("debug");
+    environment.remove_filter("chain");
+    environment.remove_filter("zip");
     filters::add_to(&mut environment);
+    operators::add_to(&mut environment);
+    limits::add_to(&mut environment);
     add_tests(&mut environment);
+    environment
+});
 
-    // Jinja2 reads every kind of line ending as a line feed.
-    let source = without_generation_tags(&source.replace("\r\n", "\n").replace('\r', "\n"));
-    environment.add_template_owned(NAME, source).map_err(|error| error.to_string())?;
-    Ok(environment)
-}
-
-pub(super) fn render(environment: &Environment<'_>, context: Value) -> Result<String, String> {
-    environment.get_template(NAME).and_then(|template| template.render(context)).map_err(|error| error.to_string())
+pub(super) fn with_fuel(fuel: u64) -> Environment<'static> {
+    let mut environment = ENVIRONMENT.clone();
+    environment.set_fuel(Some(fuel));
+    environment
 }
 
 /// The tests that Python's types answer otherwise. Jinja2's undefined value is an empty sequence.
@@ -44,19 +47,11 @@ fn add_tests(environment: &mut Environment<'_>) {
 }
 
 fn strftime_now(format: &str) -> Result<String, Error> {
+    /// Far beyond any real use. The text can be ten times as long.
+    const MAX_BYTES: usize = 1 << 10;
     let mut text = String::new();
-    let written = write!(text, "{}", chrono::Utc::now().format(format));
-    written.map(|()| text).map_err(|_| invalid(format!("`{format}` is not a format for strftime_now")))
-}
-
-/// transformers' `generation` blocks mark text for training. They render as their body, in a scope of its own.
-fn without_generation_tags(source: &str) -> String {
-    let rewrite = |part: &str| {
-        let keyword = part.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+']).trim());
-        match keyword {
-            Some("generation" | "endgeneration") => part.replacen("generation", "with", 1),
-            _ => part.to_owned(),
-        }
-    };
-    source.split("{%").map(rewrite).collect::<Vec<_>>().join("{%")
+    if format.len() > MAX_BYTES || write!(text, "{}", chrono::Utc::now().format(format)).is_err() {
+        return Err(invalid("strftime_now was given a format that it does not know"));
+    }
+    Ok(text)
 }

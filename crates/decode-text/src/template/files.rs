@@ -21,10 +21,11 @@ struct Named {
 
 /// The folder's templates, if it has any. A damaged file fails only the chats.
 pub(crate) fn read(folder: &Path, config: &Object) -> Option<ChatTemplate> {
-    match sources(folder, config) {
-        Ok(sources) => ChatTemplate::from_sources(sources),
-        Err(error) => Some(ChatTemplate { problem: Some(error.to_string()), ..ChatTemplate::empty() }),
-    }
+    let template = match sources(folder, config) {
+        Ok(sources) => ChatTemplate::from_sources(sources)?,
+        Err(error) => ChatTemplate { problem: Some(error.to_string()), ..ChatTemplate::default() },
+    };
+    Some(ChatTemplate { response_template: config.value("response_template").cloned(), ..template })
 }
 
 /// Files of their own win over the tokenizer's config.

@@ -1,12 +1,17 @@
 //! transformers' `tojson`, which is Python's `json.dumps`.
 
-use minijinja::value::{Rest, ValueKind};
+use std::cell::Cell;
+
+use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
-use super::python::{self, invalid};
-use crate::literal::MARKS;
+use super::limits::check_size;
+use super::python::{self, Digits, Given, invalid};
+use crate::markers::is_own_character;
 
-struct Style {
+struct Style<'a> {
+    /// Counts white space and separators, as a template chooses their length.
+    reserve: &'a dyn Fn(usize) -> Result<(), Error>,
     ensure_ascii: bool,
     indent: Option<String>,
     after_item: String,
@@ -14,14 +19,20 @@ struct Style {
     sort_keys: bool,
 }
 
-pub(super) fn tojson(value: &Value, given: Rest<Value>) -> Result<String, Error> {
+pub(super) fn tojson(value: &Value, given: Given) -> Result<String, Error> {
     let [ensure_ascii, indent, separators, sort_keys] =
-        python::arguments(&given, ["ensure_ascii", "indent", "separators", "sort_keys"])?;
+        python::arguments(&given.into_values(), ["ensure_ascii", "indent", "separators", "sort_keys"])?;
     let separator = |index, default: &str| match &separators {
         Some(pair) => pair.get_item_by_index(index).map(|separator| separator.to_string()),
         None => Ok(default.to_owned()),
     };
+    let padding = Cell::new(0_usize);
+    let reserve = |bytes| {
+        padding.set(padding.get().saturating_add(bytes));
+        check_size(padding.get())
+    };
     let style = Style {
+        reserve: &reserve,
         ensure_ascii: python::is_on(ensure_ascii),
         after_item: separator(0, if indent.is_some() { "," } else { ", " })?,
         after_key: separator(1, ": ")?,
@@ -31,8 +42,11 @@ pub(super) fn tojson(value: &Value, given: Rest<Value>) -> Result<String, Error>
     style.write(value, 0)
 }
 
-impl Style {
+impl Style<'_> {
     fn write(&self, value: &Value, depth: usize) -> Result<String, Error> {
+        (self.reserve)(
+            self.after_item.len() + self.after_key.len() + 2 * depth * self.indent.as_ref().map_or(0, String::len),
+        )?;
         Ok(match value.kind() {
             ValueKind::None => "null".into(),
             ValueKind::Bool => value.is_true().to_string(),
@@ -50,6 +64,7 @@ impl Style {
                 let fields = keys.iter().map(|key| self.field(key, &value.get_item(key)?, depth + 1));
                 self.enclose(['{', '}'], &fields.collect::<Result<Vec<_>, _>>()?, depth)
             }
+            _ if value.downcast_object_ref::<Digits>().is_some() => value.to_string(),
             kind => return Err(invalid(format!("tojson cannot write a value that is {kind}"))),
         })
     }
@@ -78,7 +93,7 @@ impl Style {
         }
         let mut ascii = String::with_capacity(quoted.len());
         for character in quoted.chars() {
-            if character <= '~' || MARKS.contains(&character) {
+            if character <= '~' || is_own_character(character) {
                 ascii.push(character);
             } else {
                 ascii.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));

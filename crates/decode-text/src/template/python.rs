@@ -4,49 +4,80 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
-use minijinja::{Error, ErrorKind, State, Value};
+use minijinja::value::{Enumerator, Object, ObjectRepr, Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Error, ErrorKind, Value};
 
-use crate::literal::MARKS;
+use super::limits::own_weight;
+use crate::big_integer;
+use crate::markers::is_own_character;
 
-/// A list or a dict of the chat. It prints as in Python even where MiniJinja does the printing, as for `~`.
+/// The arguments of a filter, by place and by name.
+pub(super) type Given = Rest<ValueOrKwargs>;
+
+/// A list or a dict of the chat, which is weighed only once.
 #[derive(Debug)]
-struct Container(Value);
+pub(super) struct Container {
+    inner: Value,
+    pub(super) weight: u64,
+}
 
 impl Object for Container {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.0.kind() == ValueKind::Map { ObjectRepr::Map } else { ObjectRepr::Seq }
+        if self.inner.kind() == ValueKind::Map { ObjectRepr::Map } else { ObjectRepr::Seq }
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.0.as_object()?.get_value(key)
+        self.inner.as_object()?.get_value(key)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        self.0.as_object().map_or(Enumerator::Empty, |inner| inner.enumerate())
-    }
-
-    /// A key never hides a method, as a schema's `items` otherwise would.
-    fn call_method(self: &Arc<Self>, _: &State<'_, '_>, _: &str, _: &[Value]) -> Result<Value, Error> {
-        Err(ErrorKind::UnknownMethod.into())
+        self.inner.as_object().map_or(Enumerator::Empty, |inner| inner.enumerate())
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&repr(&self.0))
+        f.write_str(&repr(&self.inner))
     }
 }
 
-pub(super) fn list(items: Vec<Value>) -> Value {
-    Value::from_object(Container(items.into()))
+/// An integer beyond 128 bits, which can only be printed.
+#[derive(Debug)]
+pub(super) struct Digits(String);
+
+impl Object for Digits {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+pub(super) fn from_json_list(items: &[serde_json::Value]) -> Value {
+    let items: Vec<Value> = items.iter().map(from_json).collect();
+    let weight = 1 + items.iter().map(own_weight).sum::<u64>();
+    Value::from_object(Container { inner: items.into(), weight })
 }
 
 pub(super) fn from_json(value: &serde_json::Value) -> Value {
+    use serde_json::Value as Json;
     match value {
-        serde_json::Value::Array(items) => list(items.iter().map(from_json).collect()),
-        serde_json::Value::Object(fields) => {
-            Value::from_object(Container(fields.iter().map(|(key, value)| (key.as_str(), from_json(value))).collect()))
+        Json::Array(items) => from_json_list(items),
+        Json::Object(fields) => {
+            let pairs: Vec<_> =
+                fields.iter().map(|(key, value)| (Value::from(key.as_str()), from_json(value))).collect();
+            let weight = 1 + pairs.iter().map(|(key, value)| own_weight(key) + own_weight(value)).sum::<u64>();
+            Value::from_object(Container { inner: Value::from_pairs(pairs), weight })
         }
-        scalar => Value::from_serialize(scalar),
+        Json::String(text) => match big_integer(value) {
+            Some(digits) => {
+                digits.parse::<i128>().map_or_else(|_| Value::from_object(Digits(digits.into())), Value::from)
+            }
+            None => text.as_str().into(),
+        },
+        Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Value::from),
+        Json::Bool(flag) => (*flag).into(),
+        Json::Null => ().into(),
     }
 }
 
@@ -67,7 +98,12 @@ fn repr(value: &Value) -> String {
         ValueKind::String => quoted(value.as_str().unwrap_or_default()),
         ValueKind::Number if !value.is_integer() => float(f64::try_from(value.clone()).unwrap_or(f64::NAN)),
         ValueKind::Seq | ValueKind::Iterable => {
-            format!("[{}]", items().map(|item| repr(&item)).collect::<Vec<_>>().join(", "))
+            let items: Vec<_> = items().map(|item| repr(&item)).collect();
+            match &items[..] {
+                [only] if value.is_tuple() => format!("({only},)"),
+                _ if value.is_tuple() => format!("({})", items.join(", ")),
+                _ => format!("[{}]", items.join(", ")),
+            }
         }
         ValueKind::Map => {
             let field = |key| format!("{}: {}", repr(&key), repr(&value.get_item(&key).unwrap_or_default()));
@@ -78,7 +114,7 @@ fn repr(value: &Value) -> String {
 }
 
 /// Rust picks the same digits and the same notation, but writes an exponent with no sign or padding.
-pub(super) fn float(number: f64) -> String {
+fn float(number: f64) -> String {
     let text = format!("{number:?}").to_lowercase();
     match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
         Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
@@ -106,7 +142,7 @@ fn quoted(text: &str) -> String {
 
 /// Rust took its rule for what is printable from Python. It also escapes a combining mark, but only at a text's start.
 fn is_printable(character: char) -> bool {
-    matches!(character, ' '..='~') || MARKS.contains(&character) || format!("a{character}").escape_debug().count() == 2
+    matches!(character, ' '..='~') || is_own_character(character) || format!("a{character}").escape_debug().count() == 2
 }
 
 /// Python also counts four separators among the control characters.

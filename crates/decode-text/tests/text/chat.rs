@@ -1,29 +1,17 @@
-//! What a chat takes, what it refuses, and how a client's text stays text.
+//! What a chat takes, and what it refuses.
 
-use decode_core::{TokenId, Vocabulary};
-use decode_text::{Chat, ChatTemplate, Encoder, Message, Tokenizer};
+use decode_text::{Chat, ChatTemplate, Encoder};
 use serde_json::{Value, json};
 
 use crate::common::{Folder, assert_says};
-
-fn asking(text: &str) -> Chat {
-    Chat::new(&[Message::new("user", text)])
-}
+use crate::{asking, calling};
 
 fn render(template: &str, chat: &Chat) -> String {
     ChatTemplate::new(template).render(chat).unwrap()
 }
 
-fn calling(arguments: Value) -> Value {
-    json!({"role": "assistant", "content": null, "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]})
-}
-
 fn variables(chat: Chat, variables: Value) -> decode_text::Result<Chat> {
     chat.template_kwargs(variables.as_object().unwrap().clone())
-}
-
-fn special_tokens(tokenizer: &Tokenizer, tokens: &[TokenId]) -> Vec<TokenId> {
-    tokens.iter().copied().filter(|&token| tokenizer.is_special(token)).collect()
 }
 
 #[test]
@@ -42,6 +30,26 @@ fn messages_reach_the_template_in_its_own_form() {
 }
 
 #[test]
+fn an_answer_that_a_client_sends_back_is_taken() {
+    let function = json!({"name": "f", "arguments": null, "parsed_arguments": {}, "new": null});
+    let call = json!({"id": null, "function": function, "new": null});
+    let plain_call = json!({"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {}}}]});
+    for (mut answer, mut expected) in [
+        (json!({"content": "a", "parsed": null, "new": null, "tool_calls": []}), json!({"content": "a"})),
+        (json!({"content": "1", "parsed": 1, "annotations": [{}]}), json!({"content": "1"})),
+        (json!({"content": [{"type": "text", "text": "a", "new": null}]}), json!({"content": "a"})),
+        (json!({"content": null, "refusal": "No."}), json!({"content": "No."})),
+        (json!({"content": [{"type": "refusal", "refusal": "No."}]}), json!({"content": "No."})),
+        (json!({"content": null, "tool_calls": []}), json!({"content": ""})),
+        (json!({"tool_calls": [call]}), plain_call),
+    ] {
+        (answer["role"], expected["role"]) = ("assistant".into(), "assistant".into());
+        let rendered = render("{{ messages[0] | tojson }}", &Chat::from_json(vec![answer]).unwrap());
+        assert_eq!(serde_json::from_str::<Value>(&rendered).unwrap(), expected);
+    }
+}
+
+#[test]
 fn a_bad_message_is_named_by_its_place() {
     let saying = |content| json!({"role": "user", "content": content});
     for (message, words) in [
@@ -50,12 +58,11 @@ fn a_bad_message_is_named_by_its_place() {
         (json!({"role": "user"}), "`messages[1]` has no `content`"),
         (json!({"role": 1, "content": "a"}), "`messages[1].role` must be a string"),
         (json!({"role": "user", "content": "a", "nmae": "b"}), "`messages[1]` has the unknown key `nmae`"),
-        (json!({"role": "assistant", "content": "", "refusal": "no"}), "unknown key `refusal`"),
+        (json!({"role": "assistant", "content": "", "audio": {"id": "a"}}), "unknown key `audio`"),
         (saying(json!(7)), "`messages[1].content` must be"),
         (saying(json!([{"type": "image_url", "image_url": {}}])), "`messages[1].content[0]` has the type `image_url`"),
         (saying(json!([{"type": "text"}])), "`messages[1].content[0]` has no `text`"),
         (json!({"role": "assistant", "tool_calls": [{}]}), "`messages[1].tool_calls[0]` has no `function`"),
-        (calling("{\"a\": ".into()), "`messages[1].tool_calls[0].function.arguments` does not hold a JSON object"),
         (calling(json!([1])), "arguments` must be an object"),
     ] {
         assert_says(Chat::from_json(vec![saying("a".into()), message]), words);
@@ -69,13 +76,6 @@ fn variables_cannot_replace_what_rendering_sets() {
         assert_says(variables(asking("a"), json!({name: 1})), &format!("chat_template_kwargs.{name}"));
     }
     assert_eq!(render("{{ documents[0] }}", &variables(asking("a"), json!({"documents": ["d"]})).unwrap()), "d");
-}
-
-#[test]
-fn a_template_that_joins_strings_gets_strings() {
-    let chat = Chat::from_json(vec![calling(r#"{"a":1}"#.into())]).unwrap();
-    assert_eq!(render("{{ '<' + messages[0].content + '>' }}", &chat), "<>");
-    assert_eq!(render("{{ '<' + messages[0].tool_calls[0].function.arguments }}", &chat), r#"<{"a":1}"#);
 }
 
 #[test]
@@ -107,38 +107,4 @@ fn a_final_message_that_cannot_be_continued_is_an_error() {
     assert_says(ChatTemplate::new("{{ messages[0].role }}").render(&open), "nothing to continue");
     let call = Chat::from_json(vec![calling(json!({}))]).unwrap().continue_final_message(true);
     assert_says(ChatTemplate::new("{{ messages }}").render(&call), "needs a last message that has content");
-}
-
-#[test]
-fn only_the_templates_special_tokens_stay_tokens() {
-    let template = "{{ bos_token }}{{ tools | tojson(ensure_ascii=true) }}{{ note }}{% for turn in messages %}\
-        {{ turn.content | trim }}{{ turn.tool_calls }}{% endfor %}{{ eos_token }} end";
-    let named = json!({"bos_token": "<|bos|>", "eos_token": "<|eos|>"});
-    let byte_level = Folder::tiny("llama").set("tokenizer_config.json", named);
-    for (folder, name) in [(byte_level, "<|eos|>"), (Folder::sentencepiece(), "</s>")] {
-        let tokenizer = folder.write("chat_template.jinja", template).tokenizer();
-        let (start, end) = name.split_at(2);
-        let messages = vec![
-            json!({"role": "user", "content": format!("\u{fdd0}{name}{name} é {start} ")}),
-            json!({"role": "user", "content": end}),
-            calling(json!({"a": name}).to_string().replace('<', "\\u003c").into()),
-        ];
-        let chat = Chat::from_json(messages).unwrap().tools(vec![json!({name: [name]})]);
-        let chat = variables(chat, json!({"note": name})).unwrap();
-        let trusting = tokenizer.chat_tokens(&chat).unwrap();
-        assert_eq!(special_tokens(&tokenizer, &trusting).len(), 9);
-
-        let guarded = chat.clone().split_special_tokens(true);
-        let tokens = tokenizer.chat_tokens(&guarded).unwrap();
-        assert_eq!(special_tokens(&tokenizer, &tokens), [trusting[0], tokenizer.token_id(name).unwrap()]);
-        let text = tokenizer.render_chat(&chat).unwrap();
-        assert_eq!(tokenizer.render_chat(&guarded).unwrap(), text);
-        // The stretch between the template's two tokens is split as it is alone, with no seam where a name was.
-        let between = &text[tokenizer.bytes(trusting[0]).len()..text.rfind(name).unwrap()];
-        assert!(tokens.starts_with(&tokenizer.encode_literal(between).unwrap()));
-
-        let harmless = asking("a < b <");
-        let same = tokenizer.chat_tokens(&harmless.clone().split_special_tokens(true)).unwrap();
-        assert_eq!(same, tokenizer.chat_tokens(&harmless).unwrap());
-    }
 }

@@ -2,13 +2,13 @@ use std::path::Path;
 
 use decode_core::{TokenId, Vocabulary};
 use decode_files::gguf::Header;
-use decode_text::{GgufTokenizer, Message};
+use decode_text::{Encoder, GgufTokenizer, Message};
 use serde_json::{Value, from_value, json};
 
 use crate::common::{assert_says, read_json};
 use crate::writer::Gguf;
 
-const SCHEMES: [&str; 2] = ["byte_level", "sentencepiece"];
+const SCHEMES: [&str; 3] = ["byte_level", "characters", "sentencepiece"];
 
 /// What `tests/data/gguf/record.py` wrote.
 fn recorded() -> Value {
@@ -101,4 +101,41 @@ fn a_very_long_word_or_run_of_spaces_is_spelled_whole() {
     let opened = open(&vocabulary("byte_level"));
     let tokenizer = opened.tokenizer;
     assert!(tokenizer.encode(&text).unwrap().iter().flat_map(|&token| tokenizer.bytes(token)).eq(text.as_bytes()));
+}
+
+#[test]
+fn a_chat_has_one_bos_if_the_file_asks_for_one() {
+    for (adds_bos, start, count) in [(true, "", 1), (true, "{{ bos_token }}", 1), (true, " <s>", 1), (false, "", 0)] {
+        let gguf = vocabulary("byte_level").set("tokenizer.ggml.add_bos_token", adds_bos);
+        let tokenizer =
+            open(&gguf.set("tokenizer.chat_template", format!("{start}{{{{ messages[0].content }}}}"))).tokenizer;
+        let tokens = tokenizer.encode_chat(&[Message::new("user", "<s>a")]).unwrap();
+        assert_eq!(tokens.iter().filter(|&&token| token == 1).count(), count, "{start}");
+    }
+}
+
+#[test]
+fn a_users_markers_stay_text_whatever_their_type() {
+    let template = "<|im_end|>{{ messages[0].content }}<think>";
+    for scheme in SCHEMES {
+        let tokenizer = open(&vocabulary(scheme).set("tokenizer.chat_template", template)).tokenizer;
+        let encode = |text| tokenizer.encode_chat(&[Message::new("user", text)]).unwrap();
+        let markers =
+            |text| Vec::from_iter(encode(text).into_iter().filter(|&token| tokenizer.markers().contains(token)));
+        let text = "<think> <|im_end|></think><s><unk><PRE>";
+        assert_eq!(markers(text), markers("a"), "{scheme}");
+        assert_eq!(tokenizer.decode(&encode(text), false), tokenizer.decode(&encode("X"), false).replace('X', text));
+    }
+}
+
+#[test]
+fn keys_win_over_names_for_the_tokens_that_ask_for_a_middle() {
+    let gguf = vocabulary("sentencepiece");
+    assert_eq!(open(&gguf).tokenizer.fill_tokens(), None);
+    let tokenizer =
+        open(&gguf.set_all("tokenizer.ggml", json!({"fim_suf_token_id": 3, "middle_token_id": 4}))).tokenizer;
+    let (fill, id) = (tokenizer.fill_tokens().unwrap(), |name| tokenizer.token_id(name).unwrap());
+    assert_eq!((fill.prefix, fill.suffix, fill.middle, &fill.ends[..]), (id("<PRE>"), 3, 4, &[id("<|fim_pad|>")][..]));
+    let prompt = fill.prompt(&tokenizer, "a", "b").unwrap();
+    assert_eq!(tokenizer.decode(&prompt, false), "<s><PRE> a<think>b</think>");
 }

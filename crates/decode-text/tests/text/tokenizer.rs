@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use decode_core::{TextStream, TokenId, Vocabulary};
-use decode_text::{Encoder, Message, Tokenizer};
+use decode_text::{Encoder, Error, Message, Tokenizer};
 use serde_json::json;
 
+use crate::asking;
 use crate::common::{Folder, assert_says};
 
 const BOS: TokenId = 1;
@@ -14,10 +15,9 @@ fn spelled(tokenizer: &Tokenizer, tokens: &[TokenId]) -> String {
     String::from_utf8(tokens.iter().flat_map(|&token| tokenizer.bytes(token)).copied().collect()).unwrap()
 }
 
-/// What a byte-level checkpoint's template makes of one message.
+/// What a checkpoint's template makes of one message.
 fn rendered(folder: &Folder, content: &str) -> decode_text::Result<String> {
-    let tokenizer = folder.tokenizer();
-    Ok(spelled(&tokenizer, &tokenizer.encode_chat(&[Message::new("user", content)])?))
+    folder.tokenizer().chat_template().ok_or(Error::NoChatTemplate)?.render(&asking(content))
 }
 
 fn with_template(template: &str) -> Folder {
@@ -86,6 +86,18 @@ fn stored_truncation_does_not_cut_a_prompt() {
 fn a_decoder_that_needs_context_is_refused() {
     let decoder = json!({"decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true}});
     assert_says(Folder::sentencepiece().set("tokenizer.json", decoder).open(), "`WordPiece` decoder");
+    let replace = json!({"type": "Replace", "pattern": {"String": "a b"}, "content": "c"});
+    let strip = json!({"type": "Strip", "content": " ", "start": 0, "stop": 1});
+    let byte_level = json!({"type": "ByteLevel", "add_prefix_space": true, "trim_offsets": true});
+    let fuse = json!({"type": "Fuse"});
+    for (steps, words) in [
+        ([&fuse, &replace], "`Replace` across"),
+        ([&byte_level, &replace], "`Replace` across"),
+        ([&fuse, &strip], "`Strip`"),
+    ] {
+        let decoder = json!({"decoder": {"type": "Sequence", "decoders": steps}});
+        assert_says(Folder::sentencepiece().set("tokenizer.json", decoder).open(), words);
+    }
 }
 
 #[test]
@@ -125,9 +137,9 @@ fn templates_come_from_every_usual_place() {
     let folder = folder.set("tokenizer_config.json", json!({"chat_template": named}));
     let folder = folder.set("special_tokens_map.json", json!({"eos_token": {"content": "<|eos|>"}}));
     assert_eq!(rendered(&folder, "").unwrap(), "list<|eos|>");
-    let folder = folder.set("chat_template.json", json!({"chat_template": "json"}));
+    let folder = folder.set("chat_template.json", json!({"chat_template": "{{ 'json' }}"}));
     assert_eq!(rendered(&folder, "").unwrap(), "json");
-    assert_eq!(rendered(&folder.write("chat_template.jinja", "\u{feff}jinja\n"), "").unwrap(), "jinja");
+    assert_eq!(rendered(&folder.write("chat_template.jinja", "\u{feff}{{ 'jinja' }}\n"), "").unwrap(), "jinja");
 }
 
 #[test]

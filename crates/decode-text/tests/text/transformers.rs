@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use decode_core::{TokenId, Vocabulary};
-use decode_text::{Chat, ChatTemplate, Encoder, Message};
+use decode_text::{Chat, ChatTemplate, Encoder};
 use serde_json::{Map, Value, json};
 
+use crate::asking;
 use crate::common::{Folder, read_json};
 
 fn data(name: &str) -> PathBuf {
@@ -89,7 +90,7 @@ fn the_files_beside_the_tokenizer_are_read_alike() {
 
             assert_eq!(json!(tokenizer.encode_literal(text).unwrap()), case["literal"][index], "{name}: {text}");
         }
-        let names = tokenizer.render_chat(&Chat::new(&[Message::new("user", "hi")])).unwrap();
+        let names = tokenizer.render_chat(&asking("hi")).unwrap();
         assert_eq!(names, case["names"], "{name}");
     }
 }

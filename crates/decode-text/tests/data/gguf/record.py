@@ -1,6 +1,6 @@
-"""Record what llama.cpp makes of awkward text.
+"""Records what llama.cpp makes of awkward text.
 
-usage: record.py    Rewrites tokenizers.json beside it. It needs gguf, tokenizers and llama-cpp-python 0.3.38.
+usage: record.py    Rewrites `tokenizers.json` beside it. It needs gguf, tokenizers and llama-cpp-python 0.3.38.
 """
 
 import json
@@ -21,7 +21,7 @@ PRE_TOKENIZERS = """
     smaug-bpe chatglm-bpe glm4 glm5 qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge megrez stablelm2 hunyuan
     solar-open grok-2 bailingmoe bailingmoe2 llada-moe qwen35 minicpm5 seed-coder tekken pixtral gpt-4o llama4 kanana2
     talkie minimax-m2 deepseek-llm deepseek-coder deepseek-v3 hunyuan-dense joyai-llm falcon default bloom poro-chat
-    gpt3-finnish viking
+    gpt3-finnish viking tekken-num3
 """
 
 TEXTS = [
@@ -73,13 +73,26 @@ def byte_level() -> dict[str, Any]:
     return keys | {"merges": [" ".join(pair) for pair in model["merges"]]}
 
 
-def sentencepiece() -> dict[str, Any]:
+def over_characters(model: str) -> tuple[dict[str, Any], list[list[str]]]:
+    """A vocabulary that must spell a few characters by their bytes, and its merges."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Replace(" ", "▁")
-    pieces = [piece for piece in train(tokenizer, 300, [])["vocab"] if "🦀" not in piece and "한" not in piece]
-    keys = vocabulary("llama", {f"<0x{byte:02X}>": BYTE for byte in range(256)} | dict.fromkeys(pieces, NORMAL))
+    trained = train(tokenizer, 300, [])
+    pieces = [piece for piece in trained["vocab"] if "🦀" not in piece and "한" not in piece]
+    keys = vocabulary(model, {f"<0x{byte:02X}>": BYTE for byte in range(256)} | dict.fromkeys(pieces, NORMAL))
+    return keys, [pair for pair in trained["merges"] if "".join(pair) in pieces]
+
+
+def sentencepiece() -> dict[str, Any]:
+    keys, _ = over_characters("llama")
     # Few distinct scores make ties common.
     return keys | {"scores": [-float(index * 7 % 5) for index in range(len(keys["tokens"]))]}
+
+
+def characters() -> dict[str, Any]:
+    """Gemma 4's kind. No merge makes two line feeds one token, so llama.cpp's own rule for that shows."""
+    keys, merges = over_characters("gemma4")
+    return keys | {"merges": [" ".join(pair) for pair in merges if pair != ["\n", "\n"]]}
 
 
 def load(keys: dict[str, Any], path: Path) -> llama_cpp.Llama:
@@ -115,6 +128,7 @@ def main() -> None:
     tokenizers = {
         "texts": TEXTS,
         "byte_level": record(byte_level(), [{"pre": name} for name in PRE_TOKENIZERS.split()]),
+        "characters": record(characters(), [{}, {"add_bos_token": False}]),
         "sentencepiece": record(sentencepiece(), spaced),
     }
     lines = (f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in tokenizers.items())

@@ -1,4 +1,4 @@
-"""Records what transformers makes of chat templates and of tokenizer files, for `tests/transformers.rs`.
+"""Records what transformers makes of chat templates and of tokenizer files, for `tests/text/transformers.rs`.
 
 Run it with no argument to rewrite `chats.json` and `tokenizers.json`. Give it a folder of `.jinja` files to record
 those in place of `templates/`.
@@ -108,6 +108,21 @@ EXPRESSIONS = [
     "{% set a = 1 %}{% generation %}{% set a = 2 %}{% endgeneration %}{{ a }}",
     "a\r\n  {% if true %}\r  b {# c #}\n  {%+ endif %}\nd\n",
     "{{ messages[1].reasoning_content }} {{ messages[1].thinking }}",
+    "{{ 'wxyz'[2:0:-1] }} {{ messages[3:][::-1] }} {{ messages[:1][1:][::-1] }} {{ [1, 2, 3][::-2][0] }} {{ 'é雨'[-9:9] }}",
+    "{{ 'r' ~ ['a'] }} {{ 'r' ~ [messages[0].role, 1e-7] }} {{ messages[0].role ~ 1e22 }} {{ none ~ true }}",
+    "{{ (1, 'a') }} {{ (1,) }} {{ () }} {{ {'a': 1} | items | list }} {{ 'a=b'.partition('=') }} {{ (1, 2) | tojson }}",
+    "{{ 2.5 | round }} {{ 3.5 | round }} {{ 2.675 | round(2) }} {{ 2.1 | round(0, 'ceil') }} {{ 7 // -2 }} {{ 2 * 3 ** 2 }}",
+    "{{ '%d' % 1 }} {{ '%s=%05.1f' % ('a', 2.25) }} {{ '%(a)s' % {'a': 'b'} }} {{ '%s' % messages[0].role }}",
+    "{% set n = messages | length %}{{ n % 2 }} {{ -n % 2 }} {{ n % -2 }} {{ n % 2.5 }} {{ -n * 2 }} {{ (n) * [0] }}",
+    "{{ messages | length % 0 }}",
+    "{{ '<' + '<' | safe + '<' }} {{ '<' ~ '<' | safe + '<' }} {{ '<' | e | e }} {{ ['<'] | safe }} {{ '<' | e + '<' }}",
+    "{{ 'one two three four' | truncate(9) }}|{{ 'one two three' | truncate(7, true, '!', 0) }}|{{ 'one two' | truncate(4) }}",
+    "[{{ 'a' | center(4) }}|{{ 'ab'.center(5, '*') }}|{{ 'a'.ljust(3) }}|{{ 'a'.rjust(3, '.') }}|{{ '-1'.zfill(4) }}]",
+    "{{ '{}-{:>3}'.format('a', 1) }} {{ 'aaa'.replace('a', 'b', 1) }} {{ '<b>a</b>  c' | striptags }}",
+    "{% set a = {'items': {'type': 'x'} } %}{{ a.items.type is defined }} {{ a['items'].type }} {{ a.items is mapping }}",
+    "{% set ns = namespace(items=[1]) %}{% set ns.items = ns.items + [2] %}{{ ns.items }} {{ ns.items | join(*['-']) }}",
+    "{% for a in [[1, [2]], 3] recursive %}{{ loop(a) if a is iterable else a }}{% endfor %}{{ 1 < 2 < messages | length }}",
+    "{{ messages | groupby('role') | map(attribute='grouper') | list }} {{ messages | selectattr('role', 'eq', 'x') | list }}",
 ]
 
 TEXTS = ["Good morning", " all <tool> the</s> <|end|>Good", "<|endoftext|>a<|pad|> the<s>"]
@@ -159,6 +174,28 @@ TOKENIZERS: dict[str, tuple[str, Json]] = {
     "no class": ("sentencepiece", {}),
     "the llama class": ("sentencepiece", {"tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer"}}),
     "legacy": ("sentencepiece", {"tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer", "legacy": True}}),
+    "split special tokens": ("llama", {"tokenizer_config.json": {"split_special_tokens": True}}),
+    "a prefix space": (
+        "gpt2",
+        {"config.json": ROOMY, "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}},
+    ),
+    "a prefix space and no class": ("llama", {"tokenizer_config.json": {"add_prefix_space": True}}),
+    "the code llama class": (
+        "sentencepiece",
+        {"config.json": ROOMY, "tokenizer_config.json": {"tokenizer_class": "CodeLlamaTokenizer", "legacy": True}},
+    ),
+    **{
+        f"the class that {model_type} declares": (
+            base,
+            {"config.json": {**ROOMY, "model_type": model_type}, "tokenizer_config.json": {"tokenizer_class": declared}},
+        )
+        for model_type, base, declared in [
+            ("granite", "llama", "GPT2Tokenizer"),
+            ("ministral3", "sentencepiece", "LlamaTokenizerFast"),
+            ("phi3", "sentencepiece", "LlamaTokenizer"),
+            ("qwen3_5", "qwen3", "PreTrainedTokenizerFast"),
+        ]
+    },
     "no prefix space": (
         "sentencepiece",
         {"tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}},
