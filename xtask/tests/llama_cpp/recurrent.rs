@@ -14,7 +14,7 @@ use spec_sampler::{DraftSizer, Speculative};
 use crate::branching::{TOLERANCE, alone};
 use crate::{Gguf, ROOT, assert_says, load, open, options, params, tiny};
 
-const CAN_GO_BACK: [&str; 2] = ["qwen3_5", "lfm2"];
+const CAN_GO_BACK: [&str; 2] = ["qwen3_5_moe", "lfm2_moe"];
 
 fn family(name: &str) -> LlamaCppModel {
     let path = Path::new(ROOT).join(format!("tests/data/families/{name}.gguf"));
@@ -46,7 +46,7 @@ impl Drafter for Knowing {
 fn each_kind_says_what_it_can_do_and_is_right() {
     let (mamba, replay, chains) =
         (Gguf::mamba(&tiny()), (Rollback::Replay, Span::LastRow), (Rollback::Truncate, Span::Chain));
-    let kinds = [("mamba", replay), ("granitemoehybrid", replay), ("qwen3_5", chains), ("lfm2", chains)];
+    let kinds = [("mamba", replay), ("granitemoehybrid", replay), ("qwen3_5_moe", chains), ("lfm2_moe", chains)];
     for (name, expected) in kinds {
         let [mut model, mut oracle] =
             [(); 2].map(|()| if name == "mamba" { open(&mamba).unwrap() } else { family(name) });
@@ -83,7 +83,7 @@ fn chains_of_drafts_change_no_token_alone_or_in_a_batch() {
 
 #[test]
 fn a_chats_next_turn_goes_on_from_its_anchor_or_its_answer() {
-    for name in ["qwen3_5", "granitemoehybrid"] {
+    for name in ["qwen3_5_moe", "granitemoehybrid"] {
         let (mut oracle, first) = (family(name), (10..30).collect::<Vec<TokenId>>());
         let continued = [&first[..], &tokens(&mut oracle, &first, 5), &[3, 4]].concat();
         let rewritten = [&first[..17], &[3, 4, 5]].concat();
