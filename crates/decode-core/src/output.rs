@@ -73,6 +73,8 @@ pub struct Output {
     pub stats: Stats,
     /// The log-probability of each prompt token after the first, if the [`Prompt`](crate::Prompt) asks for them.
     pub prompt_logprobs: Vec<f32>,
+    /// The likeliest tokens at each of those places and their log-probabilities, best first, if it asks for those too.
+    pub prompt_top_logprobs: Vec<Vec<(TokenId, f32)>>,
     /// The prompt's last token after [`Healing`](crate::Healing).
     pub healed_token: Option<TokenId>,
 }

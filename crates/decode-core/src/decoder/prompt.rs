@@ -6,6 +6,7 @@ pub struct Prompt {
     pub(super) tokens: Vec<TokenId>,
     pub(super) scope: Scope,
     pub(super) wants_logprobs: bool,
+    pub(super) top_logprobs: usize,
     /// Rising.
     pub(super) anchors: Vec<usize>,
 }
@@ -13,7 +14,13 @@ pub struct Prompt {
 impl Prompt {
     /// A prompt in the default scope.
     pub fn new(tokens: impl Into<Vec<TokenId>>) -> Self {
-        Self { tokens: tokens.into(), scope: Scope::default(), wants_logprobs: false, anchors: Vec::new() }
+        Self {
+            tokens: tokens.into(),
+            scope: Scope::default(),
+            wants_logprobs: false,
+            top_logprobs: 0,
+            anchors: Vec::new(),
+        }
     }
 
     /// Shares a cached prefix only with requests of this scope.
@@ -37,6 +44,17 @@ impl Prompt {
     #[must_use]
     pub fn logprobs(self, wanted: bool) -> Self {
         Self { wants_logprobs: wanted, ..self }
+    }
+
+    /// With [`logprobs`](Self::logprobs), lists this many of the likeliest tokens at each place in
+    /// [`Output::prompt_top_logprobs`](crate::Output::prompt_top_logprobs). The default is 0.
+    #[must_use]
+    pub fn top_logprobs(self, count: usize) -> Self {
+        Self { top_logprobs: count, ..self }
+    }
+
+    pub(super) fn lists_top_logprobs(&self) -> bool {
+        self.wants_logprobs && self.top_logprobs > 0
     }
 
     pub(super) fn has_anchor(&self, token_count: usize) -> bool {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use decode_core::testing::RecurrentModel;
 use decode_core::{
-    Decoder, FinishReason, Healing, Limits, Model, Node, NodeId, Output, Prompt, Result, Rng, Scheduler, Scope,
-    SideBySide, Start, Step, Strategy, TokenId, TokenTable,
+    Decoder, FinishReason, Healing, Limits, Model, Node, NodeId, Output, Prompt, Result, Rng, RowQuery, Scheduler,
+    Scope, SideBySide, Start, Step, Strategy, TokenId, TokenTable,
 };
 
 use crate::support::{VOCAB, greedy_tokens, logits, model, plain, prompt_logprobs};
@@ -75,8 +75,11 @@ fn random_request(rng: &mut Rng) -> (Prompt, Box<dyn Strategy>, Order) {
     let mut tokens: Vec<_> = (0..=below(rng, LONGEST_PROMPT - 1)).map(|_| TokenId::from(below(rng, 5) == 0)).collect();
     let (is_scored, count) = (below(rng, 5) == 0, below(rng, MOST_STEPS));
     let anchors: Vec<_> = (0..below(rng, 3)).map(|_| below(rng, LONGEST_PROMPT)).collect();
-    let prompt =
-        Prompt::new(&tokens[..]).logprobs(is_scored).scope(Scope::new(below(rng, 4) as u64 / 3)).anchors(anchors);
+    let prompt = Prompt::new(&tokens[..])
+        .logprobs(is_scored)
+        .top_logprobs(2)
+        .scope(Scope::new(below(rng, 4) as u64 / 3))
+        .anchors(anchors);
     let (strategy, samples): (Box<dyn Strategy>, _) = match below(rng, 4) {
         0 => (Box::new(plain(count)), 1),
         1 => (Box::new(SideBySide::new([count; 3].map(plain))), 3),
@@ -101,6 +104,10 @@ fn check(order: &Order, output: &Output) {
     }
     let scores = if order.is_scored { prompt_logprobs(&order.tokens) } else { Vec::new() };
     assert!(scores.starts_with(&output.prompt_logprobs));
+    assert_eq!(output.prompt_top_logprobs.len(), output.prompt_logprobs.len());
+    for (len, top) in (1..).zip(&output.prompt_top_logprobs) {
+        assert!(RowQuery::new(0, 2).answer(&logits(&order.tokens[..len])).logprobs().eq(top.iter().copied()));
+    }
     assert!(output.stats.cached_tokens < order.tokens.len());
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Request<S> {
     /// Why it was ended from outside, if it was.
     interruption: Option<FinishReason>,
     prompt_logprobs: Vec<f32>,
+    /// One list for each of those, and a last one from the root's row, in case the strategy heals the prompt.
+    prompt_top_logprobs: Vec<Vec<(TokenId, f32)>>,
     /// How many of the prompt's tokens it has had evaluated itself.
     evaluated: usize,
     sent: Sent,
@@ -68,6 +70,7 @@ impl<S: Strategy> Request<S> {
             has_restarted: false,
             interruption: None,
             prompt_logprobs: Vec::new(),
+            prompt_top_logprobs: Vec::new(),
             evaluated: 0,
             sent: Sent::default(),
             clock,
@@ -188,6 +191,8 @@ impl<S: Strategy> Request<S> {
                 return Err(Error::NanLogits);
             }
         }
+        self.prompt_top_logprobs.truncate(prompt_logprobs.len());
+        output.prompt_top_logprobs = std::mem::take(&mut self.prompt_top_logprobs);
         output.prompt_logprobs = prompt_logprobs;
         let total = self.clock.elapsed();
         let prefill = self.first_logits.unwrap_or(total);

@@ -118,13 +118,24 @@ impl<S: Strategy> Request<S> {
         for (row, &token) in (first_row..).zip(self.unscored_tokens()).take(self.turn.scored) {
             out.push(RowQuery::of_tokens(row, &[token]));
         }
+        out.extend((first_row..).take(self.listed_rows()).map(|row| RowQuery::new(row, self.prompt.top_logprobs)));
         if self.turn.nodes.len() > self.turn.prompt_nodes {
             calls::gather_queries(&self.strategy, first_row + self.turn.scored, out);
         }
     }
 
+    /// How many of its turn's first rows have their likeliest tokens listed: the prompt's, and the root's.
+    fn listed_rows(&self) -> usize {
+        let has_root = self.first_logits.is_none() && self.turn.rows > self.turn.scored;
+        if self.prompt.lists_top_logprobs() { self.turn.scored + usize::from(has_root) } else { 0 }
+    }
+
     /// Takes the rows of its turn, which took `calls` calls to the model.
     pub(in crate::decoder) fn take_turn(&mut self, step: Step<'_>, calls: usize) -> Result<()> {
+        for index in 0..self.listed_rows() {
+            let best = RowQuery::new(index, self.prompt.top_logprobs).ask(step.rows)?;
+            self.prompt_top_logprobs.push(best.logprobs().collect());
+        }
         let Turn { nodes, prompt_nodes, scored, held_prompt, left, .. } = std::mem::take(&mut self.turn);
         self.count_cached(held_prompt);
         self.evaluated += prompt_nodes;
