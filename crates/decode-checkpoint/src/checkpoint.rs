@@ -9,9 +9,6 @@ use crate::config::Config;
 use crate::weights::Tensors;
 use crate::{Architecture, Error, Loader, Metadata, Result, Tokenizer, gguf};
 
-/// With this file beside them, transformers changes the weights as it loads them.
-const ADAPTER: &str = "adapter_config.json";
-
 /// A model's layers, tokenizer and end tokens. Opening one checks every shape, and keeps no matrix in memory.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
@@ -67,8 +64,10 @@ impl Checkpoint {
 }
 
 fn read_layers(json: &Object, folder: &Path) -> Result<Architecture> {
-    if folder.join(ADAPTER).symlink_metadata().is_ok() {
-        return Err(Error::unsupported(format!("an adapter that is not merged into its weights (`{ADAPTER}`)")));
+    // transformers would change the weights as it loads them.
+    let adapter = names::ADAPTER_CONFIG;
+    if folder.join(adapter).symlink_metadata().is_ok() {
+        return Err(Error::unsupported(format!("an adapter that is not merged into its weights (`{adapter}`)")));
     }
     let (family, config) = Config::from_json(json)?;
     family.place(&config, Tensors::in_folder(folder)?)

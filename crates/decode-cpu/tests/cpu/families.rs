@@ -7,6 +7,7 @@ use decode_checkpoint::Checkpoint;
 use decode_core::testing::check_model;
 use decode_core::{Model, Node, NodeId, Rng, TokenId};
 use decode_cpu::{CpuModel, CpuOptions, InstructionSet, Quantization};
+use serde_json::{Value, from_value};
 
 use crate::{DATA, chain, check_long_paths, oracle, random_tokens, rows};
 
@@ -33,6 +34,30 @@ fn every_block_matches_the_oracle_on_every_instruction_set() {
             let got = rows(&mut CpuModel::load_with(checkpoint, &options).unwrap(), &chain(&tokens, None));
             let error = oracle::worst_error(&got, &want);
             assert!(error < 1e-4, "{name} on {}: {error}", set.name());
+        }
+    });
+}
+
+#[test]
+fn every_family_gives_the_answers_of_transformers_from_both_formats() {
+    for_each_family(|name, folder| {
+        let file = std::fs::read(folder.folder().join("expected.json")).unwrap();
+        let cases: Vec<Value> = serde_json::from_slice(&file).unwrap();
+        for (format, checkpoint) in [("safetensors", folder), ("GGUF", &open(&format!("{name}.gguf")))] {
+            let mut model = CpuModel::load_with(checkpoint, &CpuOptions::new().threads(1)).unwrap();
+            for case in &cases {
+                let [prompt, answer]: [Vec<TokenId>; 2] =
+                    ["prompt_ids", "token_ids"].map(|key| from_value(case[key].clone()).unwrap());
+                let logprobs = ["prompt_logprobs", "token_logprobs"].map(|key| case[key].as_array().unwrap());
+                let tokens = [prompt, answer].concat();
+                let rows = rows(&mut model, &chain(&tokens, None));
+                for ((row, &next), want) in rows.iter().zip(&tokens[1..]).zip(logprobs.into_iter().flatten()) {
+                    let total: f64 = row.iter().map(|&logit| f64::from(logit).exp()).sum();
+                    let got = f64::from(row[next as usize]) - total.ln();
+                    assert!((got - want.as_f64().unwrap()).abs() < 1e-3, "{name} from {format}: {got}, not {want}");
+                }
+                model.retain(&[]).unwrap();
+            }
         }
     });
 }
