@@ -69,11 +69,6 @@ impl Tokenizer {
         Encoder::encode(self, text).map_err(own_error)
     }
 
-    /// Whether the file has a chat template. Only [`encode_chat`](Self::encode_chat) finds out if it works.
-    pub fn has_chat_template(&self) -> bool {
-        self.template.is_some()
-    }
-
     /// The tokens of a chat, up to where the assistant's answer starts.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
         self.chat_tokens(&Chat::new(messages)).map_err(own_error)

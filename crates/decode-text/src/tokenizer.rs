@@ -97,11 +97,6 @@ impl Tokenizer {
         self.splitter.encode(text, true)
     }
 
-    /// Whether the model comes with a chat template. Only [`encode_chat`](Self::encode_chat) finds out if it works.
-    pub fn has_chat_template(&self) -> bool {
-        self.template.is_some()
-    }
-
     /// The tokens of a chat, up to where the assistant's answer starts.
     pub fn encode_chat(&self, messages: &[Message]) -> Result<Vec<TokenId>> {
         self.chat_tokens(&Chat::new(messages))

@@ -67,14 +67,18 @@ impl Labels {
 impl Part {
     fn error(&self, chat: &Chat) -> Error {
         let lost = "would not reach the model, as its chat template leaves";
+        let place = |index: usize| match index.checked_sub(chat.system_turns) {
+            Some(index) => format!("messages[{index}]"),
+            None => "system".to_owned(),
+        };
         match *self {
             Self::Text(index) => {
                 let role = openai::quoted(chat.messages[index]["role"].as_str().unwrap_or_default());
                 let problem = format!("{lost} out the text of this `{role}` turn; change the turn's role or its place");
-                bad(format!("messages[{index}]"), problem)
+                bad(place(index), problem)
             }
             Self::Call(index, call) => bad(
-                format!("messages[{index}].tool_calls[{call}]"),
+                format!("{}.tool_calls[{call}]", place(index)),
                 format!(
                     "{lost} this call out; put it in the turn's text, or use a model that was trained with such calls"
                 ),

@@ -45,6 +45,8 @@ pub struct Chat {
     pub(crate) variables: Map<String, Value>,
     pub(crate) ending: Ending,
     split_special_tokens: bool,
+    /// How many turns [`system`](Self::system) has put before the caller's own list, which errors count from.
+    system_turns: usize,
 }
 
 /// How a chat's text ends.
@@ -73,13 +75,21 @@ impl Chat {
     }
 
     pub(crate) fn of(messages: Vec<Value>) -> Self {
-        Self { messages, tools: None, variables: Map::new(), ending: Ending::Answer, split_special_tokens: true }
+        Self {
+            messages,
+            tools: None,
+            variables: Map::new(),
+            ending: Ending::Answer,
+            split_special_tokens: true,
+            system_turns: 0,
+        }
     }
 
     /// Puts a system turn before the others.
     #[must_use]
     pub fn system(mut self, text: impl Into<String>) -> Self {
         self.messages.insert(0, json!({"role": "system", "content": text.into()}));
+        self.system_turns += 1;
         self
     }
 

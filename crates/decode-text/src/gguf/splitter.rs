@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use decode_core::TokenId;
 use decode_files::Object;
 
@@ -59,7 +59,9 @@ impl GgufSplitter {
         let mut whole_names: Vec<_> = (0..tokens.len() as TokenId).filter(is_whole).collect();
         whole_names.sort_by_key(|&token| Reverse(tokens.names[token as usize].len()));
         let names = whole_names.iter().map(|&token| &tokens.names[token as usize]);
-        let finder = AhoCorasick::new(names).map_err(|error| keys.malformed(error))?;
+        // A DFA would take a kilobyte for each byte of the names.
+        let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(names);
+        let finder = finder.map_err(|error| keys.malformed(error))?;
         // No key says this, so llama.cpp goes by the model's name.
         let name = keys.get::<String>("general.name")?.unwrap_or_default().to_lowercase();
         // Early files of Gemma 4 wrongly say that it has no BOS.

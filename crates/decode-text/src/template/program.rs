@@ -50,8 +50,10 @@ impl Program {
 
     /// Whether it reads no variable, and so writes the same for every chat.
     pub(super) fn is_constant(&self) -> bool {
-        let instructions = &self.borrow_dependent().instructions;
-        !(0..).map_while(|place| instructions.get(place)).any(|step| matches!(step, Instruction::Lookup(_)))
+        let CompiledTemplate { instructions, blocks, .. } = self.borrow_dependent();
+        let mut steps =
+            blocks.values().chain([instructions]).flat_map(|steps| (0..).map_while(|place| steps.get(place)));
+        !steps.any(|step| matches!(step, Instruction::Lookup(_)))
     }
 }
 

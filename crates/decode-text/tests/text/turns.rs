@@ -55,6 +55,13 @@ fn a_part_that_the_template_drops_is_named() {
 }
 
 #[test]
+fn a_system_turn_that_is_given_apart_shifts_no_place() {
+    let chat = asking("a").system("s");
+    assert_says(with_template("{{ messages[0].content }}").chat_tokens(&chat), "`messages[0]` would not");
+    assert_says(with_template("{{ messages[1].content }}").chat_tokens(&chat), "`system` would not");
+}
+
+#[test]
 fn tools_that_only_some_chats_get_are_refused_in_the_others_in_any_order() {
     let tokenizer =
         with_template(&format!("{{% if messages[0].role != 'system' %}}{{{{ tools }}}}{{% endif %}}{ANY_ROLE}"));
