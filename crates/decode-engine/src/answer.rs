@@ -16,8 +16,12 @@ pub struct Answer {
     pub probabilities: Option<Vec<f32>>,
     /// What they cost.
     pub stats: Stats,
+    /// How many messages `truncate` dropped. In JSON this is one of the `stats`.
+    pub dropped_messages: usize,
     /// With `prompt_logprobs`, the log-probability of each prompt token after the first.
     pub prompt_logprobs: Option<Vec<f32>>,
+    /// With `top_logprobs` too, the likeliest tokens at each of those places, best first.
+    pub prompt_top_logprobs: Vec<Vec<(TokenId, f32)>>,
     /// With `token_healing`, the prompt's last token as the model saw it.
     pub healed_token: Option<TokenId>,
     /// With `lenient_schema`, the keywords of the schema that were not enforced.
@@ -43,6 +47,8 @@ impl Answer {
             sequences: Each(|| (0..self.sequences.len()).map(|index| self.sequence_json(index))),
             stats: StatsJson::new(self),
             prompt_logprobs: self.prompt_logprobs.as_deref().map(Numbers),
+            prompt_top_logprobs: (self.has_top_logprobs && self.prompt_logprobs.is_some())
+                .then_some(TopLogprobs(&self.prompt_top_logprobs)),
             healed_token: self.healed_token,
             ignored_keywords: self.ignored_keywords.as_deref(),
         }
@@ -95,6 +101,8 @@ struct Results<'a, S> {
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_logprobs: Option<Numbers<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_top_logprobs: Option<TopLogprobs<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     healed_token: Option<TokenId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ignored_keywords: Option<&'a [String]>,
@@ -121,6 +129,7 @@ struct SequenceJson<'a> {
 struct StatsJson {
     prompt_tokens: usize,
     cached_tokens: usize,
+    dropped_messages: usize,
     generated_tokens: usize,
     model_calls: usize,
     drafted: usize,
@@ -144,6 +153,7 @@ impl StatsJson {
         Self {
             prompt_tokens: stats.prompt_tokens,
             cached_tokens: stats.cached_tokens,
+            dropped_messages: answer.dropped_messages,
             generated_tokens: stats.generated_tokens,
             model_calls: stats.model_calls,
             drafted: drafts.map_or(0, |drafts| drafts.drafted()),

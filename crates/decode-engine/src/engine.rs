@@ -45,6 +45,7 @@ impl Engine {
         let draft = load::draft(options);
         let mut engine = Self::from_boxed(loaded.model, loaded.tokenizer, &loaded.end_tokens);
         engine.builder.set_generation_config(loaded.generation_config);
+        engine.builder.prompts.has_longer_context = loaded.has_longer_context;
         engine.runner = loaded.runner;
         match draft {
             Some(draft) => {

@@ -24,9 +24,9 @@ pub enum Error {
     #[error("there is no prompt; give prompt, prompt_ids or messages")]
     NoPrompt,
     /// The text of `key` has more `tokens` than the `context` holds. A text that is far too long is not counted to its
-    /// end, and `is_exact` is then false. `is_cache` says that the KV cache is the limit, and not the model.
+    /// end, and `is_exact` is then false. `can_raise` says that a larger `context` option would lift the limit.
     #[error("{}", self.naming(LoadOption::name))]
-    PromptTooLong { key: Key, tokens: usize, context: usize, is_exact: bool, is_cache: bool },
+    PromptTooLong { key: Key, tokens: usize, context: usize, is_exact: bool, can_raise: bool },
     /// A key asks for guesses from a draft model, and none is loaded.
     #[error("{}", self.naming(LoadOption::name))]
     NoDraftModel { key: Key },
@@ -95,15 +95,11 @@ impl Error {
     fn naming(&self, spell: fn(LoadOption) -> &'static str) -> String {
         let (context_option, draft_model) = (spell(LoadOption::Context), spell(LoadOption::DraftModel));
         match self {
-            Self::PromptTooLong { key, tokens, context, is_exact, is_cache } => {
+            Self::PromptTooLong { key, tokens, context, is_exact, can_raise } => {
                 let at_least = if *is_exact { "" } else { "at least " };
-                let (owner, or_raise) = if *is_cache {
-                    ("cache", format!(", or raise {context_option}"))
-                } else {
-                    ("model", String::new())
-                };
+                let or_raise = if *can_raise { format!(", or raise {context_option}") } else { String::new() };
                 format!(
-                    "{key}: {at_least}{tokens} tokens do not fit the {owner}'s context of {context} tokens; shorten \
+                    "{key}: {at_least}{tokens} tokens do not fit the context of {context} tokens; shorten \
                      the text{or_raise}"
                 )
             }

@@ -1,6 +1,6 @@
 //! The most memory that a request can take beside the KV cache and the logits, which the runner bounds.
 
-use decode_core::Limits;
+use decode_core::{Limits, TokenId};
 
 use super::recipe::{Recipe, Way};
 use crate::plan::Speculation;
@@ -51,12 +51,13 @@ pub(super) fn at_rest(recipe: &Recipe, keys: usize, prompt: usize) -> usize {
 }
 
 /// The most bytes that it adds to those once it has started.
-pub(super) fn at_work(recipe: &Recipe, prompt: usize, limits: Limits) -> usize {
+pub(super) fn at_work(recipe: &Recipe, prompt: usize, scores_prompt: bool, limits: Limits) -> usize {
     let (context, vocab_size) = (limits.context.min(limits.capacity), limits.vocab_size);
     let room = if context == usize::MAX { ASSUMED_CONTEXT } else { context.saturating_sub(prompt) };
     let tokens = recipe.stopper.remaining().min(room);
     let pairs = recipe.logprobs.top.min(vocab_size);
     let answer_token = TOKEN_BYTES + pairs * PAIR_BYTES;
+    let scored_token = if scores_prompt { TOKEN_BYTES + pairs * size_of::<(TokenId, f32)>() } else { 0 };
     let state = match recipe.grammar {
         Some(_) => sum([(1, SEQUENCE_BYTES + GRAMMAR_BYTES + vocab_size / 4), (tokens, GRAMMAR_TOKEN_BYTES)]),
         None => SEQUENCE_BYTES,
@@ -82,7 +83,7 @@ pub(super) fn at_work(recipe: &Recipe, prompt: usize, limits: Limits) -> usize {
             sum([(choices.len(), SEQUENCE_BYTES), (with_ends, NODE_BYTES + answer_token)])
         }
     };
-    sum([(1, REQUEST_BYTES), (1, own), (prompt, NODE_BYTES)])
+    sum([(1, REQUEST_BYTES), (1, own), (prompt, NODE_BYTES + scored_token)])
 }
 
 /// Adds up counts of things with their sizes.

@@ -9,6 +9,7 @@ mod prediction;
 mod prompts;
 mod receipt;
 mod recipe;
+mod truncation;
 mod ways;
 
 use std::hash::{BuildHasher, RandomState};
@@ -120,19 +121,19 @@ impl Builder {
     }
 
     fn prepare_plan(&self, id: RequestId, clock: Stopwatch, plan: &Plan) -> Result<Prepared> {
-        let Encoded { mut tokens, branches } = self.prompts.encode(&plan.prompt)?;
+        let Encoded { mut tokens, branches, ends, dropped_messages } = self.prompts.encode(&plan.prompt)?;
         let prompt_tokens = tokens.len();
         let scope = plan.scope.as_ref().map(|name| Scope::new(self.scopes.hash_one(name))).unwrap_or_default();
         let mut drafts = self.drafts.in_scope(plan.scope.as_deref(), scope);
         drafts.prediction = plan.prediction.as_deref().map(|text| self.predicted_tokens(text)).transpose()?;
 
-        let mut stopper = self.stopper(&plan.stopping, prompt_tokens)?;
+        let mut stopper = self.stopper(&plan.stopping, prompt_tokens, ends)?;
         let processors = plan.processors.stages(stopper.end_token_ids(), self.limits)?;
         let grammar =
             plan.grammar.as_ref().map(|grammar| self.grammars.get(grammar, &tokens, &self.end_tokens)).transpose()?;
         let way = self.way(&plan.method, processors, &stopper, &drafts)?;
         let ignored_keywords = grammar.as_ref().and_then(|grammar| grammar.ignored_keywords.clone());
-        let receipt = Receipt::new(plan, ignored_keywords, drafts.keeper(&plan.method, &tokens));
+        let receipt = Receipt::new(plan, dropped_messages, ignored_keywords, drafts.keeper(&plan.method, &tokens));
 
         // Healing chooses from the row before the last token, so there must be a token before it.
         let unhealed = if plan.heals && prompt_tokens > 1 { tokens.pop() } else { None };
@@ -144,14 +145,18 @@ impl Builder {
         let recipe = Recipe { way, stopper, grammar, logprobs, unhealed, max_time, clock };
 
         let idle_bytes = memory::at_rest(&recipe, plan.bytes, prompt_tokens);
-        let bytes = memory::at_work(&recipe, prompt_tokens, self.limits).saturating_add(idle_bytes);
+        let bytes = memory::at_work(&recipe, prompt_tokens, plan.scores_prompt, self.limits).saturating_add(idle_bytes);
         if bytes > self.memory_limit {
             return Err(Error::TooLarge { bytes, limit: self.memory_limit });
         }
         // A repeat of the prompt needs the row of its last token, and so must resume before it.
         let last = tokens.len() - 1;
         let anchors = branches.into_iter().map(|count| count.min(last));
-        let prompt = Prompt::new(tokens).anchors(anchors).scope(scope).logprobs(plan.scores_prompt);
+        let prompt = Prompt::new(tokens)
+            .anchors(anchors)
+            .scope(scope)
+            .logprobs(plan.scores_prompt)
+            .top_logprobs(plan.logprobs.top);
         Ok(Prepared { id, prompt, recipe, receipt, bytes, idle_bytes, prompt_tokens })
     }
 
@@ -162,7 +167,7 @@ impl Builder {
         Ok(tokens.blame(Key::Prediction)?.into())
     }
 
-    fn stopper(&self, stopping: &Stopping, prompt_len: usize) -> Result<Stopper> {
+    fn stopper(&self, stopping: &Stopping, prompt_len: usize, more_ends: Vec<TokenId>) -> Result<Stopper> {
         let max_new_tokens = match (stopping.max_new_tokens, stopping.max_length) {
             (Some(count), _) => count,
             (None, Some(length)) if length > prompt_len => length - prompt_len,
@@ -173,10 +178,10 @@ impl Builder {
             }
             (None, None) => DEFAULT_MAX_NEW_TOKENS,
         };
-        let end_tokens = stopping.end_tokens.as_ref().unwrap_or(&self.end_tokens);
-        self.limits.check_tokens(end_tokens).blame(Key::EosTokenId)?;
+        let end_tokens = stopping.end_tokens.clone().unwrap_or_else(|| [self.end_tokens.clone(), more_ends].concat());
+        self.limits.check_tokens(&end_tokens).blame(Key::EosTokenId)?;
         let stopper = Stopper::new(max_new_tokens)
-            .end_tokens(end_tokens.iter().copied())
+            .end_tokens(end_tokens)
             .text(self.tokenizer().clone())
             .skip_special_tokens(stopping.skips_special_tokens);
         stopper.stop_strings(&stopping.strings).blame(Key::Stop)

@@ -1,12 +1,13 @@
 //! Turns a prompt's text into tokens, and refuses one that is too long before that has cost much.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use decode_core::{Limits, TokenId};
-use decode_text::{Chat, Encoder, RenderedChat};
+use decode_text::{Chat, Encoder, FillTokens, RenderedChat};
 
 use crate::error::Blame;
-use crate::plan::PromptSource;
+use crate::plan::{PromptSource, Truncation};
 use crate::{Error, Key, Result};
 
 /// A tokenizer takes over a hundred bytes of memory for each byte of text, so a long text is first counted in pieces.
@@ -18,26 +19,44 @@ pub(crate) struct Prompts {
     pub(super) tokenizer: Arc<dyn Encoder>,
     limits: Limits,
     longest_token: usize,
+    fill_tokens: Option<FillTokens>,
+    /// Whether the model could have been loaded with a longer context, as one with LongRoPE can.
+    pub(crate) has_longer_context: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Encoded {
     pub(super) tokens: Vec<TokenId>,
     /// The counts of tokens after which later requests are likely to part from this one.
     pub(super) branches: Vec<usize>,
+    /// The tokens that end an answer to it, beside the model's own.
+    pub(super) ends: Vec<TokenId>,
+    pub(super) dropped_messages: usize,
+}
+
+impl From<Vec<TokenId>> for Encoded {
+    fn from(tokens: Vec<TokenId>) -> Self {
+        Self { tokens, ..Self::default() }
+    }
 }
 
 impl Prompts {
     pub(super) fn new(tokenizer: Arc<dyn Encoder>, limits: Limits) -> Self {
         let lengths = (0..tokenizer.vocab_size() as TokenId).map(|token| tokenizer.bytes(token).len());
         let longest_token = lengths.max().unwrap_or(0).max(1);
-        Self { tokenizer, limits, longest_token }
+        Self { fill_tokens: tokenizer.fill_tokens(), tokenizer, limits, longest_token, has_longer_context: false }
     }
 
     pub(super) fn encode(&self, source: &PromptSource) -> Result<Encoded> {
         let key = source.key();
-        let Encoded { tokens, branches } = match source {
-            PromptSource::Tokens(tokens) => Encoded { tokens: tokens.clone(), branches: Vec::new() },
-            PromptSource::Chat { chat, template_key } => self.encode_chat(key, chat, *template_key)?,
+        let encoded = match source {
+            PromptSource::Tokens(tokens) => tokens.clone().into(),
+            PromptSource::Chat { chat, template_key, truncation } => {
+                let kept = self.truncated(key, chat, *template_key, *truncation)?;
+                let dropped_messages = chat.messages().len() - kept.messages().len();
+                Encoded { dropped_messages, ..self.encode_chat(key, &kept, *template_key)? }
+            }
+            PromptSource::Gap(before, after) => self.encode_gap(before, after)?,
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
                 self.encode_chat(key, chat, key)?
             }
@@ -48,17 +67,18 @@ impl Prompts {
                 } else {
                     self.tokenizer.encode(text)
                 };
-                Encoded { tokens: tokens.blame(key)?, branches: Vec::new() }
+                tokens.blame(key)?.into()
             }
         };
+        let tokens = &encoded.tokens;
         if tokens.is_empty() {
             return Err(Error::bad_value(key, decode_core::Error::EmptyPrompt));
         }
         if tokens.len() > self.room() {
             return Err(self.too_long(key, tokens.len(), true));
         }
-        self.limits.check_tokens(&tokens).blame(key)?;
-        Ok(Encoded { tokens, branches })
+        self.limits.check_tokens(tokens).blame(key)?;
+        Ok(encoded)
     }
 
     pub(crate) fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>> {
@@ -70,8 +90,13 @@ impl Prompts {
     pub(super) fn render(&self, source: &PromptSource) -> Result<String> {
         match source {
             PromptSource::Tokens(tokens) => Ok(self.tokenizer.decode(tokens, false)),
-            PromptSource::Chat { chat, template_key } => {
-                self.tokenizer.render_chat(chat).map_err(blame_chat(*template_key))
+            PromptSource::Chat { chat, template_key, truncation } => {
+                let kept = self.truncated(source.key(), chat, *template_key, *truncation)?;
+                self.tokenizer.render_chat(&kept).map_err(blame_chat(*template_key))
+            }
+            PromptSource::Gap(before, after) if self.fill_tokens.is_none() && after.is_empty() => Ok(before.clone()),
+            PromptSource::Gap(before, after) => {
+                Ok(self.tokenizer.decode(&self.encode_gap(before, after)?.tokens, false))
             }
             PromptSource::Text { chat: Some(chat), .. } if self.tokenizer.has_chat_template() => {
                 self.tokenizer.render_chat(chat).map_err(blame_chat(source.key()))
@@ -82,10 +107,42 @@ impl Prompts {
 
     /// `key` holds the chat's text, and `template_key` asked for the template.
     fn encode_chat(&self, key: Key, chat: &Chat, template_key: Key) -> Result<Encoded> {
-        let rendered = RenderedChat::checked(&*self.tokenizer, chat, |text| self.check_length(key, text));
-        let rendered = rendered.map_err(blame_chat(template_key))??;
+        let rendered = self.rendered(key, chat, template_key)?;
         let tokens = rendered.tokens().blame(key)?;
-        Ok(Encoded { branches: rendered.branches(&tokens), tokens })
+        Ok(Encoded { branches: rendered.branches(&tokens), ..tokens.into() })
+    }
+
+    fn rendered<'a>(&'a self, key: Key, chat: &'a Chat, template_key: Key) -> Result<RenderedChat<'a, dyn Encoder>> {
+        let rendered = RenderedChat::checked(&*self.tokenizer, chat, |text| self.check_length(key, text));
+        rendered.map_err(blame_chat(template_key))?
+    }
+
+    fn truncated<'c>(
+        &self,
+        key: Key,
+        chat: &'c Chat,
+        template_key: Key,
+        how: Option<Truncation>,
+    ) -> Result<Cow<'c, Chat>> {
+        let Some(truncation) = how else { return Ok(Cow::Borrowed(chat)) };
+        let count = |chat: &Chat| Ok(self.rendered(key, chat, template_key)?.tokens().blame(key)?.len());
+        Ok(Cow::Owned(chat.without_messages(truncation.cut(chat, self.room(), count)?)))
+    }
+
+    fn encode_gap(&self, before: &str, after: &str) -> Result<Encoded> {
+        self.check_length(Key::Prompt, before)?;
+        self.check_length(Key::Suffix, after)?;
+        match &self.fill_tokens {
+            Some(fill) => {
+                let tokens = fill.prompt(&*self.tokenizer, before, after).blame(Key::Prompt)?;
+                Ok(Encoded { ends: fill.ends.clone(), ..tokens.into() })
+            }
+            // With nothing after the gap, any model can simply go on.
+            None if after.is_empty() => Ok(self.tokenizer.encode_literal(before).blame(Key::Prompt)?.into()),
+            None => {
+                Err(Error::bad_value(Key::Suffix, "the model has no tokens for filling in the middle; leave it out"))
+            }
+        }
     }
 
     /// Refuses a text that cannot fit in the context, in a time that depends on the context and not on the text.
@@ -119,8 +176,8 @@ impl Prompts {
     }
 
     fn too_long(&self, key: Key, tokens: usize, is_exact: bool) -> Error {
-        let is_cache = self.limits.capacity < self.limits.context;
-        Error::PromptTooLong { key, tokens, context: self.room(), is_exact, is_cache }
+        let can_raise = self.has_longer_context || self.limits.capacity < self.limits.context;
+        Error::PromptTooLong { key, tokens, context: self.room(), is_exact, can_raise }
     }
 }
 

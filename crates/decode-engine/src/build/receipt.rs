@@ -17,7 +17,12 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
-    pub(super) fn new(plan: &Plan, ignored_keywords: Option<Vec<String>>, keeper: Option<Keeper>) -> Self {
+    pub(super) fn new(
+        plan: &Plan,
+        dropped_messages: usize,
+        ignored_keywords: Option<Vec<String>>,
+        keeper: Option<Keeper>,
+    ) -> Self {
         let mut limiting_keys = Vec::new();
         if let Some(grammar) = &plan.grammar {
             limiting_keys.push(grammar.source.key().name());
@@ -34,6 +39,7 @@ impl Receipt {
             has_top_logprobs: plan.logprobs.top > 0,
             prompt_logprobs: plan.scores_prompt.then(Vec::new),
             ignored_keywords,
+            dropped_messages,
             ..Answer::default()
         };
         let forces_words = matches!(&plan.method, Method::Beams(beams) if beams.forces_words);
@@ -55,6 +61,7 @@ impl Receipt {
             sequences: output.sequences,
             stats: output.stats,
             prompt_logprobs: self.blank.prompt_logprobs.is_some().then_some(output.prompt_logprobs),
+            prompt_top_logprobs: output.prompt_top_logprobs,
             healed_token: output.healed_token,
             ..self.blank
         })

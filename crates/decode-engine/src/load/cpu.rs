@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use decode_core::Model;
 use decode_cpu::{CpuModel, CpuOptions};
 
 use super::{LoadOptions, Loaded};
@@ -21,7 +22,9 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     }
     let checkpoint = options.loader().open(name)?;
     let model = CpuModel::load_with(&checkpoint, &settings).map_err(refusal)?;
-    Ok(Loaded::from_checkpoint(Box::new(model), &checkpoint, "the CPU".into()))
+    let longer = checkpoint.architecture().long_context.as_ref();
+    let has_longer_context = longer.is_some_and(|longer| longer.context > model.limits().context);
+    Ok(Loaded { has_longer_context, ..Loaded::from_checkpoint(Box::new(model), &checkpoint, "the CPU".into()) })
 }
 
 /// Keeps in sight whether it is the kind of model that cannot be run, as another backend may then be tried.

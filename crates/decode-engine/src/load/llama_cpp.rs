@@ -26,6 +26,7 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
         end_tokens: model.end_tokens().to_vec(),
         generation_config: model.generation_config().clone(),
         runner: "llama.cpp".into(),
+        has_longer_context: false,
         model: Box::new(model),
     })
 }

@@ -27,6 +27,8 @@ pub(crate) struct Loaded {
     pub(crate) end_tokens: Vec<TokenId>,
     pub(crate) generation_config: Map<String, Value>,
     pub(crate) runner: String,
+    /// Whether a larger `context` option would give the model itself a longer context.
+    pub(crate) has_longer_context: bool,
 }
 
 impl Loaded {
@@ -38,6 +40,7 @@ impl Loaded {
             end_tokens: checkpoint.end_tokens().to_vec(),
             generation_config: checkpoint.generation_config().clone(),
             runner,
+            has_longer_context: false,
         }
     }
 }

@@ -16,7 +16,7 @@ use decode_core::{Logprobs, Rng, TokenId};
 use generation_config::ConfigOnly;
 pub(crate) use generation_config::drop_unknown_bans;
 pub(crate) use processors::{KeyedStage, ProcessorPlan};
-pub(crate) use prompt::PromptSource;
+pub(crate) use prompt::{PromptSource, Truncation};
 pub(crate) use sampling::Sampling;
 use serde_json::{Map, Value};
 pub(crate) use speculation::Speculation;

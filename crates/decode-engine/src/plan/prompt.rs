@@ -18,7 +18,10 @@ pub(crate) enum PromptSource {
         chat: Chat,
         /// The key that asked for the template.
         template_key: Key,
+        truncation: Option<Truncation>,
     },
+    /// The texts before and after a gap.
+    Gap(String, String),
     Text {
         text: String,
         splits_special_tokens: bool,
@@ -27,13 +30,19 @@ pub(crate) enum PromptSource {
     },
 }
 
+/// Lets a chat lose its oldest turns, so that it fits with its answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Truncation {
+    pub(crate) max_new_tokens: Option<usize>,
+}
+
 impl PromptSource {
     /// The key that holds the prompt.
     pub(crate) fn key(&self) -> Key {
         match self {
             Self::Tokens(_) => Key::PromptIds,
             Self::Chat { template_key: Key::Messages, .. } => Key::Messages,
-            Self::Chat { .. } | Self::Text { .. } => Key::Prompt,
+            Self::Chat { .. } | Self::Gap(..) | Self::Text { .. } => Key::Prompt,
         }
     }
 
@@ -41,13 +50,17 @@ impl PromptSource {
         if let Some(ids) = keys.prompt_ids.take() {
             return Ok(Self::Tokens(ids.0));
         }
+        let truncation = keys.has_effect(Key::Truncate).then_some(Truncation { max_new_tokens: keys.max_new_tokens });
         if let Some(messages) = keys.messages.take() {
             let chat = with_settings(chat_of(messages)?, keys)?;
-            return Ok(Self::Chat { chat, template_key: Key::Messages });
+            return Ok(Self::Chat { chat, template_key: Key::Messages, truncation });
         }
 
         let splits_special_tokens = keys.has_effect(Key::SplitSpecialTokens);
         let text = keys.prompt.take().ok_or(Error::NoPrompt)?;
+        if let Some(suffix) = keys.suffix.take() {
+            return Ok(Self::Gap(text, suffix));
+        }
         if text.is_empty() {
             return Err(Error::bad_value(Key::Prompt, "the prompt is empty; give some text"));
         }
@@ -57,7 +70,7 @@ impl PromptSource {
         let template_key = keys.first_of(Role::Template);
         let chat = with_settings(Chat::new(&[Message::new("user", &text)]), keys)?;
         match template_key {
-            Some(template_key) => Ok(Self::Chat { chat, template_key }),
+            Some(template_key) => Ok(Self::Chat { chat, template_key, truncation }),
             None => Ok(Self::Text { text, splits_special_tokens, chat: Some(chat) }),
         }
     }

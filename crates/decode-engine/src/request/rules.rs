@@ -73,11 +73,26 @@ impl Rules<'_> {
             let why = "needs the chat template, and chat is false; leave out one of the two";
             self.refuse(Key::of(Role::Template), [Key::Chat], why);
         }
+        if keys.suffix.is_some() {
+            self.suffix();
+        }
         let first_role = keys.messages.iter().flatten().next().map(|message| &message["role"]);
         if first_role.is_some_and(|role| role == "system") {
             let why = "is set, and messages begins with a system turn too; give only one";
             self.refuse([Key::System], [Key::Messages], why);
         }
+    }
+
+    fn suffix(&mut self) {
+        if self.keys.prompt_ids.is_some() || self.keys.messages.is_some() {
+            self.refuse([Key::Suffix], [Key::PromptIds, Key::Messages], "needs a text prompt to follow; give prompt");
+        }
+        if self.keys.split_special_tokens == Some(false) {
+            let why = "always keeps its text as text; leave out split_special_tokens";
+            self.refuse([Key::Suffix], [Key::SplitSpecialTokens], why);
+        }
+        let why = "does not apply to filling in the middle; leave it out, or leave out suffix";
+        self.refuse(Key::of(Role::Template).chain([Key::TokenHealing]), [Key::Suffix], why);
     }
 
     fn constraint(&mut self) {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::key::{About, FlagForm, Role, keys};
 use super::types::{
     ConfigSource, DraftKind, DraftSize, EarlyStopping, Ids, LogprobsMode, Object, Phrase, SamplerOrder, Seed, Strings,
-    VerifyRule, is_off,
+    Truncate, VerifyRule, is_off,
 };
 
 keys! {
@@ -29,6 +29,8 @@ keys! {
             .elsewhere(&["input_ids", "prompt_token_ids"]);
         /// A chat, as a list of messages in OpenAI's form.
         Messages messages: Vec<Value> = About::new("JSON|FILE").role(Role::Prompt).form(FlagForm::JsonOrFile);
+        /// The text after a gap, which the model fills in. The prompt is the text before it.
+        Suffix suffix: String = About::new("TEXT").elsewhere(&["input_suffix"]);
         /// Put the text in the chat template. By default that is done if the model has one.
         Chat chat: bool = About::new("BOOL").role(Role::Template), neutral is_off;
         /// A system turn before the prompt.
@@ -41,6 +43,9 @@ keys! {
             .elsewhere(&["enable_thinking"]), neutral Map::is_empty;
         /// Leave the last turn open, and continue it.
         ContinueFinalMessage continue_final_message: bool = About::new("BOOL").role(Role::Template), neutral is_off;
+        /// With oldest_turns, a chat that is too long loses whole turns after its system turn. The default is none.
+        Truncate truncate: Truncate = About::new("HOW").role(Role::Template).elsewhere(&["truncation"]),
+            neutral |&how| how == Truncate::None;
         /// Keep a special token's name as text. The default is true in a chat, and false in a raw prompt.
         SplitSpecialTokens split_special_tokens: bool = About::new("BOOL"), neutral is_off;
         /// Let the prompt's last token be replaced by one that begins with it.

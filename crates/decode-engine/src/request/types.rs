@@ -60,6 +60,7 @@ macro_rules! words {
 
 words! {
     SamplerOrder { Transformers: "transformers", LlamaCpp: "llama.cpp" }
+    Truncate { None: "none", OldestTurns: "oldest_turns" }
     LogprobsMode { Raw: "raw", Processed: "processed" }
     DraftKind { Recycle: "recycle", Ngram: "ngram", Model: "model", None: "none" }
     VerifyRule { Match: "match", Rejection: "rejection" }

@@ -20,6 +20,8 @@ fn settings() -> Vec<Value> {
         json!({"chat": false}),
         json!({"system": "a", "split_special_tokens": true, "continue_final_message": true}),
         json!({"token_healing": true}),
+        json!({"suffix": "a"}),
+        json!({"truncate": "oldest_turns", "split_special_tokens": false}),
         json!({"temperature": 0}),
         json!({"temperature": 1.5, "top_p": 0.5, "num_return_sequences": 5}),
         json!({"do_sample": false}),

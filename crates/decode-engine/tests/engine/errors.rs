@@ -171,6 +171,18 @@ fn a_request_that_cannot_fit_names_the_setting() {
 }
 
 #[test]
+fn a_prompt_that_is_too_long_names_the_option_only_where_that_helps() {
+    for (model, helps) in [("llama", false), ("../families/phi3", true)] {
+        let mut engine = Engine::open_with(tiny(model), &options()).unwrap();
+        let long = Request::new().prompt_ids(&vec![5; engine.context() + 1]);
+        let error = engine.submit(long.clone()).unwrap_err();
+        assert_eq!(error.to_string().ends_with("raise context"), helps, "{error}");
+        let mut raised = Engine::open_with(tiny(model), &options().context(engine.context() + 9)).unwrap();
+        assert_eq!(raised.submit(long).is_ok(), helps);
+    }
+}
+
+#[test]
 fn a_load_option_that_would_be_ignored_is_refused() {
     for (option, options) in [
         ("gpu_layers", options().gpu_layers(1)),

@@ -239,7 +239,11 @@ fn log_probabilities_of_the_prompt_and_of_rivals_agree_with_generation() {
         assert!(top.len() == 3 && top[0] == (token, logprob) && top.is_sorted_by(|a, b| a.1 >= b.1));
     }
     let whole = [&[0], &generated.tokens[..]].concat();
-    let scored = answer(&mut engine, json!({"prompt_ids": whole, "prompt_logprobs": true, "max_new_tokens": 0}));
+    let scored = answer(
+        &mut engine,
+        json!({"prompt_ids": whole, "prompt_logprobs": true, "top_logprobs": 3, "max_new_tokens": 0}),
+    );
+    assert_eq!(scored.prompt_top_logprobs, generated.top_logprobs);
     assert_eq!(scored.prompt_logprobs, Some(generated.logprobs));
 
     let keys = json!({"top_k": 2, "top_logprobs": 5, "logprobs_mode": "processed", "seed": 1});

@@ -1,5 +1,6 @@
 //! The engine, as an app would use it.
 
+mod chats;
 mod defaults;
 mod device;
 mod errors;
@@ -11,6 +12,7 @@ mod prediction;
 mod rendering;
 mod running;
 mod same_answer;
+mod suffix;
 
 use decode_checkpoint::Checkpoint;
 use decode_core::{FnModel, Limits, TokenId};
@@ -42,9 +44,13 @@ fn engine() -> Engine {
 
 /// A copy of the tiny Llama with a chat template and these other files.
 fn checkpoint_with(files: &[(&str, &str)]) -> TempDir {
+    checkpoint_of("llama", files)
+}
+
+fn checkpoint_of(model: &str, files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for file in ["config.json", "model.safetensors", "tokenizer.json"] {
-        std::fs::copy(format!("{}/{file}", tiny("llama")), folder.path().join(file)).unwrap();
+        std::fs::copy(format!("{}/{file}", tiny(model)), folder.path().join(file)).unwrap();
     }
     for (name, text) in [("chat_template.jinja", TEMPLATE)].iter().chain(files) {
         std::fs::write(folder.path().join(name), text).unwrap();

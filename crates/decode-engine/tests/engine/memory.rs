@@ -74,6 +74,7 @@ fn a_request_stays_within_what_it_was_admitted_with() {
         json!({"num_beams": 40, "num_return_sequences": 40, "top_logprobs": 100}),
         json!({"num_beams": 60, "max_new_tokens": 30, "json_schema": schema}),
         json!({"num_beams": 200, "max_new_tokens": 4, "prompt_ids": long_prompt, "no_repeat_ngram_size": 2}),
+        json!({"prompt_ids": long_prompt[..400], "prompt_logprobs": true, "top_logprobs": 1024, "max_new_tokens": 0, "draft": "none"}),
         json!({"choices": choices, "top_logprobs": 384}),
     ];
     let mut shared = wide_engine();

@@ -25,8 +25,7 @@ fn tokens_per_step(answer: &Answer) -> f64 {
 
 #[test]
 fn a_prediction_that_is_nine_tenths_right_gives_six_tokens_a_step() {
-    let (letter, word, line): (fn(usize) -> usize, fn(usize) -> usize, fn(usize) -> usize) =
-        (|_| 1, |draw| 1 + draw % 3, |draw| 6 + draw);
+    let [letter, word, line]: [fn(usize) -> usize; 3] = [|_| 1, |draw| 1 + draw % 3, |draw| 6 + draw];
     type Edit = fn(&str, &str) -> String;
     let edits: [(&str, Edit); 3] = [
         ("replaced", |_, other| other.into()),

@@ -85,6 +85,21 @@ impl Chat {
         }
     }
 
+    /// The messages, with any [`system`](Self::system) turn first.
+    pub fn messages(&self) -> &[Value] {
+        &self.messages
+    }
+
+    /// A copy without those of its [`messages`](Self::messages) whose indices are in `dropped`.
+    #[must_use]
+    pub fn without_messages(&self, dropped: std::ops::Range<usize>) -> Self {
+        let mut chat = self.clone();
+        chat.system_turns = (0..self.system_turns).filter(|index| !dropped.contains(index)).count();
+        chat.messages =
+            (0..).zip(chat.messages).filter(|(index, _)| !dropped.contains(index)).map(|kept| kept.1).collect();
+        chat
+    }
+
     /// Puts a system turn before the others.
     #[must_use]
     pub fn system(mut self, text: impl Into<String>) -> Self {

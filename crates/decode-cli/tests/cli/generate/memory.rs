@@ -20,7 +20,7 @@ struct Outcome {
 fn large_requests() -> Vec<Value> {
     let samples = |keys| with(&json!({"num_return_sequences": 1024, "do_sample": true, "max_new_tokens": 1}), keys);
     let bad_words: Vec<_> = (0..20_000).map(|word| [word % 380 + 3, word / 380 + 3]).collect();
-    let choices: Vec<_> = (0..4096).map(|number| format!("{number:060}")).collect();
+    let choices: Vec<_> = (0..4096).map(|number| format!("{number:07}")).collect();
     let stops: Vec<_> = (0..8000).map(|number| format!("{number:08}")).collect();
     vec![
         samples(json!({"top_logprobs": 1024, "max_new_tokens": 500})),
