@@ -1,6 +1,7 @@
 //! When the cache is enough, and what the hub is asked for when it is not.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use decode_files::Object;
 
@@ -12,8 +13,8 @@ use crate::{Error, Head, Progress, Refusal, Result};
 /// Says whether the model that a config describes is worth its weights.
 pub(crate) type Check<'a> = &'a dyn Fn(&Object) -> Result<(), Refusal>;
 
-/// A model that can run without the hub's answer waits only this share of the usual time for it.
-const HASTE: u32 = 20;
+/// The patience with a busy hub when the model can run without its answer.
+const BRIEFLY: Duration = Duration::from_secs(1);
 
 /// The search for one model's files.
 pub(crate) struct Search {
@@ -80,9 +81,7 @@ impl Search {
         {
             if self.repo.listing(&guess.commit).is_none() {
                 // Another program filled the cache. If the hub is out of reach, the cached files are all there is to go by.
-                self.settings.patience /= HASTE;
-                let _ = self.ask(Wanted::Listing { commit: &guess.commit });
-                self.settings.patience *= HASTE;
+                let _ = self.ask_briefly(Wanted::Listing { commit: &guess.commit });
             }
             if let Some(file) = self.repo.gguf(quantisation) {
                 return Ok(file);
@@ -116,10 +115,9 @@ impl Search {
         if files::OPTIONAL.iter().chain([&files::CONFIG]).all(|file| self.repo.knows(commit, file)) {
             return Ok(());
         }
-        if !self.may_lack_template(commit)? {
-            self.settings.patience /= HASTE;
-        }
-        let Err(failure) = self.ask(Wanted::Checkpoint { revision: commit, part, check }) else { return Ok(()) };
+        let wanted = Wanted::Checkpoint { revision: commit, part, check };
+        let asked = if self.may_lack_template(commit)? { self.ask(wanted) } else { self.ask_briefly(wanted) };
+        let Err(failure) = asked else { return Ok(()) };
         // A cached model runs without the hub. But when the hub is there and fails, a chat must not run without the
         // template that it may have.
         let is_shut_out =
@@ -132,6 +130,14 @@ impl Search {
         let places = [files::TOKENIZER_CONFIG, files::TEMPLATE_JINJA, files::TEMPLATE_JSON];
         let knows_all = places.iter().all(|file| self.repo.knows(commit, file));
         Ok(!knows_all && !files::has_chat_template(&self.repo.snapshot(commit))?)
+    }
+
+    fn ask_briefly(&mut self, wanted: Wanted<'_>) -> Result<(), Failure> {
+        let patience = self.settings.patience;
+        self.settings.patience = patience.min(BRIEFLY);
+        let asked = self.ask(wanted);
+        self.settings.patience = patience;
+        asked
     }
 
     #[cfg(feature = "download")]
