@@ -11,63 +11,64 @@ use crate::stripes::{Panel, STRIPES};
 /// How far ahead short blocks are asked for, in bytes of each stripe. On a Skylake and a Zen 4, 2,048 is no faster.
 /// On the former, 512 is slower. `cpu_calls` in the benchmarks times it.
 const BYTES_AHEAD: usize = 1024;
-/// How far ahead long blocks are asked for. On a Zen 4, one to four are about as fast.
-const LONG_BLOCKS_AHEAD: usize = 2;
 
-/// The requests for one group's worth of weights. Each *round* of them takes one line from every run of addresses.
-pub(super) struct Pace {
-    runs: Runs,
-    /// The byte of each run that the next round asks for.
-    next: usize,
-    rounds: usize,
-    ticks: usize,
-    /// Each tick earns `rounds`, and each round costs `ticks`.
-    credit: usize,
-}
-
-/// Where the runs start.
-#[derive(Clone, Copy)]
-enum Runs {
-    /// Blocks of one group are short, so all the stripes advance together.
-    EveryStripe([*const u8; STRIPES]),
+/// The requests that are made during the work on one block.
+pub(super) enum Pace {
+    /// Blocks of one group are short, so all the stripes advance together. Each *round* takes one line from each.
+    EveryStripe {
+        starts: [*const u8; STRIPES],
+        /// The byte of each stripe that the next round asks for.
+        next: usize,
+        rounds: usize,
+        /// How often a vector of columns is unpacked or multiplied.
+        ticks: usize,
+        /// Each tick earns `rounds`, and each round costs `ticks`.
+        credit: usize,
+    },
     /// A block of eight groups keeps the kernel in one stripe for a page or more, so the requests follow the order of
-    /// the reading. Taking them from all the stripes at once makes a call on a Zen 4 a quarter slower.
-    LongBlock(*const u8),
+    /// the reading. Each unpacking asks for as many bytes as it reads, since counting ticks costs more than it gains.
+    LongBlock { next: *const u8, share: usize },
 }
 
 impl Pace {
-    /// For the work on the panel's group numbered `group`, which will call [`tick`](Self::tick) `ticks` times.
+    /// For the panel's block at `position`, which `rows` rows multiply in vectors of `lanes` columns.
     #[inline(always)]
-    pub(super) fn new(panel: Panel<'_>, format: BlockFormat, group: usize, ticks: usize) -> Self {
-        let groups = format.groups();
-        let group_bytes = COLUMNS * format.bytes() / groups;
-        let (runs, run_bytes, next) = if groups == 1 {
-            let share = group_bytes / STRIPES;
-            let starts = std::array::from_fn(|stripe| panel.start_in(stripe));
-            (Runs::EveryStripe(starts), share, group * share + BYTES_AHEAD)
-        } else {
-            let start = panel.start_of_step(group / groups + LONG_BLOCKS_AHEAD);
-            (Runs::LongBlock(start), group_bytes, group % groups * group_bytes)
-        };
-        Self { runs, next, rounds: run_bytes.div_ceil(size_of::<Line>()), ticks, credit: ticks - 1 }
+    pub(super) fn new(panel: Panel<'_>, format: BlockFormat, position: usize, rows: usize, lanes: usize) -> Self {
+        if format.groups() > 1 {
+            // With several rows a block lasts long enough, and a second one would crowd their inputs out of the cache.
+            let blocks_ahead = if rows == 1 { 2 } else { 1 };
+            let share = lanes * format.bytes() / format.groups();
+            return Self::LongBlock { next: panel.start_of_step(position + blocks_ahead), share };
+        }
+        let (share, ticks) = (COLUMNS * format.bytes() / STRIPES, COLUMNS / lanes * (1 + rows));
+        Self::EveryStripe {
+            starts: std::array::from_fn(|stripe| panel.start_in(stripe)),
+            next: position * share + BYTES_AHEAD,
+            rounds: share.div_ceil(size_of::<Line>()),
+            ticks,
+            credit: ticks - 1,
+        }
     }
 
-    /// Makes the requests that are due before the next piece of work.
     #[inline(always)]
-    pub(super) fn tick(&mut self) {
-        self.credit += self.rounds;
-        while self.credit >= self.ticks {
-            match self.runs {
-                Runs::EveryStripe(starts) => {
-                    for start in starts {
-                        CacheLevel::First.prefetch(start, self.next);
-                    }
-                }
-                // Long blocks would push the inputs out of the first level.
-                Runs::LongBlock(start) => CacheLevel::Second.prefetch(start, self.next),
+    pub(super) fn before_unpacking(&mut self) {
+        let Self::LongBlock { next, share } = self else { return self.before_multiplying() };
+        for line in 0..share.div_ceil(size_of::<Line>()) {
+            CacheLevel::First.prefetch(*next, line * size_of::<Line>());
+        }
+        *next = next.wrapping_add(*share);
+    }
+
+    #[inline(always)]
+    pub(super) fn before_multiplying(&mut self) {
+        let Self::EveryStripe { starts, next, rounds, ticks, credit } = self else { return };
+        *credit += *rounds;
+        while *credit >= *ticks {
+            for &start in &*starts {
+                CacheLevel::First.prefetch(start, *next);
             }
-            self.next += size_of::<Line>();
-            self.credit -= self.ticks;
+            *next += size_of::<Line>();
+            *credit -= *ticks;
         }
     }
 }

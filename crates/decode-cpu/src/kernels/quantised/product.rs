@@ -24,38 +24,65 @@ pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot:
     for_formats!(Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4);
 }
 
+/// Runs `$body` for each group of a block, with `$index` as a constant, so that the group's shifts and offsets are too.
+macro_rules! for_each_group {
+    ($format:expr, |$index:ident| $body:block) => {
+        for_each_group!($format, $index, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($format:expr, $index:ident, $body:block, $($group:literal)*) => {$(
+        if $group < $format.groups() {
+            let $index = $group;
+            $body
+        }
+    )*};
+}
+
+#[inline(always)]
+fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
+    // Plain decoding gets a copy with no loop over rows, in which nothing has to wait in registers.
+    match product.output.len() / 2 {
+        1 => stream_rows::<L, D, 1>(lanes, dot, format, 1, product),
+        rows => stream_rows::<L, D, VECTORS>(lanes, dot, format, rows, product),
+    }
+}
+
 /// Unpacks each group of weights once, and passes every row by it. The sums stay in the first-level cache: a load and
 /// a store hide behind eight products, and so any number of rows can share the unpacking.
 #[inline(always)]
-fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
-    let Product { panel, inputs, output, .. } = product;
-    let (rows, groups) = (output.len() / 2, format.groups());
-    // Each vector of columns is unpacked once, and multiplied once for each row.
-    let ticks = COLUMNS / L::LEN * (1 + rows);
-    for (position, (block, inputs)) in panel.steps().zip(inputs.chunks_exact(groups * rows)).enumerate() {
-        let block = &block[..COLUMNS * format.bytes()];
-        let (halves, words) = block.split_at(COLUMNS * format.halves_and_words().0.len());
-        let (halves, words) = (bytemuck::cast_slice(halves), bytemuck::cast_slice(words));
-        for (index, inputs) in (0..groups).zip(inputs.chunks_exact(rows)) {
-            let mut pace = Pace::new(panel, format, position * groups + index, ticks);
+fn stream_rows<L: Lanes, D: Dot<L>, const VECTORS: usize>(
+    lanes: L,
+    dot: D,
+    format: BlockFormat,
+    rows: usize,
+    product: Product<'_>,
+) {
+    let Product { panel, mut inputs, output, .. } = product;
+    let (low, high) = output[..2 * rows].split_at_mut(rows);
+    for (position, block) in panel.steps().enumerate() {
+        let columns = Columns::new(lanes, format, block);
+        let mut pace = Pace::new(panel, format, position, rows, L::LEN);
+        let block_inputs;
+        (block_inputs, inputs) = inputs.split_at(format.groups() * rows);
+        for_each_group!(format, |index| {
+            let inputs = &block_inputs[index * rows..][..rows];
             for first in (0..COLUMNS).step_by(VECTORS * L::LEN) {
                 let mut weights = [Group::zero(lanes); VECTORS];
                 for (vector, weights) in weights.iter_mut().enumerate() {
-                    pace.tick();
-                    let columns = Columns { lanes, halves, words, first: first + vector * L::LEN };
-                    *weights = columns.unpack(format, index, D::SIGNED);
+                    pace.before_unpacking();
+                    *weights = columns.starting_at(first + vector * L::LEN).unpack(format, index, D::SIGNED);
                 }
-                for (row, input) in inputs.iter().enumerate() {
+                for ((input, low), high) in inputs.iter().zip(&mut *low).zip(&mut *high) {
                     for (vector, weights) in weights.iter().enumerate() {
-                        pace.tick();
+                        pace.before_multiplying();
                         let column = first + vector * L::LEN;
-                        let sums = &mut output[column / 16 * rows + row].0[column % 16..];
+                        let line = if column < 16 { &mut *low } else { &mut *high };
+                        let sums = &mut line.0[column % 16..];
                         let sum = add_group(lanes, dot, format, weights, input, lanes.load_floats(sums));
                         lanes.store_floats(sum, sums);
                     }
                 }
             }
-        }
+        });
     }
 }
 

@@ -38,13 +38,26 @@ impl<L: Lanes> Group<L> {
 /// One vector of columns of one block of a panel.
 #[derive(Clone, Copy)]
 pub(super) struct Columns<'a, L> {
-    pub(super) lanes: L,
-    pub(super) halves: &'a [[u16; COLUMNS]],
-    pub(super) words: &'a [[u32; COLUMNS]],
-    pub(super) first: usize,
+    lanes: L,
+    halves: &'a [[u16; COLUMNS]],
+    words: &'a [[u32; COLUMNS]],
+    first: usize,
 }
 
-impl<L: Lanes> Columns<'_, L> {
+impl<'a, L: Lanes> Columns<'a, L> {
+    /// The first vector of columns of `block`.
+    #[inline(always)]
+    pub(super) fn new(lanes: L, format: BlockFormat, block: &'a [u8]) -> Self {
+        let (halves, words) = block[..COLUMNS * format.bytes()].split_at(COLUMNS * format.halves_and_words().0.len());
+        Self { lanes, halves: bytemuck::cast_slice(halves), words: bytemuck::cast_slice(words), first: 0 }
+    }
+
+    /// The vector of columns that starts at `first`.
+    #[inline(always)]
+    pub(super) fn starting_at(self, first: usize) -> Self {
+        Self { first, ..self }
+    }
+
     /// Unpacks group `index` of the block. Codes are unsigned, but for those of 8 bits if `signed` is set.
     #[inline(always)]
     pub(super) fn unpack(self, format: BlockFormat, index: usize, signed: bool) -> Group<L> {
