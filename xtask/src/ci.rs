@@ -14,19 +14,20 @@ pub fn run(skips: &mut Skips) -> Result<()> {
     crate::release::check_packages()?;
 
     // Every step selects the same packages and features, so that Burn and llama.cpp compile only once.
-    let everything = match shell::llama_cpp_obstacle() {
+    let packages = match shell::llama_cpp_obstacle() {
         None => &crate::release::whole_workspace()?,
         Some(why) => {
             skips.skip("llama.cpp and GGUF", why)?;
             "--workspace --exclude decode-llama-cpp --features xtask/burn,xtask/candle,decode-cli/flex"
         }
     };
-    shell::run(&mut cargo(&format!("clippy {everything} --all-targets -- -D warnings")))?;
+    let everything = &format!("{packages} --config=.cargo/lint.toml");
+    shell::run(&mut cargo(&format!("build {everything} --all-targets --keep-going")))?;
     // The ignored tests download models. The matrix runs the backends'.
     let elsewhere = "--skip ndarray:: --skip flex:: --skip wgpu::";
     shell::run(&mut cargo(&format!("test {everything} --no-fail-fast -- --include-ignored {elsewhere}")))?;
     run_examples()?;
-    // The examples bring in the features of the tests' dependencies, so only PyO3 and the extension are left to build.
+    // The examples bring in the features of the tests' dependencies, so nothing is left to build.
     crate::python::test(&format!("{everything} --lib --examples"), skips)?;
     crate::matrix::run(everything, skips.require_all())?;
     crate::matrix::test_command_on_wgpu(everything)

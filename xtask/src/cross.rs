@@ -49,7 +49,7 @@ fn aarch64(rustc: &Path) -> Result<()> {
         cargo
     };
     compare_tokens("aarch64", emulated("run --quiet -p same-tokens"))?;
-    let mut tests = emulated("test --tests --no-fail-fast -p decode-core -p decode-cpu -p decode-grammar");
+    let mut tests = emulated("test --tests --no-fail-fast -p decode-core -p decode-cpu");
     shell::run(tests.args(STRATEGY_CRATES.iter().flat_map(|name| ["-p", name])))
 }
 

@@ -25,7 +25,7 @@ struct Row {
 /// `packages` is cargo's words for what to build. Cargo merges features across the packages that it is given, so only
 /// the words of an earlier build save compiling Burn again.
 pub fn run(packages: &str, require_all: bool) -> anyhow::Result<()> {
-    let suite = format!("test {packages} --test matrix");
+    let suite = format!("test {packages} --test workspace");
     shell::run(cargo(&suite).arg("--no-run"))?;
     let rows = BACKENDS.into_iter().map(|backend| run_backend(&suite, backend)).collect::<anyhow::Result<Vec<_>>>()?;
     print!("{}", table(&rows));
@@ -34,9 +34,9 @@ pub fn run(packages: &str, require_all: bool) -> anyhow::Result<()> {
 
 /// Runs the command's own test of wgpu, if that backend can start.
 pub fn test_command_on_wgpu(packages: &str) -> anyhow::Result<()> {
-    let probe = run_tests(&format!("test {packages} --test matrix"), "wgpu::adapter --exact --nocapture")?;
+    let probe = run_tests(&format!("test {packages} --test workspace"), "matrix::wgpu::adapter --exact --nocapture")?;
     if after(&probe.unwrap_or_default(), "adapter: ").is_some() {
-        shell::run(&mut cargo(&format!("test {packages} --test burn -- --ignored wgpu::")))?;
+        shell::run(&mut cargo(&format!("test {packages} --test cli -- --ignored wgpu::")))?;
     }
     Ok(())
 }
@@ -54,7 +54,7 @@ fn run_tests(suite: &str, words: &str) -> anyhow::Result<Option<String>> {
 /// Each backend has processes of its own, so that a driver that crashes fails only its row.
 fn run_backend(suite: &str, backend: &'static str) -> anyhow::Result<Row> {
     eprintln!("testing {backend}");
-    let probe = run_tests(suite, &format!("{backend}::adapter --exact --nocapture"))?.unwrap_or_default();
+    let probe = run_tests(suite, &format!("matrix::{backend}::adapter --exact --nocapture"))?.unwrap_or_default();
     let Some(adapter) = after(&probe, "adapter: ") else {
         let skipped = |reason: &str| Outcome::Skipped { reason: reason.into() };
         let outcome = after(&probe, "cannot start: ").map_or(Outcome::Failed, skipped);

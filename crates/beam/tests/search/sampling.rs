@@ -1,4 +1,4 @@
-//! Beam sampling. `xtask/tests/beam.rs` compares it with transformers, draw for draw.
+//! Beam sampling. `xtask/tests/workspace/beam.rs` compares it with transformers, draw for draw.
 
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use decode_core::{Constraint, Rng};
 use serde_json::json;
 
-use crate::judge::{Judge, pick};
+use crate::grammar::judge::{Judge, pick};
 
 #[test]
 fn each_format_that_the_validator_knows_is_met() {
@@ -13,7 +13,7 @@ fn each_format_that_the_validator_knows_is_met() {
     for format in formats.split(' ') {
         let schema = json!({"type": "string", "format": format});
         let grammar = judge.compiler.json_schema(&schema.to_string()).unwrap();
-        let samples = 20 * crate::seeds(1).end as usize;
+        let samples = 20 * crate::grammar::seeds(1).end as usize;
         assert_eq!(judge.check(&schema, &grammar, samples, &mut Rng::new(1)), Ok(samples), "{format}");
     }
 }

@@ -4,8 +4,8 @@ use decode_core::{Model, Node, TokenId};
 use decode_cpu::CpuModel;
 use decode_llama_cpp::{CacheType, LlamaCppModel};
 
+use crate::llama_cpp::{Gguf, open, options, tiny};
 use crate::writer::F32;
-use crate::{Gguf, open, options, tiny};
 
 fn last_row(model: &mut dyn Model) -> Vec<f32> {
     let prompt: Vec<TokenId> = (3..40).collect();

@@ -40,7 +40,7 @@ impl RandomLlama {
         });
         fs::write(folder.join("config.json"), config.to_string()).unwrap();
         fs::write(folder.join("model.safetensors"), self.safetensors()).unwrap();
-        fs::copy(crate::models::tiny("llama/tokenizer.json"), folder.join("tokenizer.json")).unwrap();
+        fs::copy(crate::matrix::models::tiny("llama/tokenizer.json"), folder.join("tokenizer.json")).unwrap();
         Checkpoint::open(folder).unwrap()
     }
 

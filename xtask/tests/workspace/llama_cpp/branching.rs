@@ -2,7 +2,7 @@ use decode_core::testing::check_model;
 use decode_core::{Model, Node, NodeId, NodeTable, Rng, Rollback, Span, TokenId};
 use decode_llama_cpp::LlamaCppModel;
 
-use crate::{Gguf, load, open, params, tiny};
+use crate::llama_cpp::{Gguf, load, open, params, tiny};
 
 /// Keys and values are f16, and the kernels vary with the size of the batch.
 pub(crate) const TOLERANCE: f32 = 0.15;

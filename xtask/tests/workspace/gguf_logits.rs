@@ -1,15 +1,13 @@
 //! A GGUF file gives the logits of the checkpoint that it was converted from.
 
-#[path = "../../crates/decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
-mod writer;
-
 use std::path::Path;
 
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, TokenId};
 use decode_cpu::CpuModel;
 use serde_json::{Value, from_value, json};
-use writer::{F32, Gguf};
+
+use crate::writer::{F32, Gguf};
 
 const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tiny");
 

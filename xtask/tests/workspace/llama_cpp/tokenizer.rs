@@ -3,7 +3,7 @@ use decode_core::{Model, TokenId, Vocabulary};
 use decode_llama_cpp::{Chat, Encoder, Message, Tokenizer};
 use serde_json::json;
 
-use crate::{Gguf, assert_says, open, sentencepiece, tiny};
+use crate::llama_cpp::{Gguf, assert_says, open, sentencepiece, tiny};
 
 pub fn assert_same(tokenizer: &Tokenizer, checkpoint: &Checkpoint) {
     let expected = checkpoint.tokenizer();

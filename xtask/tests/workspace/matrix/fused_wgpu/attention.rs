@@ -52,7 +52,7 @@ impl Network for Waves {
 
 #[test]
 fn heads_of_any_width_attend_as_the_oracles_do() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     for (heads, kv_heads, head_dim, prompt_len) in [(3, 1, 1, 300), (2, 2, 21, 40), (2, 1, 128, 300), (1, 1, 1024, 20)]
     {
         let network = Waves { heads, kv_heads, head_dim, has_poison: false };
@@ -64,7 +64,7 @@ fn heads_of_any_width_attend_as_the_oracles_do() {
 /// Under a mask, NaN times a weight of zero would spread to every sequence.
 #[test]
 fn a_node_reads_no_slot_but_its_ancestors() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let mut model = BurnModel::new(Waves { heads: 2, kv_heads: 1, head_dim: 4, has_poison: true }, &device);
     assert!(last_row(&mut model, &Node::chain(&[POISON, 1], None))[0].is_nan());
     assert!(last_row(&mut model, &Node::chain(&[1, 2, 3], None)).iter().all(|logit| logit.is_finite()));
@@ -91,7 +91,7 @@ impl Network for Vast {
 
 #[test]
 fn a_cache_past_the_adapters_largest_buffer_is_an_error() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let error = BurnModel::new(Vast, &device).extend(&Node::chain(&[0, 1, 0], None)).map(drop).unwrap_err().to_string();
     assert!(error.contains("KV cache would need a buffer of 3221225472 bytes, and the adapter's limit is"), "{error}");
 }

@@ -1,6 +1,6 @@
 //! JSON Schema grammars, judged by an independent validator.
 
-#[path = "../../schemas/judge.rs"]
+#[path = "../../../schemas/judge.rs"]
 mod judge;
 mod numbers;
 mod random;

@@ -8,8 +8,6 @@ mod recurrent;
 mod rows;
 mod sampler;
 mod tokenizer;
-#[path = "../../../crates/decode-checkpoint/tests/checkpoint/gguf/writer.rs"]
-mod writer;
 
 use std::fs;
 use std::path::Path;
@@ -21,7 +19,8 @@ use decode_llama_cpp::llama_cpp_2::llama_backend::LlamaBackend;
 use decode_llama_cpp::llama_cpp_2::model::LlamaModel;
 use decode_llama_cpp::{LlamaCppModel, LlamaCppOptions};
 use tempfile::TempDir;
-use writer::Gguf;
+
+use crate::writer::Gguf;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

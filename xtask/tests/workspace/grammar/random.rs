@@ -3,9 +3,9 @@
 use decode_core::Rng;
 use serde_json::{Map, Value, json};
 
-use crate::judge::{Judge, pick};
-use crate::numbers::number_schema;
-use crate::seeds;
+use crate::grammar::judge::{Judge, pick};
+use crate::grammar::numbers::number_schema;
+use crate::grammar::seeds;
 
 const NAMES: [&str; 6] = ["a", "b", "aa", "a\"", "é", "\n"];
 const PATTERNS: [&str; 10] =

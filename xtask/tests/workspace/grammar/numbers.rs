@@ -3,8 +3,8 @@
 use decode_core::Rng;
 use serde_json::{Value, json};
 
-use crate::judge::{Judge, pick, validator};
-use crate::seeds;
+use crate::grammar::judge::{Judge, pick, validator};
+use crate::grammar::seeds;
 
 /// The ends of Rust's number types, and of what doubles hold exactly.
 const EDGES: [&str; 12] = [

@@ -6,7 +6,7 @@ use decode_core::{Decoder, FinishReason, Greedy, Model, Node, Plain, Stopper};
 use decode_llama_cpp::LlamaCppModel;
 use serde_json::{Value, json};
 
-use crate::{Gguf, ROOT, assert_says, load, open, options, params, tiny};
+use crate::llama_cpp::{Gguf, ROOT, assert_says, load, open, options, params, tiny};
 
 #[test]
 fn what_is_not_a_whole_gguf_file_is_refused() {

@@ -15,8 +15,8 @@ use ngram_cache::{CacheOptions, DraftCache};
 use spec_sampler::{DraftSizer, Speculative};
 use token_data::{Chain, Preset, Stage};
 
-use crate::models::{load, tiny};
-use crate::traffic::Traffic;
+use crate::matrix::models::{load, tiny};
+use crate::matrix::traffic::Traffic;
 
 const BYTES_PER_ROW: usize = 2048;
 

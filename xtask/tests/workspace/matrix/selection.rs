@@ -7,8 +7,8 @@ use greedy_multi::tensor::{DeviceSelector, TensorHeads};
 use greedy_multi::{Block, Error, Prior, Selector, SelectorOptions};
 use pollster::block_on;
 
-use crate::suite::oracle::{assert_blocks, assert_top_k, for_random_cases};
-use crate::suite::{Case, Step, vectors};
+use crate::matrix::suite::oracle::{assert_blocks, assert_top_k, for_random_cases};
+use crate::matrix::suite::{Case, Step, vectors};
 
 fn upload(step: &Step, device: &Device, dtype: DType) -> TensorHeads {
     let logits = Tensor::from_data(TensorData::new(step.logits.clone(), step.shape), (device, dtype));

@@ -7,7 +7,7 @@ mod fused_wgpu;
 mod lists;
 mod models;
 mod selection;
-#[path = "../../../crates/greedy-multi/tests/slices/suite/mod.rs"]
+#[path = "../../../../crates/greedy-multi/tests/slices/suite/mod.rs"]
 mod suite;
 mod traffic;
 

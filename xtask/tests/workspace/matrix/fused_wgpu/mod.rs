@@ -11,7 +11,7 @@ use decode_core::{Decoder, Greedy, Model, Node, Plain, Stopper};
 
 use self::random_llama::RandomLlama;
 use self::walk::{assert_same_logits, last_row};
-use crate::models::{MODELS, tiny};
+use crate::matrix::models::{MODELS, tiny};
 
 /// The fused model and its oracle.
 fn pair(checkpoint: &Checkpoint, device: &Device) -> [BurnModel; 2] {
@@ -20,7 +20,7 @@ fn pair(checkpoint: &Checkpoint, device: &Device) -> [BurnModel; 2] {
 
 #[test]
 fn the_tiny_checkpoints_run_fused_and_give_the_oracles_logits() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     for (seed, name) in MODELS.into_iter().enumerate() {
         let [mut fused, mut oracle] = pair(&Checkpoint::open(tiny(name)).unwrap(), &device);
         assert!(fused.network().is_fused() && !oracle.network().is_fused());
@@ -30,7 +30,7 @@ fn the_tiny_checkpoints_run_fused_and_give_the_oracles_logits() {
 
 #[test]
 fn the_plain_path_gives_the_oracles_logits_too() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     // Between them these two have every kind of layer.
     for name in ["gpt2", "qwen3"] {
         let checkpoint = Checkpoint::open(tiny(name)).unwrap();
@@ -47,7 +47,7 @@ fn the_plain_path_gives_the_oracles_logits_too() {
 
 #[test]
 fn a_long_context_grows_the_cache_splits_attention_and_gives_the_memory_back() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     // Keys and values of one layer, with 2 heads of 6 numbers that are padded to 8.
     const BYTES_PER_SLOT: usize = 2 * 2 * 8 * 4;
     let checkpoint = RandomLlama { head_dim: 6, ..RandomLlama::default() }.save();
@@ -70,7 +70,7 @@ fn a_long_context_grows_the_cache_splits_attention_and_gives_the_memory_back() {
 
 #[test]
 fn a_16_bit_cache_takes_half_the_memory_and_rounds_as_the_oracles_does() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let checkpoint = Checkpoint::open(tiny("llama")).unwrap();
     let [mut fused, mut oracle] = pair(&checkpoint, &device).map(|model| model.cache_dtype(DType::F16).unwrap());
     assert_same_logits(&mut fused, &mut oracle, 2, 40, 1e-2);
@@ -80,7 +80,7 @@ fn a_16_bit_cache_takes_half_the_memory_and_rounds_as_the_oracles_does() {
 
 #[test]
 fn odd_vocabularies_and_mixed_widths_run_fused_and_odd_layers_fall_back() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let llama = RandomLlama::default();
     for (llama, is_fused) in [
         (RandomLlama { vocab_size: 389, ..llama }, true),
@@ -96,7 +96,7 @@ fn odd_vocabularies_and_mixed_widths_run_fused_and_odd_layers_fall_back() {
 
 #[test]
 fn suppressed_tokens_are_barred_on_both_paths() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let mut architecture = Checkpoint::open(tiny("llama")).unwrap().architecture().clone();
     architecture.suppressed_tokens = vec![0, 383];
     for device in [device.clone(), Device::flex()] {
@@ -109,7 +109,7 @@ fn suppressed_tokens_are_barred_on_both_paths() {
 
 #[test]
 fn weights_take_the_size_of_their_16_bit_file() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let in_use = || {
         device.sync().unwrap();
         device.memory_cleanup();
@@ -125,7 +125,7 @@ fn weights_take_the_size_of_their_16_bit_file() {
 
 #[test]
 fn a_model_moves_between_threads() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let [mut fused, mut oracle] = pair(&Checkpoint::open(tiny("llama")).unwrap(), &device);
     for node in Node::chain(&[4, 8, 15, 16, 23, 42], None) {
         let node = [node.with_row(true)];
@@ -136,7 +136,7 @@ fn a_model_moves_between_threads() {
 
 #[test]
 fn weights_on_another_device_are_an_error() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let checkpoint = Checkpoint::open(tiny("llama")).unwrap();
     let network = Transformer::load(checkpoint.architecture(), &device).unwrap();
     let error = BurnModel::new(network, &Device::flex()).extend(&Node::chain(&[1], None)).map(drop).unwrap_err();
@@ -145,7 +145,7 @@ fn weights_on_another_device_are_an_error() {
 
 #[test]
 fn smollm2_gives_the_cpu_runners_tokens() {
-    let Some(device) = crate::device(Backend::Wgpu) else { return };
+    let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let checkpoint = Checkpoint::open("HuggingFaceTB/SmolLM2-135M-Instruct").unwrap();
     // "The baker opened her shop before dawn and"
     let prompt = [504, 38993, 6572, 874, 6434, 1092, 16804, 284];

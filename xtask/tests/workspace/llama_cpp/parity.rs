@@ -8,7 +8,7 @@ use decode_cpu::CpuModel;
 use ngram_cache::DraftCache;
 use spec_sampler::{DraftSizer, Speculative};
 
-use crate::{Gguf, open, tiny, tokenizer};
+use crate::llama_cpp::{Gguf, open, tiny, tokenizer};
 
 const NEAR_TIE: f32 = 0.1;
 const NEW_TOKENS: usize = 32;

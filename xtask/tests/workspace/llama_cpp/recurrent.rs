@@ -11,8 +11,8 @@ use decode_core::{
 use decode_llama_cpp::LlamaCppModel;
 use spec_sampler::{DraftSizer, Speculative};
 
-use crate::branching::{TOLERANCE, alone};
-use crate::{Gguf, ROOT, assert_says, load, open, options, params, tiny};
+use crate::llama_cpp::branching::{TOLERANCE, alone};
+use crate::llama_cpp::{Gguf, ROOT, assert_says, load, open, options, params, tiny};
 
 const CAN_GO_BACK: [&str; 2] = ["qwen3_5_moe", "lfm2_moe"];
 
