@@ -11,8 +11,8 @@ use crate::threads::Threads;
 use crate::weights::Weights;
 use crate::{CacheType, CpuOptions, Error, InstructionSet, memory};
 
-/// By default keys and values may take a half of the free memory, and a call's rows a quarter. A recurrent model's
-/// states take an eighth for running sequences, and a sixteenth each for anchors and for ended sequences.
+/// By default the cache may take a half of the free memory, and a call's rows a quarter. In a recurrent model, half of
+/// the former is for states: an eighth for running sequences, and a sixteenth each for anchors and for ended sequences.
 const CACHE_DIVISOR: usize = 2;
 const ROWS_DIVISOR: usize = 4;
 const TIPS_DIVISOR: usize = 8;
@@ -40,8 +40,7 @@ impl CpuModel {
     /// Reads the weights into memory.
     pub fn load_with(checkpoint: &Checkpoint, options: &CpuOptions) -> Result<Self, Error> {
         options.check()?;
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let mut threads = Threads::new(options.threads.unwrap_or_else(cores))?;
+        let mut threads = Threads::new(options.threads.unwrap_or_else(Threads::usual_count))?;
         let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
         let instructions = options.instruction_set.unwrap_or_else(InstructionSet::current);
         let weights = threads.run(|| Weights::load(&architecture, instructions, options.quantization))?;
@@ -54,9 +53,10 @@ impl CpuModel {
         let rows = options.rows_per_call.unwrap_or(fitting_rows);
         let fitting_states = |divisor: usize| (free / divisor).checked_div(needs.resume_bytes()).unwrap_or(usize::MAX);
         let anchors = options.anchors.unwrap_or_else(|| fitting_states(ANCHORS_DIVISOR).max(FEWEST_ANCHORS));
+        let for_keys = free / CACHE_DIVISOR / if needs.resume_bytes() > 0 { 2 } else { 1 };
         let limits = Limits::new(architecture.vocab_size)
             .context(architecture.context)
-            .capacity(options.context.unwrap_or_else(|| needs.nodes_within(free / CACHE_DIVISOR, stored)))
+            .capacity(options.context.unwrap_or_else(|| needs.nodes_within(for_keys, stored)))
             .rows_per_call(rows)
             .rows_per_step(rows)
             .tips(fitting_states(TIPS_DIVISOR).max(FEWEST_TIPS).saturating_add(anchors))

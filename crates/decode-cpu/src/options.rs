@@ -18,7 +18,7 @@ impl CpuOptions {
         Self::default()
     }
 
-    /// Runs on this many threads, from 1 to 1,024. The default is one per available core.
+    /// Runs on this many threads, from 1 to 1,024. The default is one per physical core.
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
@@ -26,8 +26,8 @@ impl CpuOptions {
 
     /// Holds at most this many tokens in the KV cache, over all sequences. Memory is taken as they come.
     ///
-    /// The default is what fits in half of the memory that is free once the weights are loaded. A model with LongRoPE
-    /// keeps its short context unless this is longer.
+    /// The default is what fits in half of the memory that is free once the weights are loaded, or a quarter with
+    /// recurrent blocks. A model with LongRoPE keeps its short context unless this is longer.
     #[must_use]
     pub fn context(self, tokens: usize) -> Self {
         Self { context: Some(tokens), ..self }

@@ -23,6 +23,12 @@ impl Threads {
         builder.build().map(Self).map_err(|cause| Error::Spawn { threads, cause: cause.to_string() })
     }
 
+    /// One for each physical core that this process may use. Two threads on one core share its vector units.
+    pub(crate) fn usual_count() -> usize {
+        let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+        allowed.min(sysinfo::System::physical_core_count().unwrap_or(allowed)).max(1)
+    }
+
     /// Runs `work` in the pool and keeps every other thread awake meanwhile. A pass through a model has hundreds of
     /// parallel phases of some microseconds each, and waking a thread for each would take longer than the phase.
     ///
