@@ -7,6 +7,7 @@ mod continuation;
 mod encoder;
 mod error;
 mod fill;
+pub mod format;
 mod gguf;
 mod markers;
 mod pipeline;

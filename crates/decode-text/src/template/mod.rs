@@ -97,7 +97,6 @@ impl ChatTemplate {
     }
 
     /// The sources that chats are rendered with.
-    #[allow(dead_code)]
     pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
         self.used_variants().map(|variant| variant.source.as_str())
     }

@@ -3,6 +3,7 @@
 mod chat;
 #[path = "../../../decode-files/tests/common/folder.rs"]
 mod common;
+mod format;
 mod gguf;
 mod limits;
 mod markers;
