@@ -2,6 +2,7 @@ use decode_core::{FinishReason, Sequence, Stats, TokenId};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use crate::Reply;
 use crate::json::widened;
 
 /// All that a request produced. It serialises as `decode generate --json` prints it.
@@ -10,6 +11,8 @@ use crate::json::widened;
 pub struct Answer {
     /// The results: best first for beams and `choices`, and by rising seed for samples.
     pub sequences: Vec<Sequence>,
+    /// In a chat, each sequence as a message. Otherwise it is empty.
+    pub messages: Vec<Reply>,
     /// Whether they are ranked by their scores, as those of beams and `choices` are.
     pub is_ranked: bool,
     /// With `choices`, each sequence's share among them all.
@@ -24,7 +27,7 @@ pub struct Answer {
     pub prompt_top_logprobs: Vec<Vec<(TokenId, f32)>>,
     /// With `token_healing`, the prompt's last token as the model saw it.
     pub healed_token: Option<TokenId>,
-    /// With `lenient_schema`, the keywords of the schema that were not enforced.
+    /// The keywords that were not enforced, of the tools' schemas or of one with `lenient_schema`.
     pub ignored_keywords: Option<Vec<String>>,
     pub(crate) label: Map<String, Value>,
     pub(crate) has_top_logprobs: bool,
@@ -34,6 +37,11 @@ impl Answer {
     /// The text of the first sequence.
     pub fn text(&self) -> &str {
         self.sequences.first().map_or("", |sequence| &sequence.text)
+    }
+
+    /// In a chat, the first sequence's message.
+    pub fn message(&self) -> Option<&Reply> {
+        self.messages.first()
     }
 
     /// The answer as a JSON value. That takes some thirty times the answer's memory, so serialise a large one instead.
@@ -70,11 +78,13 @@ impl Answer {
         SequenceJson {
             token_ids: &sequence.tokens,
             text: &sequence.text,
+            message: self.messages.get(index).map(Reply::to_json),
             score: widened(sequence.score),
             probability: self.probabilities.as_ref().and_then(|shares| shares.get(index)).copied().map(widened),
             token_logprobs: Numbers(&sequence.logprobs),
             finish_reason: Self::finish_reason(sequence),
             constraint_unmet: sequence.constraint_unmet,
+            unfinished_call: self.messages.get(index).is_some_and(|message| message.has_unfinished_call),
             stop_string: sequence.stop_string.as_deref(),
             top_logprobs: self.has_top_logprobs.then_some(TopLogprobs(&sequence.top_logprobs)),
         }
@@ -112,6 +122,8 @@ struct Results<'a, S> {
 struct SequenceJson<'a> {
     token_ids: &'a [TokenId],
     text: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<Value>,
     score: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     probability: Option<f64>,
@@ -119,6 +131,8 @@ struct SequenceJson<'a> {
     finish_reason: &'static str,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     constraint_unmet: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unfinished_call: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stop_string: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,6 @@
 use decode_core::{FinishReason, TokenId};
 
-use crate::{Answer, Error, Result};
+use crate::{Answer, Error, Part, Result};
 
 /// Names a request within its engine. Later requests have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +15,8 @@ pub struct Delta {
     /// The new text, as the model wrote it. It lags behind the tokens while a character or a possible stop string is
     /// unfinished.
     pub text: String,
+    /// In a chat, what is new in the sequence's [message](Answer::messages): reasoning, content and calls.
+    pub parts: Vec<Part>,
     /// The new tokens.
     pub tokens: Vec<TokenId>,
     /// Their log-probabilities.
@@ -28,6 +30,7 @@ pub struct Delta {
 impl Delta {
     fn append(&mut self, later: Self) {
         self.text += &later.text;
+        later.parts.into_iter().for_each(|part| part.join_to(&mut self.parts));
         self.tokens.extend(later.tokens);
         self.logprobs.extend(later.logprobs);
         self.top_logprobs.extend(later.top_logprobs);

@@ -4,6 +4,7 @@ use decode_core::{Output, Sequence};
 
 use crate::build::Receipt;
 use crate::panics::contain;
+use crate::reader::Reader;
 use crate::{Delta, Event, RequestId};
 
 /// How much of each of a request's sequences has been given out.
@@ -11,6 +12,8 @@ pub(crate) struct Transcript {
     id: RequestId,
     receipt: Receipt,
     sent: Vec<Sent>,
+    /// In a chat, one for each sequence.
+    readers: Vec<Reader>,
 }
 
 #[derive(Default)]
@@ -22,21 +25,28 @@ struct Sent {
 
 impl Transcript {
     pub(crate) fn new(id: RequestId, receipt: Receipt) -> Self {
-        Self { id, receipt, sent: Vec::new() }
+        Self { id, receipt, sent: Vec::new(), readers: Vec::new() }
     }
 
     /// An event with what is new in `sequences`, if anything is.
     pub(crate) fn catch_up(&mut self, sequences: &[&Sequence]) -> Option<Event> {
-        let deltas = deltas(&mut self.sent, sequences.iter().copied());
+        let mut deltas = deltas(&mut self.sent, sequences.iter().copied());
+        if let Some(reading) = self.receipt.reading.as_ref().filter(|reading| reading.unhealed_bytes.is_none()) {
+            reading.add_parts(&mut self.readers, &mut deltas, |index| sequences[index]);
+        }
         (!deltas.is_empty()).then_some(Event { id: self.id, deltas, outcome: None })
     }
 
     /// The request's last event.
     pub(crate) fn close(self, outcome: decode_core::Result<Output>) -> Event {
-        let Self { id, receipt, mut sent } = self;
+        let Self { id, mut receipt, mut sent, readers } = self;
         let closed = contain(|| {
-            let answer = receipt.answer(outcome)?;
-            let deltas = deltas(&mut sent, answer.sequences.iter());
+            let reading = receipt.reading.take();
+            let mut answer = receipt.answer(outcome)?;
+            let mut deltas = deltas(&mut sent, answer.sequences.iter());
+            if let Some(reading) = reading {
+                answer.messages = reading.finish(readers, &mut deltas, &answer);
+            }
             Ok(Event { id, deltas, outcome: Some(Ok(answer)) })
         });
         closed.unwrap_or_else(|error| Event::failure(id, error))
@@ -60,6 +70,7 @@ impl Sent {
         let delta = Delta {
             index,
             text: sequence.text.get(self.bytes..).unwrap_or_default().to_owned(),
+            parts: Vec::new(),
             tokens: sequence.tokens.get(self.tokens..).unwrap_or_default().to_vec(),
             logprobs: sequence.logprobs.get(self.tokens..).unwrap_or_default().to_vec(),
             top_logprobs: sequence.top_logprobs.get(self.tokens..).unwrap_or_default().to_vec(),

@@ -28,11 +28,13 @@ struct Compiled {
 }
 
 /// One request's copy of a grammar.
+#[derive(Clone)]
 pub(super) struct RequestGrammar {
     start: Start,
     pub(super) ignored_keywords: Option<Vec<String>>,
 }
 
+#[derive(Clone)]
 enum Start {
     AtOnce(Grammar),
     AfterMarker(GrammarAfter),
@@ -92,6 +94,7 @@ impl Grammars {
             }
             GrammarSource::Regex(pattern) => (compiler.regex(pattern).blame(key)?, None),
             GrammarSource::Lark(grammar) => (compiler.lark(grammar).blame(key)?, None),
+            GrammarSource::Reply(grammar) => super::replies::compile(compiler, grammar)?,
         };
         Ok(Compiled { source: source.clone(), grammar, ignored_keywords })
     }

@@ -9,14 +9,16 @@ mod prediction;
 mod prompts;
 mod receipt;
 mod recipe;
+mod replies;
 mod truncation;
 mod ways;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use decode_core::{FinishReason, Limits, Model, Output, Prompt, Scope, Sequence, Stopper, Stopwatch, TokenId};
+use decode_text::format::Format;
 use serde_json::{Map, Value};
 
 use self::drafts::Drafts;
@@ -25,9 +27,11 @@ pub(crate) use self::job::Job;
 use self::prompts::{Encoded, Prompts};
 pub(crate) use self::receipt::Receipt;
 use self::recipe::Recipe;
+use self::replies::Rules;
 use crate::error::Blame;
 use crate::panics::contain;
 use crate::plan::{Plan, Stopping, drop_unknown_bans};
+use crate::reader::Reading;
 use crate::{Encoder, Error, Key, Request, RequestId, Result};
 
 /// Enough for a chat's usual answer, and soon over if the model loops.
@@ -42,6 +46,8 @@ pub(crate) struct Builder {
     /// The most that one request may need.
     pub(crate) memory_limit: usize,
     grammars: Grammars,
+    /// Found when the first chat comes.
+    format: OnceLock<Format>,
     end_tokens: Vec<TokenId>,
     generation_config: Map<String, Value>,
     /// Numbers the scopes. Its keys are random, so no client can aim at another's number.
@@ -79,6 +85,7 @@ impl Builder {
         Self {
             grammars: Grammars::new(tokenizer.clone()),
             prompts: Prompts::new(tokenizer, limits),
+            format: OnceLock::new(),
             drafts: Drafts::new(),
             limits,
             memory_limit: memory::default_limit(),
@@ -131,15 +138,22 @@ impl Builder {
         let processors = plan.processors.stages(stopper.end_token_ids(), self.limits)?;
         let grammar =
             plan.grammar.as_ref().map(|grammar| self.grammars.get(grammar, &tokens, &self.end_tokens)).transpose()?;
+        let (turn, grammar) = self.reply(plan, grammar, &tokens, stopper.end_token_ids())?;
         let way = self.way(&plan.method, processors, &stopper, &drafts)?;
-        let ignored_keywords = grammar.as_ref().and_then(|grammar| grammar.ignored_keywords.clone());
-        let receipt = Receipt::new(plan, dropped_messages, ignored_keywords, drafts.keeper(&plan.method, &tokens));
+        let ignored_keywords = grammar.as_ref().and_then(Rules::ignored_keywords);
+        let mut receipt = Receipt::new(plan, dropped_messages, ignored_keywords, drafts.keeper(&plan.method, &tokens));
 
         // Healing chooses from the row before the last token, so there must be a token before it.
         let unhealed = if plan.heals && prompt_tokens > 1 { tokens.pop() } else { None };
         if let Some(last) = unhealed {
             stopper = stopper.healed_from(self.tokenizer().bytes(last).len());
         }
+        receipt.reading = turn.map(|turn| Reading {
+            turn,
+            tokenizer: self.tokenizer().clone(),
+            shows_special_tokens: !plan.stopping.skips_special_tokens,
+            unhealed_bytes: unhealed.map(|last| self.tokenizer().bytes(last).len()),
+        });
         let unhealed = unhealed.map(|last| (last, self.tokenizer().clone() as _));
         let (logprobs, max_time) = (plan.logprobs, plan.stopping.max_time);
         let recipe = Recipe { way, stopper, grammar, logprobs, unhealed, max_time, clock };

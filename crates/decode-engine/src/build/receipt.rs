@@ -5,11 +5,14 @@ use decode_core::{FinishReason, Output, Sequence};
 use super::keeper::Keeper;
 use crate::panics::Panic;
 use crate::plan::{Method, Plan};
+use crate::reader::Reading;
 use crate::{Answer, Error, Key, Result};
 
 pub(crate) struct Receipt {
     /// The answer without its results.
     blank: Answer,
+    /// For a chat, how its sequences are read as messages.
+    pub(crate) reading: Option<Reading>,
     forces_words: bool,
     keeper: Option<Keeper>,
     /// The keys that rule tokens out.
@@ -27,6 +30,9 @@ impl Receipt {
         if let Some(grammar) = &plan.grammar {
             limiting_keys.push(grammar.source.key().name());
         }
+        if plan.reply.may_call() {
+            limiting_keys.push(Key::Tools.name());
+        }
         limiting_keys.extend(plan.processors.bans());
         if matches!(&plan.method, Method::Sequences(sampling, _) if sampling.is_own_chain) {
             limiting_keys.push(Key::Chain.name());
@@ -43,7 +49,7 @@ impl Receipt {
             ..Answer::default()
         };
         let forces_words = matches!(&plan.method, Method::Beams(beams) if beams.forces_words);
-        Self { blank, forces_words, keeper, limiting_keys }
+        Self { blank, reading: None, forces_words, keeper, limiting_keys }
     }
 
     pub(crate) fn answer(self, outcome: decode_core::Result<Output>) -> Result<Answer> {

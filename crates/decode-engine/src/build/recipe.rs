@@ -8,8 +8,8 @@ use decode_core::{Healing, Logprobs, Plain, SideBySide, Stopper, Stopwatch, Toke
 use token_data::{Chain, Processors, Warpers};
 
 use super::drafts::Drafts;
-use super::grammars::RequestGrammar;
 use super::job::{Job, Watched};
+use super::replies::Rules;
 use crate::error::Blame;
 use crate::plan::{Beams, Speculation};
 use crate::{Key, Result};
@@ -17,7 +17,7 @@ use crate::{Key, Result};
 pub(crate) struct Recipe {
     pub(super) way: Way,
     pub(super) stopper: Stopper,
-    pub(super) grammar: Option<RequestGrammar>,
+    pub(super) grammar: Option<Rules>,
     pub(super) logprobs: Logprobs,
     /// The prompt's last token, if it is to be healed.
     pub(super) unhealed: Option<(TokenId, Arc<dyn Vocabulary>)>,
@@ -85,7 +85,7 @@ impl Samples {
         self.speculation.drafted(self.count)
     }
 
-    fn build(&self, stopper: &Stopper, grammar: Option<&RequestGrammar>, logprobs: Logprobs) -> Result<Box<dyn Job>> {
+    fn build(&self, stopper: &Stopper, grammar: Option<&Rules>, logprobs: Logprobs) -> Result<Box<dyn Job>> {
         let mut jobs: Vec<Box<dyn Job>> = Vec::new();
         for index in 0..self.count {
             let seed = self.seed.wrapping_add(index as u64);
@@ -104,7 +104,7 @@ impl Samples {
 }
 
 impl Search {
-    fn build(self, stopper: Stopper, grammar: Option<&RequestGrammar>) -> Result<BeamSearch> {
+    fn build(self, stopper: Stopper, grammar: Option<&Rules>) -> Result<BeamSearch> {
         let mut search =
             BeamSearch::new(self.options, stopper).map_err(|error| Beams::blame(error, Key::ForceWords))?;
         if let Some(processors) = self.processors {

@@ -1,5 +1,6 @@
 //! The keys that limit what may be said: a grammar, or a list of choices.
 
+use decode_text::format::ReplyGrammar;
 use serde_json::Value;
 
 use super::{ProcessorPlan, at_most};
@@ -27,6 +28,8 @@ pub(crate) enum GrammarSource {
     LenientSchema(String),
     Regex(String),
     Lark(String),
+    /// That of a chat's whole reply, which no key holds.
+    Reply(ReplyGrammar),
 }
 
 impl GrammarSource {
@@ -35,6 +38,7 @@ impl GrammarSource {
             Self::Schema(_) | Self::LenientSchema(_) => Key::JsonSchema,
             Self::Regex(_) => Key::Regex,
             Self::Lark(_) => Key::Lark,
+            Self::Reply(_) => Key::Tools,
         }
     }
 }

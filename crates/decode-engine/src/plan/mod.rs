@@ -5,6 +5,7 @@ mod constraint;
 mod generation_config;
 mod processors;
 mod prompt;
+mod reply;
 mod sampling;
 mod speculation;
 
@@ -17,6 +18,7 @@ use generation_config::ConfigOnly;
 pub(crate) use generation_config::drop_unknown_bans;
 pub(crate) use processors::{KeyedStage, ProcessorPlan};
 pub(crate) use prompt::{PromptSource, Truncation};
+pub(crate) use reply::ReplyPlan;
 pub(crate) use sampling::Sampling;
 use serde_json::{Map, Value};
 pub(crate) use speculation::Speculation;
@@ -36,6 +38,7 @@ pub(crate) struct Plan {
     /// The request's `id` and `category`, for its answer to repeat.
     pub(crate) label: Map<String, Value>,
     pub(crate) prompt: PromptSource,
+    pub(crate) reply: ReplyPlan,
     pub(crate) heals: bool,
     pub(crate) scope: Option<String>,
     pub(crate) stopping: Stopping,
@@ -77,6 +80,7 @@ impl Plan {
             return Err(conflict.into());
         }
 
+        let reply = ReplyPlan::new(&keys);
         let prompt = PromptSource::new(&mut keys)?;
         let grammar = GrammarPlan::new(&mut keys)?;
         let processors = ProcessorPlan::new(&mut keys, &config_only, custom)?;
@@ -103,6 +107,7 @@ impl Plan {
         Ok(Self {
             label,
             prompt,
+            reply,
             heals: keys.token_healing == Some(true),
             stopping: Stopping::new(&mut keys, &config_only)?,
             scope: keys.scope.take(),

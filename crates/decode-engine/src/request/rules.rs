@@ -1,6 +1,6 @@
 //! Which keys do not go together. The same rules refuse a request, and say which [defaults](super::defaults) give way.
 
-use super::types::DraftKind;
+use super::types::{Choice, DraftKind};
 use super::{Key, Keys, Role};
 use crate::Error;
 
@@ -25,6 +25,7 @@ impl Keys {
         let mut rules = Rules { keys: self, found: Vec::new() };
         rules.prompt();
         rules.constraint();
+        rules.reply();
         if self.choices.is_some() {
             rules.choices();
         } else if self.wants_beams() {
@@ -107,6 +108,28 @@ impl Rules<'_> {
             if keys.regex.is_none() && keys.lark.is_none() {
                 self.refuse([Key::GrammarAfter], [], "needs a json_schema, regex or lark; give one");
             }
+        }
+    }
+
+    fn reply(&mut self) {
+        let (keys, choice) = (self.keys, self.keys.tool_choice.as_ref());
+        let may_call = keys.has_effect(Key::Tools) && !choice.is_some_and(Choice::is_none);
+        if !keys.has_effect(Key::Tools) && !choice.is_none_or(Choice::needs_no_call) {
+            self.refuse([Key::ToolChoice], [Key::Tools], "asks for a call, and there are no tools; give some");
+        }
+        for other in [Key::Choices, Key::GrammarAfter].into_iter().filter(|&key| may_call && keys.is_set(key)) {
+            self.refuse(
+                [Key::ToolChoice],
+                [other],
+                &format!("does not combine with {other}; leave out one of the two"),
+            );
+        }
+        if keys.choices.is_some() {
+            self.refuse([Key::MaxReasoningTokens], [Key::Choices], "has no effect on choices, which have no reasoning");
+        }
+        if keys.has_effect(Key::TokenHealing) {
+            let settings = may_call.then_some(Key::Tools).into_iter().chain([Key::MaxReasoningTokens]);
+            self.refuse(settings, [Key::TokenHealing], "and token_healing do not combine; leave out one of the two");
         }
     }
 

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use super::key::{About, FlagForm, Role, keys};
 use super::types::{
-    ConfigSource, DraftKind, DraftSize, EarlyStopping, Ids, LogprobsMode, Object, Phrase, SamplerOrder, Seed, Strings,
-    Truncate, VerifyRule, is_off,
+    Choice, ConfigSource, DraftKind, DraftSize, EarlyStopping, Ids, LogprobsMode, Object, Phrase, SamplerOrder, Seed,
+    Strings, Truncate, VerifyRule, is_off,
 };
 
 keys! {
@@ -52,6 +52,16 @@ keys! {
         TokenHealing token_healing: bool = About::new("BOOL").in_config(), neutral is_off;
         /// Share cached prefixes and drafts only with requests of this name.
         Scope scope: String = About::new("NAME").elsewhere(&["cache_salt"]);
+    }
+
+    "Tools and reasoning" {
+        /// Whether the model calls a tool: auto, none, required, or {"name": NAME} for that one.
+        ToolChoice tool_choice: Choice = About::new("CHOICE").elsewhere(&["function_call"]);
+        /// Allow more than one call in an answer. The default is true.
+        ParallelToolCalls parallel_tool_calls: bool = About::new("BOOL");
+        /// Close the model's reasoning after this many tokens, so that its answer follows.
+        MaxReasoningTokens max_reasoning_tokens: usize = About::new("N").role(Role::Template)
+            .elsewhere(&["reasoning_budget", "thinking_budget", "thinking_token_budget"]);
     }
 
     "Stopping" {

@@ -1,6 +1,7 @@
 //! The types of the keys' values.
 
 use decode_core::TokenId;
+use decode_text::format::ToolChoice;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use token_data::Preset;
@@ -37,6 +38,7 @@ kinds! {
     Phrase => Kind::Either(&[Vec::<TokenId>::KIND, Vec::<Vec<TokenId>>::KIND]),
     ConfigSource => Kind::Either(&[Kind::Word(&["model"]), Object::KIND]),
     EarlyStopping => Kind::Either(&[Kind::Bool, Kind::Word(&["never"])]),
+    Choice => Kind::Either(&[Kind::Word(&["auto", "none", "required"]), Object::KIND]),
     DraftSize => Kind::Either(&[Kind::Integer, Kind::Word(&["adaptive"])]),
 }
 
@@ -188,5 +190,40 @@ impl TryFrom<Value> for DraftSize {
             None if value == "adaptive" => Ok(Self(None)),
             None => Err(format!("it must be a whole number from 0 or \"adaptive\", not {value}")),
         }
+    }
+}
+
+/// The value of `tool_choice`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) struct Choice(pub(crate) ToolChoice);
+
+impl Choice {
+    pub(crate) fn is_none(&self) -> bool {
+        self.0 == ToolChoice::None
+    }
+
+    /// Whether it is met by a request that has no tools.
+    pub(crate) fn needs_no_call(&self) -> bool {
+        matches!(self.0, ToolChoice::None | ToolChoice::Auto)
+    }
+}
+
+impl TryFrom<Value> for Choice {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let is_function = value["type"] == "function" || value["type"].is_null();
+        let name = value.get("function").unwrap_or(&value)["name"].as_str().filter(|_| is_function);
+        Ok(Self(match (value.as_str(), name) {
+            (Some("auto"), _) => ToolChoice::Auto,
+            (Some("none"), _) => ToolChoice::None,
+            (Some("required"), _) => ToolChoice::Required,
+            (_, Some(name)) => ToolChoice::Function(name.to_owned()),
+            _ => {
+                let named = r#"{"type": "function", "function": {"name": NAME}}"#;
+                return Err(format!(r#"it must be "auto", "none", "required" or {named}, not {value}"#));
+            }
+        }))
     }
 }

@@ -10,6 +10,7 @@ mod keys;
 mod memory;
 mod prediction;
 mod rendering;
+mod replies;
 mod running;
 mod same_answer;
 mod suffix;

@@ -17,7 +17,7 @@ fn prompts() -> Vec<Value> {
     vec![
         json!({"chat": false}),
         json!({"system": "the river", "chat_template_kwargs": {"enable_thinking": false}}),
-        json!({"prompt": "a <|pad|>", "split_special_tokens": true, "tools": [tool]}),
+        json!({"prompt": "a <|pad|>", "split_special_tokens": true, "tools": [tool], "tool_choice": "none"}),
         json!({"messages": open, "continue_final_message": true}),
     ]
 }
