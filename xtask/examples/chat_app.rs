@@ -1,37 +1,59 @@
-//! A chat with streaming, tools, a schema for one turn, top-5 log-probabilities and cancelling.
-//! Run `cargo run -p xtask --example chat_app [MODEL]`. The default model's template has no place for tools.
+//! An agent: the model calls a tool, is given its result, and then answers.
+//! Run `cargo run --release -p xtask --example chat_app [MODEL] [QUESTION]`.
 
-use decode_engine::{Engine, Request};
-use serde_json::json;
+use anyhow::{Context, bail};
+use decode_engine::{Engine, Part, Request, ToolCall};
+use serde_json::{Value, json};
+
+const MAX_ROUNDS: usize = 4;
 
 fn main() -> anyhow::Result<()> {
-    let mut engine = Engine::open(std::env::args().nth(1).unwrap_or("HuggingFaceTB/SmolLM2-135M-Instruct".into()))?;
-    let city = json!({"type": "object", "properties": {"city": {"enum": ["Lisbon", "Oslo"]}}, "required": ["city"]});
-    let mut tools = vec![json!({"type": "function", "function": {"name": "get_weather", "parameters": city}})];
-    if let Err(error) = engine.render_prompt(&Request::new().prompt("Hello").tools(&tools)) {
-        eprintln!("Going on without tools: {error}");
-        tools.clear();
-    }
-    let turns = [("Which city is the capital of Norway?", Some(&city)), ("Tell me a long story about it.", None)];
+    let mut arguments = std::env::args().skip(1);
+    let mut engine = Engine::open(arguments.next().unwrap_or("ibm-granite/granite-4.0-350m".into()))?;
+    let question = arguments.next().unwrap_or("Do I need an umbrella in Oslo today?".into());
 
-    let mut messages = Vec::new();
-    for (question, schema) in turns {
-        messages.push(json!({"role": "user", "content": question}));
-        let request =
-            Request::new().messages(&messages).tools(&tools).top_logprobs(5).key("json_schema", json!(schema));
-        let (mut stream, mut shown) = (engine.stream(request)?, 0);
-        while let Some(event) = stream.next().transpose()? {
-            print!("{}", event.text());
-            shown += event.tokens().len();
-            if shown >= 40 {
-                stream.cancel(); // The user has seen enough. The next event has the answer so far.
+    let city = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
+    let weather = json!({"name": "get_weather", "description": "Today's weather in a city.", "parameters": city});
+    let tools = [json!({"type": "function", "function": weather})];
+
+    let mut messages = vec![json!({"role": "user", "content": question})];
+    for _ in 0..MAX_ROUNDS {
+        let mut stream = engine.stream(Request::new().messages(&messages).tools(&tools).max_new_tokens(200))?;
+        let answer = loop {
+            let event = stream.next().context("the last event has the answer")??;
+            event.deltas().iter().flat_map(|delta| &delta.parts).for_each(show);
+            if let Some(answer) = event.into_outcome() {
+                break answer?;
             }
-            if let Some(answer) = event.answer() {
-                let sequence = &answer.sequences[0];
-                println!("\n[{:?}; the first token's rivals: {:?}]", sequence.finish_reason, sequence.top_logprobs[0]);
-                messages.push(json!({"role": "assistant", "content": answer.text()}));
-            }
+        };
+        println!("\n[{} of {} prompt tokens were cached]", answer.stats.cached_tokens, answer.stats.prompt_tokens);
+
+        let reply = answer.message().context("a chat's answer has a message")?;
+        if reply.has_unfinished_call {
+            bail!("a call was cut off; raise max_new_tokens");
+        }
+        if reply.tool_calls.is_empty() {
+            return Ok(());
+        }
+        messages.push(reply.to_json());
+        for call in &reply.tool_calls {
+            messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": run(call)?.to_string()}));
         }
     }
-    Ok(())
+    bail!("the model is still calling tools after {MAX_ROUNDS} rounds")
+}
+
+fn show(part: &Part) {
+    match part {
+        Part::Reasoning(text) => eprint!("{text}"),
+        Part::Call { name, .. } => print!("-> {name} "),
+        Part::Content(text) | Part::Arguments { text, .. } => print!("{text}"),
+        _ => {}
+    }
+}
+
+/// A call always names a given tool and fits its schema, so the city is there.
+fn run(call: &ToolCall) -> anyhow::Result<Value> {
+    let arguments: Value = call.arguments.parse()?;
+    Ok(json!({"city": arguments["city"], "sky": "rain all day", "celsius": 9}))
 }
