@@ -50,7 +50,7 @@ pub fn schemas(file: &Path) -> Result<()> {
 }
 
 pub fn fuzz(seconds: u32) -> Result<()> {
-    for target in ["cache_file", "gguf", "npy", "rates", "requests"] {
+    for target in ["cache_file", "gguf", "npy", "rates", "replies", "requests"] {
         let words =
             format!("+nightly fuzz run --fuzz-dir xtask/fuzz --sanitizer none {target} -- -max_total_time={seconds}");
         shell::run(&mut command("cargo", &words))?;
