@@ -18,6 +18,9 @@ class Array(Protocol):
 
 Ids: TypeAlias = Sequence[SupportsIndex] | Array
 
+# OpenAI's client adds these to a message when it parses or streams one. They repeat what the model wrote.
+_CLIENTS_OWN_FIELDS = {"parsed": True, "tool_calls": {"__all__": {"index": True, "function": {"parsed_arguments"}}}}
+
 
 def floats(name: str, value: Any, ndim: int) -> NDArray[np.float32]:
     array = _array(name, value, ndim)
@@ -103,7 +106,8 @@ def plain(name: str, value: Any) -> Any:
         if hasattr(value, "model_json_schema"):
             return plain(name, value.model_json_schema())
     elif hasattr(value, "model_dump"):
-        return plain(name, value.model_dump(mode="json", exclude_none=True))
+        left_out = _CLIENTS_OWN_FIELDS if hasattr(value, "role") else None
+        return plain(name, value.model_dump(mode="json", exclude_none=True, exclude=left_out))
     elif hasattr(value, "tolist"):
         return plain(name, value.tolist())
     kinds = "lists, dicts, strings, numbers, arrays and pydantic models"

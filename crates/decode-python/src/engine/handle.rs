@@ -94,8 +94,11 @@ impl Handle {
     }
 
     fn tokenize(&self, py: Python<'_>, text: String, add_special_tokens: bool) -> PyResult<Vec<TokenId>> {
-        let handle = self.running.get()?.0.clone();
-        over_tokens(py, text.len(), move || handle.tokenize(&text, add_special_tokens))?.map_err(request_error)
+        // The handle's own method refuses a text far past the context, and an app may want to cut such a text up.
+        let tokenizer = self.running.get()?.0.tokenizer().clone();
+        let length = text.len();
+        let encode = move || if add_special_tokens { tokenizer.encode(&text) } else { tokenizer.encode_bare(&text) };
+        over_tokens(py, length, encode)?.map_err(value_error)
     }
 
     fn detokenize(&self, py: Python<'_>, tokens: &Bound<'_, PyAny>, skip_special_tokens: bool) -> PyResult<String> {

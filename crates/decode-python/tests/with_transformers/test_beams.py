@@ -61,6 +61,12 @@ def test_other_kinds_of_cache_follow_the_beams(family, settings):
     check(causal(family, **settings), prompts(3, 8))
 
 
+@BOTH_KINDS
+def test_one_beam_is_greedy_decoding(build):
+    options = {"max_new_tokens": 12, "eos_token_id": [END, 5, 9], "repetition_penalty": 1.4, **prompts(3, 8, 6)}
+    assert build().generate(**options, custom_generate=beam_search).tolist() == build().generate(**options).tolist()
+
+
 def test_embeddings_can_stand_for_the_prompt():
     model, inputs = causal(), prompts(4, 9)
     inputs["inputs_embeds"] = model.get_input_embeddings()(inputs.pop("input_ids"))

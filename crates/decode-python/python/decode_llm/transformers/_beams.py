@@ -37,11 +37,13 @@ def beam_search(
     Pass it to `generate` as `custom_generate`. `allowed` goes to `generate` too, and is one set or one for each prompt.
     """
     config: Any = generation_config
-    handed_back = _options_for_own_loop(config, allowed)
-    refuse("beam_search", config, withheld_arguments(), _REFUSED, but=handed_back)
+    our_options = _options_of_ours(config, allowed)
+    their_options = _options_of_own_loop(config, our_options)
+    refuse("beam_search", config, withheld_arguments(), _REFUSED, but=their_options)
     if config.num_beams < 1:
         raise ValueError(f"`num_beams` must be at least 1, not {config.num_beams}")
-    if handed_back:
+    # To `generate`, one beam means no search. Whisper stays at one once it has fallen back.
+    if their_options or (config.num_beams == 1 and not our_options):
         rules = {"logits_processor": logits_processor, "stopping_criteria": stopping_criteria}
         return run_own_loop(model, input_ids, config, **rules, **model_kwargs)
 
@@ -54,23 +56,29 @@ def beam_search(
     return output.finish([search.results() for search in searches])
 
 
-def _options_for_own_loop(config: Any, allowed: Any) -> list[str]:
-    """The options that only transformers' own loop honours, and that Whisper turns on in the middle of a job."""
-    options = {}
-    if config.do_sample and config.num_beams == 1:
-        options["do_sample"] = "sampling with one beam"
-    if getattr(config, "return_token_timestamps", False):
-        options["output_attentions"] = "`return_token_timestamps`"
-    ours = {
+def _options_of_ours(config: Any, allowed: Any) -> list[str]:
+    """The options that are set, and that transformers' own loop would ignore."""
+    is_set = {
         "allowed": allowed is not None,
         "force_words_ids": config.force_words_ids is not None,
         "num_beam_groups": config.num_beams != 1 and config.num_beam_groups not in (None, 1),
     }
-    for name, is_set in ours.items():
-        if is_set and options:
-            option = min(options.values())
-            raise ValueError(f"beam_search does not support `{name}` with {option}, which transformers' own loop runs")
-    return list(options)
+    return [name for name in is_set if is_set[name]]
+
+
+def _options_of_own_loop(config: Any, our_options: Sequence[str]) -> list[str]:
+    """The options that Whisper has turned on in the middle of a job, and that only transformers' own loop honours."""
+    causes = {}
+    if config.do_sample and config.num_beams == 1:
+        causes["do_sample"] = "sampling with one beam"
+    if getattr(config, "return_token_timestamps", False):
+        causes["output_attentions"] = "`return_token_timestamps`"
+    if causes and our_options:
+        cause = min(causes.values())
+        raise ValueError(
+            f"beam_search does not support `{our_options[0]}` with {cause}, which transformers itself runs"
+        )
+    return list(causes)
 
 
 def _search(
