@@ -35,7 +35,7 @@ mod _native {
         closed_set::ClosedSet,
         draft::Draft,
         drafter::Drafter,
-        engine::{Delta, Event, Handle, Receiver, check_request, request_keys},
+        engine::{CallDelta, Delta, Event, Handle, Receiver, check_request, request_keys},
         sglang::{SglangTrie, pack_drafts, token_lists},
         simulator::Simulator,
         sizer::DraftSizer,

@@ -9,9 +9,10 @@ from decode_llm import Engine
 
 REPOSITORY = Path(__file__).parents[3]
 CHAT_TEMPLATE = """{% if tools %}tools: {{ tools | tojson }}
-{% endif %}{% for message in messages %}{{ message.role }}: {{ message.content or "" }}
-{% if message.tool_calls %}calls: {{ message.tool_calls | tojson }}
-{% endif %}{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"""
+{% endif %}{% for message in messages %}{{ message.role }}: {% if message.reasoning_content %}<think>
+{{- message.reasoning_content }}</think>{% endif %}{{ message.content or "" }}
+{%- for call in message.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{{ "\\n" }}
+{%- endfor %}{% if add_generation_prompt %}assistant: {% if enable_thinking %}<think>{% endif %}{% endif %}"""
 
 
 def pytest_addoption(parser):

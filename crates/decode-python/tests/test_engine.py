@@ -89,39 +89,6 @@ def test_text_and_tokens_are_those_of_a_request(engine):
         engine.detokenize([384])
 
 
-def test_a_chat_is_rendered_by_the_models_template(tiny_chat):
-    with Engine(tiny_chat, threads=1) as engine:
-        assert engine.render(prompt="Hi", system="Be brief") == "system: Be brief\nuser: Hi\nassistant: "
-
-
-def test_pydantic_models_stand_for_schemas_and_messages(tiny_chat):
-    pydantic = pytest.importorskip("pydantic")
-
-    class Verdict(pydantic.BaseModel, extra="forbid"):
-        is_salty: bool
-
-    class Message(pydantic.BaseModel):
-        """With the fields of OpenAI's `ParsedChatCompletionMessage`."""
-
-        role: str = "assistant"
-        content: str
-        refusal: str | None = None
-        annotations: tuple = ()
-        tool_calls: list | None = None
-        parsed: Verdict | None = None
-
-    with Engine(tiny_chat, threads=1) as engine:
-        [sequence] = engine.generate(prompt="The sea", json_schema=Verdict)["sequences"]
-        assert Verdict.model_validate_json(sequence["text"]).is_salty in (True, False)
-        question = {"role": "user", "content": "Hi"}
-        rendered = engine.render(messages=[question, Message(content="Yes?", parsed={"is_salty": True}), question])
-        assert rendered == "user: Hi\nassistant: Yes?\nuser: Hi\nassistant: "
-        call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-        parsed_call = call | {"index": 0, "function": call["function"] | {"parsed_arguments": {}}}
-        with_calls = [Message(content="", tool_calls=[each]) for each in (call, parsed_call)]
-        assert len({engine.render(messages=[question, message, question]) for message in with_calls}) == 1
-
-
 def test_an_engine_fills_the_draft_cache_that_it_is_given(tiny_llama):
     cache = DraftCache()
     Engine(tiny_llama, threads=1, draft_cache=cache).generate(**REQUEST)

@@ -23,10 +23,19 @@ def test_help_has_something_to_say(name):
     assert [key for key, member in {name: value, **members}.items() if not inspect.getdoc(member)] == []
 
 
+def examples_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
 @pytest.mark.parametrize("page", ["docs/python.md", "crates/decode-python/README.md"])
 def test_the_examples_run(page, repository, tiny_chat, python):
     pytest.importorskip("pydantic")
-    examples = re.findall(r"```python\n(.*?)```", (repository / page).read_text(encoding="utf-8"), re.DOTALL)
-    # That package has an environment and tests of its own.
-    script = "".join(example for example in examples if not example.startswith("from llama_cpp"))
-    assert python("-c", script.replace('"HuggingFaceTB/SmolLM2-360M-Instruct"', repr(str(tiny_chat))))
+    # llama-cpp-python has an environment and tests of its own, and the agent needs a real model.
+    examples = [each for each in examples_of(repository / page) if not re.search("from llama_cpp|tools=", each)]
+    assert python("-c", "".join(examples).replace('"HuggingFaceTB/SmolLM2-360M-Instruct"', repr(str(tiny_chat))))
+
+
+def test_the_agent_of_the_docs_calls_its_tool_and_answers_with_the_result(repository, python):
+    [agent] = [example for example in examples_of(repository / "docs/python.md") if "tools=" in example]
+    assert len(agent.splitlines()) <= 20
+    assert "17" in python("-c", agent)

@@ -5,6 +5,7 @@ import typing
 
 import pytest
 from decode_llm import Answer, Engine
+from requests_of_tests import CALL
 
 PACKAGE = "crates/decode-python"
 
@@ -75,6 +76,8 @@ def test_the_type_of_an_answer_has_the_engines_fields(tiny_chat):
     requests = [
         {"id": 1, "category": "a", "top_logprobs": 2, "prompt_logprobs": True},
         {"chat": False, "token_healing": True},
+        CALL,
+        CALL | {"max_new_tokens": 40},
         {"choices": ["a", "b"]},
         {"regex": "a{99}", "stop": "aa"},
         {"json_schema": {"type": "array", "uniqueItems": True}, "lenient_schema": True},

@@ -1,11 +1,12 @@
 """An engine for language models, and its sampling, beam search and speculative decoding as steps on numpy arrays."""
 
-from decode_llm._answers import Answer, AnswerSequence, Stats
+from decode_llm._answers import Answer, AnswerSequence, Message, Stats, ToolCall
 from decode_llm._engine import Engine
 from decode_llm._errors import ContextOverflowError
 from decode_llm._native import (
     BeamResult,
     BeamSearch,
+    CallDelta,
     Chain,
     ClosedSet,
     Delta,
@@ -28,6 +29,7 @@ __all__ = [
     "AnswerSequence",
     "BeamResult",
     "BeamSearch",
+    "CallDelta",
     "Chain",
     "ClosedSet",
     "ContextOverflowError",
@@ -38,10 +40,12 @@ __all__ = [
     "Drafter",
     "Engine",
     "Event",
+    "Message",
     "Request",
     "Simulator",
     "Stats",
     "Stream",
+    "ToolCall",
     "Verdict",
     "__version__",
     "verify",

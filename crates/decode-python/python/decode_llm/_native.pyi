@@ -16,6 +16,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 __all__ = [
     "BeamResult",
     "BeamSearch",
+    "CallDelta",
     "Chain",
     "ClosedSet",
     "Delta",
@@ -325,6 +326,12 @@ class Event:
     @property
     def text(self) -> str: ...
     @property
+    def content(self) -> str: ...
+    @property
+    def reasoning_content(self) -> str: ...
+    @property
+    def tool_calls(self) -> list[CallDelta]: ...
+    @property
     def tokens(self) -> list[int]: ...
     @property
     def logprobs(self) -> list[float]: ...
@@ -348,6 +355,15 @@ class Delta:
     def text(self) -> str:
         """The new text, as the model wrote it. It waits while a character or a possible stop string is unfinished."""
     @property
+    def content(self) -> str:
+        """In a chat, what is new in the message's content, which has no reasoning and no calls."""
+    @property
+    def reasoning_content(self) -> str:
+        """In a chat, what is new in the message's reasoning."""
+    @property
+    def tool_calls(self) -> list[CallDelta]:
+        """In a chat, what is new in the message's calls, in order."""
+    @property
     def tokens(self) -> list[int]:
         """The new tokens."""
     @property
@@ -359,6 +375,26 @@ class Delta:
     @property
     def finish_reason(self) -> FinishReason | None:
         """Why the sequence has ended, in its last delta."""
+
+@final
+class CallDelta:
+    """A piece of a tool call: its start, more of its arguments, or word that it is dropped."""
+
+    @property
+    def index(self) -> int:
+        """The call's place among the message's calls."""
+    @property
+    def id(self) -> str | None:
+        """In its first piece, what the tool's result must refer to it by."""
+    @property
+    def name(self) -> str | None:
+        """In its first piece, the tool."""
+    @property
+    def arguments(self) -> str:
+        """More of its arguments. The pieces, joined, are a JSON object."""
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the call was cut off or broken, and is not in the message. The next call takes its index."""
 
 @final
 class Handle:

@@ -19,6 +19,8 @@ class Request(TypedDict, total=False):
     """The prompt as token ids."""
     messages: Sequence[object] | None
     """A chat, as a list of messages in OpenAI's form."""
+    suffix: str | None
+    """The text after a gap, which the model fills in. The prompt is the text before it."""
     chat: bool | None
     """Put the text in the chat template. By default that is done if the model has one."""
     system: str | None
@@ -29,12 +31,20 @@ class Request(TypedDict, total=False):
     """More names for the chat template, such as {"enable_thinking": false}."""
     continue_final_message: bool | None
     """Leave the last turn open, and continue it."""
+    truncate: Literal["none", "oldest_turns"] | None
+    """With oldest_turns, a chat that is too long loses whole turns after its system turn. The default is none."""
     split_special_tokens: bool | None
     """Keep a special token's name as text. The default is true in a chat, and false in a raw prompt."""
     token_healing: bool | None
     """Let the prompt's last token be replaced by one that begins with it."""
     scope: str | None
     """Share cached prefixes and drafts only with requests of this name."""
+    tool_choice: Literal["auto", "none", "required"] | Mapping[Any, object] | None
+    """Whether the model calls a tool: auto, none, required, or {"name": NAME} for that one."""
+    parallel_tool_calls: bool | None
+    """Allow more than one call in an answer. The default is true."""
+    max_reasoning_tokens: SupportsIndex | None
+    """Close the model's reasoning after this many tokens, so that its answer follows."""
     max_new_tokens: SupportsIndex | None
     """The most tokens to generate. The default is 512."""
     min_new_tokens: SupportsIndex | None
@@ -118,6 +128,8 @@ class Request(TypedDict, total=False):
     draft: Literal["recycle", "ngram", "model", "none"] | None
     """Where guesses come from: n-grams with the model's earlier predictions, n-grams alone, the draft model alone, or
     nowhere. The default is recycle, and none with beams."""
+    prediction: str | None
+    """A text that the answer will resemble. It feeds the drafts, and changes no token."""
     draft_size: SupportsIndex | Literal["adaptive"] | None
     """The guesses in a step, up to 256. The default is adaptive."""
     draft_branching: SupportsIndex | None

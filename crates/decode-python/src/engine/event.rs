@@ -1,7 +1,8 @@
-use decode_core::{Sequence, TokenId};
+use decode_core::TokenId;
 use decode_engine::Answer;
 use pyo3::prelude::*;
 
+use super::delta::{CallDelta, Delta};
 use crate::errors::value_error;
 
 #[doc = help!("Event")]
@@ -21,6 +22,24 @@ impl Event {
     #[getter]
     fn text(&self) -> &str {
         self.first().map_or("", |delta| &delta.text)
+    }
+
+    #[doc = help!("Delta.content")]
+    #[getter]
+    fn content(&self) -> &str {
+        self.first().map_or("", |delta| &delta.content)
+    }
+
+    #[doc = help!("Delta.reasoning_content")]
+    #[getter]
+    fn reasoning_content(&self) -> &str {
+        self.first().map_or("", |delta| &delta.reasoning_content)
+    }
+
+    #[doc = help!("Delta.tool_calls")]
+    #[getter]
+    fn tool_calls(&self) -> Vec<CallDelta> {
+        self.first().map_or(Vec::new(), |delta| delta.tool_calls.clone())
     }
 
     #[doc = help!("Delta.tokens")]
@@ -60,39 +79,4 @@ impl Event {
 fn to_dict(py: Python<'_>, answer: &Answer) -> PyResult<Py<PyAny>> {
     let json = py.detach(|| serde_json::to_string(answer)).map_err(value_error)?;
     Ok(py.import("json")?.call_method1("loads", (json,))?.unbind())
-}
-
-#[doc = help!("Delta")]
-#[pyclass(module = "decode_llm", frozen, get_all)]
-#[derive(Clone, Debug)]
-pub(crate) struct Delta {
-    #[doc = help!("Delta.index")]
-    index: usize,
-    #[doc = help!("Delta.text")]
-    text: String,
-    #[doc = help!("Delta.tokens")]
-    tokens: Vec<TokenId>,
-    #[doc = help!("Delta.logprobs")]
-    logprobs: Vec<f32>,
-    #[doc = help!("Delta.top_logprobs")]
-    top_logprobs: Vec<Vec<(TokenId, f32)>>,
-    #[doc = help!("Delta.finish_reason")]
-    finish_reason: Option<&'static str>,
-}
-
-#[pymethods]
-impl Delta {
-    fn __repr__(&self) -> String {
-        format!("{self:?}")
-    }
-}
-
-impl From<&decode_engine::Delta> for Delta {
-    fn from(delta: &decode_engine::Delta) -> Self {
-        let decode_engine::Delta { index, text, tokens, logprobs, top_logprobs, finish_reason, .. } = delta.clone();
-        let mut ended = Sequence::default();
-        ended.finish_reason = finish_reason;
-        let finish_reason = finish_reason.map(|_| Answer::finish_reason(&ended));
-        Self { index, text, tokens, logprobs, top_logprobs, finish_reason }
-    }
 }

@@ -1,5 +1,6 @@
 //! What `decode_llm.Engine` is built on. Requests and answers cross as JSON text.
 
+mod delta;
 mod errors;
 mod event;
 mod handle;
@@ -8,7 +9,8 @@ mod process;
 mod receiver;
 mod wakers;
 
-pub(crate) use event::{Delta, Event};
+pub(crate) use delta::{CallDelta, Delta};
+pub(crate) use event::Event;
 pub(crate) use handle::{Handle, check_request};
 pub(crate) use keys::request_keys;
 pub(crate) use receiver::Receiver;
