@@ -6,6 +6,7 @@ mod model;
 mod ngrams;
 mod printer;
 mod session;
+mod text;
 mod values;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use anyhow::{Result, bail};
 use decode_engine::Request;
 
+use self::printer::Form;
 use self::session::{Session, SharedArgs};
 use crate::input::{self, Label, Record};
 use crate::output::{Output, Usage};
@@ -48,7 +50,7 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
             return output.failure(&Label::default(), &error.into());
         }
     }
-    let mut session = Session::open(&args.shared, args.batch.into())?;
+    let mut session = Session::open(&args.shared, args.batch.into(), Form::Text)?;
     // With nothing to save, a signal may as well end the process at once.
     if session.saves_ngrams() {
         signals::catch(Interrupt::Command)?;

@@ -1,25 +1,34 @@
 //! Prints answers in the order in which their requests came.
 
 use std::collections::VecDeque;
-use std::fmt::Write;
 
 use anyhow::Result;
-use decode_engine::{Answer, Engine, Event, RequestId, Sequence};
+use decode_engine::{Answer, Engine, Event, Part, Reply, RequestId, Sequence};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::text::Shown;
 use crate::input::Label;
-use crate::output::{Output, note, printable};
+use crate::output::{Output, printable};
 
 /// The most answers that may wait behind a slow request, and their bytes, so that memory stays level.
 const MAX_WAITING: usize = 1024;
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
-#[derive(Default)]
+/// What is shown of a sequence, unless JSON is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// All that the model wrote.
+    Text,
+    /// Its reasoning, content and calls, without their markers.
+    Message,
+}
+
 pub(super) struct Printer {
+    form: Form,
     entries: VecDeque<Entry>,
     waiting_bytes: usize,
-    /// Bytes of the first entry's text that are written.
-    shown: usize,
+    /// Of the first entry.
+    shown: Shown,
     spinner: Option<ProgressBar>,
 }
 
@@ -29,11 +38,15 @@ struct Entry {
 }
 
 enum State {
-    Running { id: RequestId, text: String },
+    Running { id: RequestId, reply: Reply },
     Ended(Box<Result<Answer>>),
 }
 
 impl Printer {
+    pub(super) fn new(form: Form) -> Self {
+        Self { form, entries: VecDeque::new(), waiting_bytes: 0, shown: Shown::default(), spinner: None }
+    }
+
     /// Whether every request has been printed to its end.
     pub(super) fn is_empty(&self) -> bool {
         self.entries.is_empty()
@@ -53,7 +66,7 @@ impl Printer {
 
     pub(super) fn add(&mut self, label: Label, submitted: Result<RequestId>) {
         let state = match submitted {
-            Ok(id) => State::Running { id, text: String::new() },
+            Ok(id) => State::Running { id, reply: Reply::default() },
             Err(error) => State::Ended(Box::new(Err(error))),
         };
         self.entries.push_back(Entry { label, state });
@@ -62,10 +75,13 @@ impl Printer {
     /// Adds an event to the entry of its request.
     pub(super) fn record(&mut self, event: Event) {
         for entry in &mut self.entries {
-            if let State::Running { id, text } = &mut entry.state
+            if let State::Running { id, reply } = &mut entry.state
                 && *id == event.id()
             {
-                text.push_str(event.text());
+                match (self.form, event.deltas().iter().find(|delta| delta.index == 0)) {
+                    (Form::Message, Some(first)) => first.parts.iter().for_each(|part| reply.add(part)),
+                    _ => reply.content.push_str(event.text()),
+                }
                 if let Some(outcome) = event.into_outcome() {
                     self.waiting_bytes += outcome.as_ref().map_or(0, bytes_of);
                     entry.state = State::Ended(Box::new(outcome.map_err(Into::into)));
@@ -104,11 +120,10 @@ impl Printer {
         let shown = std::mem::take(&mut self.shown);
         match outcome {
             Ok(answer) if output.is_json() => output.answer(label, answer.results()),
-            Ok(answer) => print_text(answer, shown, output),
+            Ok(answer) if self.form == Form::Message => shown.finish(answer, &answer.messages, output),
+            Ok(answer) => shown.finish(answer, &answer.sequences.iter().map(as_content).collect::<Vec<_>>(), output),
             Err(error) => {
-                if shown > 0 {
-                    output.text("\n")?;
-                }
+                shown.break_off(output)?;
                 output.failure(label, error)
             }
         }
@@ -116,11 +131,10 @@ impl Printer {
 
     /// Streams the first request's text, or shows how its search is going.
     fn show_first(&mut self, engine: &Engine, output: &mut Output) -> Result<()> {
-        let Some(Entry { state: State::Running { id, text }, .. }) = self.entries.front() else { return Ok(()) };
-        if text.len() > self.shown {
-            output.text(&text[self.shown..])?;
-            self.shown = text.len();
-        } else if let Some(leader) = engine.leader(*id) {
+        let Some(Entry { state: State::Running { id, reply }, .. }) = self.entries.front() else { return Ok(()) };
+        if !self.shown.extend(reply, output)?
+            && let Some(leader) = engine.leader(*id)
+        {
             let style = ProgressStyle::with_template("{spinner} {wide_msg}")?;
             let spinner = self.spinner.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style));
             let text = printable(&leader.text).replace(['\n', '\t'], " ");
@@ -131,55 +145,20 @@ impl Printer {
     }
 }
 
+fn as_content(sequence: &Sequence) -> Reply {
+    Reply::from_iter([&Part::Content(sequence.text.clone())])
+}
+
 /// The memory of an answer's lists, near enough.
 fn bytes_of(answer: &Answer) -> usize {
+    let of_pairs =
+        |lists: &[Vec<_>]| size_of_val(lists) + lists.iter().map(|pairs| size_of_val(&pairs[..])).sum::<usize>();
     let of_sequence = |sequence: &Sequence| {
-        let listed: usize =
-            sequence.top_logprobs.iter().map(|pairs| size_of_val(pairs) + size_of_val(&pairs[..])).sum();
-        size_of_val(sequence) + sequence.text.len() + 2 * size_of_val(&sequence.tokens[..]) + listed
+        size_of_val(sequence)
+            + 2 * sequence.text.len()
+            + 2 * size_of_val(&sequence.tokens[..])
+            + of_pairs(&sequence.top_logprobs)
     };
-    answer.sequences.iter().map(of_sequence).sum::<usize>() + answer.prompt_logprobs.as_deref().map_or(0, size_of_val)
-}
-
-/// Writes the sequences, but for the `shown` bytes of the first, and then the statistics.
-fn print_text(answer: &Answer, shown: usize, output: &mut Output) -> Result<()> {
-    for (rank, sequence) in (1..).zip(&answer.sequences) {
-        if answer.is_ranked {
-            output.text(&format!("{rank}. [{:.4}] {}\n", sequence.score, sequence.text))?;
-        } else {
-            let unshown = if rank == 1 { &sequence.text[shown..] } else { &sequence.text };
-            output.text(&format!("{unshown}\n"))?;
-        }
-    }
-    if let Some(keywords) = &answer.ignored_keywords
-        && !keywords.is_empty()
-    {
-        note(format_args!("These keywords of the schema were not enforced: {}", keywords.join(", ")));
-    }
-    let has_top_logprobs = answer.sequences.iter().any(|sequence| !sequence.top_logprobs.is_empty());
-    if has_top_logprobs || answer.prompt_logprobs.is_some() {
-        note("Add --json to see the log-probabilities");
-    }
-    note(summary(answer)?);
-    Ok(())
-}
-
-fn summary(answer: &Answer) -> Result<String> {
-    let stats = &answer.stats;
-    let mut line = format!("[{} prompt tokens in {:.2} s", stats.prompt_tokens, stats.prefill.as_secs_f64());
-    write!(line, "; {} tokens", stats.generated_tokens)?;
-    // The first token comes with the prompt.
-    if stats.generated_tokens > 1 {
-        write!(line, " at {:.1} tokens/s", (stats.generated_tokens - 1) as f64 / stats.decode.as_secs_f64())?;
-    }
-    if let Some(drafts) = &stats.drafts {
-        write!(line, "; {} of {} drafts accepted", drafts.accepted(), drafts.drafted())?;
-    }
-    if let Some(best) = answer.sequences.first() {
-        write!(line, "; ended by {}", Answer::finish_reason(best))?;
-        if best.constraint_unmet {
-            line += ", grammar unmet";
-        }
-    }
-    Ok(line + "]")
+    let of_prompt = answer.prompt_logprobs.as_deref().map_or(0, size_of_val) + of_pairs(&answer.prompt_top_logprobs);
+    answer.sequences.iter().map(of_sequence).sum::<usize>() + of_prompt
 }

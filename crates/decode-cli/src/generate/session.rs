@@ -8,7 +8,7 @@ use decode_engine::{Answer, Engine, Key, Request, RequestId};
 use super::flags::RequestFlags;
 use super::model::ModelFlags;
 use super::ngrams::NgramFile;
-use super::printer::Printer;
+use super::printer::{Form, Printer};
 use crate::input::{self, Label};
 use crate::output::{Output, note};
 
@@ -66,7 +66,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn open(args: &SharedArgs, batch_size: usize) -> Result<Self> {
+    pub(super) fn open(args: &SharedArgs, batch_size: usize, form: Form) -> Result<Self> {
         let mut engine = args.model.open()?.batch_size(batch_size);
         let mut ngram_file = None;
         if let Some(path) = &args.ngram_cache {
@@ -74,7 +74,7 @@ impl Session {
             engine = engine.draft_cache(file.cache.clone());
             ngram_file = Some(file);
         }
-        Ok(Self { engine, ngram_file, printer: Printer::default(), shows_prompts: args.show_prompt })
+        Ok(Self { engine, ngram_file, printer: Printer::new(form), shows_prompts: args.show_prompt })
     }
 
     pub(super) fn saves_ngrams(&self) -> bool {

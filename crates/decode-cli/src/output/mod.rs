@@ -5,7 +5,7 @@ mod stream;
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -17,6 +17,8 @@ use crate::input::Label;
 
 /// The status that clap also ends with when it refuses the arguments.
 const USAGE_STATUS: u8 = 2;
+const DIM: &str = "\x1b[2m";
+const NOT_DIM: &str = "\x1b[0m";
 
 /// An error in how the command was called, which ends it with status 2.
 #[derive(Debug)]
@@ -51,6 +53,16 @@ impl Output {
     /// Writes `text` at once, with its control characters escaped.
     pub(crate) fn text(&mut self, text: &str) -> Result<()> {
         self.write(|stdout| stdout.write_all(printable(text).as_bytes()))
+    }
+
+    /// Writes text that is no part of the result: dimmed on a terminal, and otherwise to standard error.
+    pub(crate) fn aside(&mut self, text: &str) -> Result<()> {
+        let text = printable(text);
+        if io::stdout().is_terminal() {
+            return self.write(|stdout| write!(stdout, "{DIM}{text}{NOT_DIM}"));
+        }
+        remark(&text);
+        Ok(())
     }
 
     /// Writes one line of JSON, as it is made.
@@ -117,8 +129,12 @@ fn described(error: &anyhow::Error) -> String {
 
 /// Writes a line to standard error, with its control characters escaped.
 pub(crate) fn note(message: impl Display) {
+    remark(&format!("{}\n", printable(&message.to_string())));
+}
+
+fn remark(text: &str) {
     // There is nowhere left to report a failure to write here.
-    let _ = Stream(io::stderr().lock()).write_all(format!("{}\n", printable(&message.to_string())).as_bytes());
+    let _ = Stream(io::stderr().lock()).write_all(text.as_bytes());
 }
 
 /// `text` with every control character but newline and tab spelled out, so that a terminal cannot act on it.

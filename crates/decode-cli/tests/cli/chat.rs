@@ -58,6 +58,37 @@ fn a_saved_chat_goes_on_where_it_was() {
 }
 
 #[test]
+fn a_full_context_drops_the_oldest_turns_and_says_so() {
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    let turns: String = (0..9).map(|turn| format!("turn {turn}\n")).collect();
+    let flags = ["--context", "128", "-n", "8", "--system", "be kind"];
+    let (prompt, run) = last_prompt(&flags, &format!("{turns}/save {}\n", saved.path().display()));
+    assert_eq!((run.status, &run.stdout), (Some(0), &"fine\n".repeat(9)), "{run:?}");
+    assert!(prompt.starts_with("[system]be kind[user]turn ") && !prompt.contains("turn 0"), "{prompt}");
+    assert!(prompt.ends_with("turn 7[assistant]fine[user]turn 8[assistant]"), "{prompt}");
+    let dropped = 2 * (9 - prompt.matches("[user]").count());
+    assert!(run.stderr.contains(&format!("the oldest {dropped} messages were dropped")), "{run:?}");
+    assert!(run.stderr.contains("Saved 19 messages"), "{run:?}");
+
+    assert_eq!(last_prompt(&[&flags[..], &["--truncate", "none"]].concat(), &turns).1.status, Some(1));
+}
+
+#[test]
+fn reasoning_is_kept_apart_from_the_answer() {
+    let model = chat_model();
+    let template = "{% for turn in messages %}[{{ turn.role }}]\
+        {% if turn.reasoning_content %}<think>{{ turn.reasoning_content }}</think>{% endif %}{{ turn.content }}<|eos|>\
+        {% endfor %}{% if add_generation_prompt %}[assistant]<think>{% endif %}";
+    std::fs::write(model.path().join("chat_template.jinja"), template).unwrap();
+    let args = ["chat", "-m", model.path().to_str().unwrap(), "-t", "1", "--show-prompt"];
+    // Token 74 is an `h`.
+    let said = ["--logit-bias", r#"{"74": 99}"#, "--max-reasoning-tokens", "3", "--regex", "seven"];
+    let run = decode(&[&args[..], &said].concat(), "one\ntwo\n");
+    assert_eq!(run.stdout, "seven\nseven\n", "{run:?}");
+    assert!(run.stderr.contains("\nhhh\n\n") && run.stderr.contains("[assistant]<think>hhh</think>seven"), "{run:?}");
+}
+
+#[test]
 fn a_save_never_replaces_another_kind_of_file() {
     let notes = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&notes, "my notes").unwrap();

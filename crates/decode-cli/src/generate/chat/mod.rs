@@ -5,11 +5,12 @@ mod line;
 mod save;
 
 use anyhow::{Result, bail};
-use decode_engine::{Answer, Key, Request};
+use decode_engine::{Answer, Key, Reply, Request};
 use serde_json::{Value, json};
 
 use self::keyboard::{Keyboard, Typed};
 use self::line::{COMMANDS, Line};
+use super::printer::Form;
 use super::session::{Session, SharedArgs};
 use crate::input::Label;
 use crate::output::{Output, Usage, note};
@@ -30,24 +31,27 @@ struct Conversation {
     /// The turn that `--system` adds to each request.
     system: Option<Value>,
     messages: Vec<Value>,
+    /// How many of them did not fit the context in the last turn.
+    dropped: usize,
 }
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let flags = &args.shared.flags;
     refuse_flags_without_meaning(&args.shared)?;
-    let settings = flags.request()?.key("prompt", Value::Null).model_sampling();
+    let defaults = Request::new().key(Key::Truncate, "oldest_turns").model_sampling();
+    let settings = flags.request()?.key(Key::Prompt, Value::Null).with_defaults(&defaults);
     let messages = flags.value(Key::Messages).and_then(Value::as_array).cloned().unwrap_or_default();
     let system = flags.value(Key::System).and_then(Value::as_str).map(|text| turn("system", text));
     let first_turn = args.shared.prompt()?;
     // Bad settings are refused before the model is loaded, which takes a request with some prompt.
     settings.clone().messages(&[turn("user", "Hello")]).check()?;
 
-    let session = Session::open(&args.shared, 1)?;
+    let session = Session::open(&args.shared, 1, Form::Message)?;
     if !session.engine.tokenizer().has_chat_template() {
         bail!("the model has no chat template; use an instruction-tuned model, or `decode generate`");
     }
     signals::catch(Interrupt::Answer)?;
-    let mut conversation = Conversation { session, settings, system, messages };
+    let mut conversation = Conversation { session, settings, system, messages, dropped: 0 };
     let outcome = conversation.hold(first_turn, output);
     conversation.session.close(output);
     signals::obey()?;
@@ -103,6 +107,7 @@ impl Conversation {
     /// The instructions that the chat began with stay.
     fn clear(&mut self) {
         self.messages.truncate(self.messages.iter().take_while(|message| is_instruction(message)).count());
+        self.dropped = 0;
         note("The chat starts afresh");
     }
 
@@ -118,11 +123,15 @@ impl Conversation {
     fn answer(&mut self, text: &str, output: &mut Output) -> Result<()> {
         self.messages.push(turn("user", text));
         self.session.submit(Label::default(), Ok(self.settings.clone().messages(&self.messages)));
-        if let Some(answer) = self.run_to_end(output)? {
-            self.messages.push(turn("assistant", answer.text()));
-        } else {
+        let Some(answer) = self.run_to_end(output)? else {
             self.messages.pop();
+            return Ok(());
+        };
+        self.messages.extend(answer.message().map(Reply::to_json));
+        if answer.dropped_messages > self.dropped {
+            note(format_args!("The context is full, so the oldest {} messages were dropped", answer.dropped_messages));
         }
+        self.dropped = answer.dropped_messages;
         Ok(())
     }
 
