@@ -54,6 +54,17 @@ impl TokenizerConfig {
         Class::pick(declared.as_str(), self.model["model_type"].as_str(), is_byte_level)
     }
 
+    /// The text that marks a gap in a prompt for Code Llama's class. A null takes it away.
+    pub(crate) fn gap_name(&self, class: Class) -> Option<String> {
+        if class != Class::CodeLlama {
+            return None;
+        }
+        match self.settings.get("fill_token") {
+            Some(value) => special_token(value).map(|token| token.content),
+            None => Some("<FILL_ME>".to_owned()),
+        }
+    }
+
     /// How many ids the model has rows for.
     pub(crate) fn model_rows(&self) -> Option<u64> {
         self.model["text_config"]["vocab_size"].as_u64().or(self.model["vocab_size"].as_u64())

@@ -19,6 +19,11 @@ pub enum Error {
     NeedsLlamaCpp { feature: String },
     #[error("the text cannot be tokenized: {cause}")]
     Tokenize { cause: String },
+    #[error(
+        "`{name}` does not mark a gap here; give the text after it as `suffix`, or set `split_special_tokens` to keep \
+         it as text"
+    )]
+    NamedGap { name: String },
     #[error("the model has no chat template; give it a plain prompt, or use an instruction-tuned model")]
     NoChatTemplate,
     #[error("the model's chat template cannot be used: {cause}; change the messages or give a plain prompt")]

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::config::TokenizerConfig;
 use crate::pipeline::Pipeline;
-use crate::{Chat, ChatTemplate, Encoder, FillTokens, GgufTokenizer, Markers, Result, encoder, template};
+use crate::{Chat, ChatTemplate, Encoder, Error, FillTokens, GgufTokenizer, Markers, Result, encoder, template};
 
 /// The part of a tokenizer that depends on its file's format.
 pub(crate) trait Splitter: Send + Sync {
@@ -54,6 +54,8 @@ pub struct Tokenizer {
     template: Option<ChatTemplate>,
     markers: OnceLock<Markers>,
     eos: Option<TokenId>,
+    /// The text at which transformers would cut a prompt in two, to fill in the middle.
+    gap_name: Option<String>,
     /// How many ids the main file lists. Only they count in the fingerprint, which saved files hold.
     listed_ids: usize,
 }
@@ -73,11 +75,11 @@ impl Tokenizer {
         let config = TokenizerConfig::read(folder)?;
         let (pipeline, table) = Pipeline::read(folder, &config)?;
         let named_tokens = config.named_tokens(pipeline.class);
-        let listed_ids = pipeline.listed_ids;
+        let (listed_ids, gap_name) = (pipeline.listed_ids, config.gap_name(pipeline.class));
         let templates = template::read(folder, &config.file);
         let mut tokenizer = Self::from_parts(Box::new(pipeline), table, Vec::new(), named_tokens.clone());
         tokenizer.template = templates.map(|template| template.with_tokens(named_tokens));
-        Ok(Self { listed_ids, ..tokenizer })
+        Ok(Self { listed_ids, gap_name, ..tokenizer })
     }
 
     /// `templates` are names, such as `default`, with their sources. `named_tokens` maps `bos_token` to `<s>`.
@@ -89,11 +91,22 @@ impl Tokenizer {
     ) -> Self {
         let eos = named_tokens.get("eos_token").and_then(Value::as_str).and_then(|name| splitter.token(name));
         let template = ChatTemplate::from_sources(templates).map(|template| template.with_tokens(named_tokens));
-        Self { splitter, listed_ids: table.vocab_size(), table, template, markers: OnceLock::new(), eos }
+        Self {
+            splitter,
+            listed_ids: table.vocab_size(),
+            table,
+            template,
+            markers: OnceLock::new(),
+            eos,
+            gap_name: None,
+        }
     }
 
     /// The tokens of a prompt, with those that the tokenizer adds, such as BOS.
     pub fn encode(&self, text: &str) -> Result<Vec<TokenId>> {
+        if let Some(name) = self.gap_name.as_ref().filter(|name| text.contains(name.as_str())) {
+            return Err(Error::NamedGap { name: name.clone() });
+        }
         self.splitter.encode(text, true)
     }
 
@@ -110,7 +123,7 @@ impl Tokenizer {
 
 impl Encoder for Tokenizer {
     fn encode(&self, text: &str) -> Result<Vec<TokenId>> {
-        self.splitter.encode(text, true)
+        Tokenizer::encode(self, text)
     }
 
     fn encode_bare(&self, text: &str) -> Result<Vec<TokenId>> {

@@ -48,6 +48,22 @@ fn the_first_piece_after_a_prompt_keeps_its_space() {
 }
 
 #[test]
+fn a_raw_prompt_with_code_llamas_gap_is_refused() {
+    let open = |keys| Folder::sentencepiece().set("tokenizer_config.json", keys).tokenizer();
+    let text = "all <FILL_ME> all";
+    let tokenizer = open(json!({"tokenizer_class": "CodeLlamaTokenizer"}));
+    assert!(matches!(Encoder::encode(&tokenizer, text), Err(Error::NamedGap { name }) if name == "<FILL_ME>"));
+    assert_eq!(tokenizer.decode(&tokenizer.encode_literal(text).unwrap(), true), text);
+
+    let renamed = open(json!({"tokenizer_class": "CodeLlamaTokenizer", "fill_token": "<s>"}));
+    assert!(matches!(renamed.encode("all <s> all"), Err(Error::NamedGap { name }) if name == "<s>"));
+    let without = open(json!({"tokenizer_class": "CodeLlamaTokenizer", "fill_token": null}));
+    for tokenizer in [renamed, without, open(json!({"tokenizer_class": "LlamaTokenizer"}))] {
+        assert_eq!(tokenizer.decode(&tokenizer.encode(text).unwrap(), true), text);
+    }
+}
+
+#[test]
 fn tokenize_spells_exactly_the_text() {
     let prefixed = json!({
         "normalizer": {"type": "NFC"},
