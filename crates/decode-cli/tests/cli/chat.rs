@@ -1,6 +1,7 @@
 //! `decode chat`.
 
-use std::io::{Read, Write};
+#[cfg(unix)]
+use std::io::{BufRead, BufReader, Read, Write};
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -139,4 +140,29 @@ fn ctrl_c_ends_the_answer_and_not_the_chat() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
     assert_eq!(String::from_utf8(output.stderr).unwrap().matches("ended by cancelled").count(), 2);
+}
+
+#[test]
+#[cfg(unix)]
+fn at_a_terminal_keys_edit_the_line_and_ctrl_c_still_ends_the_answer() {
+    const LEFT: &str = "\x1b[D";
+    let (model, terminal) = (chat_model(), nix::pty::openpty(None, None).unwrap());
+    let args = ["chat", "-m", model.path().to_str().unwrap(), "-t", "1", "-n", "90000", "--regex", "Z{90000}"];
+    let mut chat = command(&args);
+    chat.arg("--show-prompt").env("TERM", "xterm").stdin(terminal.slave.try_clone().unwrap()).stdout(terminal.slave);
+    let child = chat.spawn().unwrap();
+    drop(chat);
+    let screen = std::fs::File::from(terminal.master);
+    let wait_for = |mark| assert!(BufReader::new(&screen).skip_until(mark).unwrap() > 0);
+
+    wait_for(b'>');
+    // All at once, as over a slow connection.
+    (&screen).write_all(format!("rin{LEFT}{LEFT}a\r/exit\r").as_bytes()).unwrap();
+    wait_for(b'Z');
+    crate::common::signal(&child, "INT");
+    // This ends, with an error on some systems, when the command does.
+    let _ = (&screen).read_to_end(&mut Vec::new());
+    let output = child.wait_with_output().unwrap();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && notes.contains("[user]rain[") && notes.contains("by cancelled"), "{notes}");
 }
