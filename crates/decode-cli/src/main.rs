@@ -6,6 +6,7 @@ mod input;
 mod output;
 mod replay;
 mod sample;
+mod serve;
 mod signals;
 mod simulate;
 
@@ -30,6 +31,8 @@ enum Command {
     Generate(Box<generate::Args>),
     /// Hold a conversation at the terminal
     Chat(Box<generate::chat::Args>),
+    /// Serve the HTTP APIs of OpenAI and Anthropic
+    Serve(Box<serve::Args>),
     /// Show what a sampler chain does to a row of logits
     Sample(Box<sample::Args>),
     /// Measure the n-gram drafter on recorded traffic, with no model
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Generate(args) => generate::run(&args, &mut output),
         Command::Chat(args) => generate::chat::run(&args, &mut output),
+        Command::Serve(args) => serve::run(&args, &mut output),
         Command::Sample(args) => sample::run(*args, &mut output),
         Command::Replay(args) => replay::run(&args, &mut output),
         Command::Simulate(args) => simulate::run(&args, &mut output),

@@ -11,14 +11,14 @@ use crate::output::Usage;
 
 /// The keys that were given as flags.
 #[derive(Clone, Debug, Default)]
-pub(super) struct RequestFlags(Vec<(Key, Value)>);
+pub(crate) struct RequestFlags(Vec<(Key, Value)>);
 
 impl RequestFlags {
     pub(super) fn value(&self, key: Key) -> Option<&Value> {
         self.0.iter().find(|(given, _)| *given == key).map(|(_, value)| value)
     }
 
-    pub(super) fn request(&self) -> Result<Request> {
+    pub(crate) fn request(&self) -> Result<Request> {
         let mut request = Request::new();
         for (key, value) in &self.0 {
             request.set(key.name(), value.clone()).map_err(|error| Usage(format!("--{}: {error}", long(*key))))?;

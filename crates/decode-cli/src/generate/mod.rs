@@ -15,6 +15,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use anyhow::{Result, bail};
 use decode_engine::Request;
 
+pub(crate) use self::flags::RequestFlags;
+pub(crate) use self::model::ModelFlags;
+pub(crate) use self::ngrams::NgramFile;
 use self::printer::Form;
 use self::session::{Session, SharedArgs};
 use crate::input::{self, Label, Record};

@@ -13,7 +13,7 @@ use crate::output::{Usage, note, printable};
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Model")]
-pub(super) struct ModelFlags {
+pub(crate) struct ModelFlags {
     /// A hub id, a folder, a .gguf file, or OWNER/REPO:QUANT for a GGUF file on the hub
     #[arg(short, long, default_value = "HuggingFaceTB/SmolLM2-360M-Instruct")]
     model: PathBuf,
@@ -52,7 +52,11 @@ where
 }
 
 impl ModelFlags {
-    pub(super) fn open(&self) -> Result<Engine> {
+    pub(crate) fn name(&self) -> String {
+        self.model.display().to_string()
+    }
+
+    pub(crate) fn open(&self) -> Result<Engine> {
         let engine = match Engine::open_with(&self.model, &self.options()?) {
             Ok(engine) => engine,
             Err(error) if is_wrong_usage(&error) => bail!(Usage(error.with_flags())),

@@ -14,8 +14,8 @@ const SAVE_EVERY: Duration = Duration::from_secs(60);
 /// An idle run saves sooner, but not in the short gaps between one program's requests.
 const IDLE_BEFORE_SAVE: Duration = Duration::from_secs(1);
 
-pub(super) struct NgramFile {
-    pub(super) cache: DraftCache,
+pub(crate) struct NgramFile {
+    pub(crate) cache: DraftCache,
     path: PathBuf,
     fingerprint: u64,
     last_saved: Instant,
@@ -25,7 +25,7 @@ pub(super) struct NgramFile {
 
 impl NgramFile {
     /// A file that cannot be written is noticed here, before any work is done.
-    pub(super) fn open(path: &Path, fingerprint: u64) -> Result<Self> {
+    pub(crate) fn open(path: &Path, fingerprint: u64) -> Result<Self> {
         let cache = match DraftCache::load(path, fingerprint, CacheOptions::default()) {
             Err(error) if error.is_not_found() => DraftCache::new(CacheOptions::default())?,
             loaded => loaded?,
@@ -35,11 +35,11 @@ impl NgramFile {
     }
 
     /// Notes that the engine has just worked, so that there may be new text to save.
-    pub(super) fn note_work(&mut self) {
+    pub(crate) fn note_work(&mut self) {
         self.last_busy = Some(Instant::now());
     }
 
-    pub(super) fn save_if_due(&mut self, output: &mut Output) {
+    pub(crate) fn save_if_due(&mut self, output: &mut Output) {
         let Some(last_busy) = self.last_busy else { return };
         if last_busy.elapsed() < IDLE_BEFORE_SAVE && self.last_saved.elapsed() < SAVE_EVERY {
             return;
@@ -55,7 +55,7 @@ impl NgramFile {
     }
 
     /// Waits for the lock, but does without it sooner than keep a signal waiting or lose the text.
-    pub(super) fn save(&mut self, output: &mut Output) {
+    pub(crate) fn save(&mut self, output: &mut Output) {
         let try_update = || self.cache.try_update(&self.path, self.fingerprint);
         let is_locked = |saved: &ngram_cache::Result<()>| saved.as_ref().is_err_and(|error| error.is_locked());
         let mut saved = try_update();

@@ -10,4 +10,6 @@ mod generate;
 mod hub;
 mod replay;
 mod sample;
+#[cfg(unix)]
+mod serve;
 mod simulate;
