@@ -29,6 +29,7 @@ pub fn run(skips: &mut Skips) -> Result<()> {
     run_examples()?;
     // The examples bring in the features of the tests' dependencies, so nothing is left to build.
     crate::python::test(&format!("{everything} --lib --examples"), skips)?;
+    crate::python::test_clients(&format!("{everything} --examples"), skips)?;
     crate::matrix::run(everything, skips.require_all())?;
     crate::matrix::test_command_on_wgpu(everything)
 }

@@ -1,6 +1,6 @@
-//! Lints every Python file in the project, and tests the package `decode_llm`.
+//! Lints every Python file in the project, and tests the package `decode_llm` and the server's Python clients.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +13,7 @@ use crate::skips::Skips;
 const SOURCE: &str = "crates/decode-python/python";
 const TESTS: &str = "crates/decode-python/tests";
 const LLAMA_CPP_TESTS: &str = "crates/decode-python/tests/with_llama_cpp";
+const CLIENT_TESTS: &str = "crates/decode-server/tests/clients";
 const EXTENSION: &str = if cfg!(windows) { "decode_llm/_native.pyd" } else { "decode_llm/_native.abi3.so" };
 
 /// The environments that `.ci/python` installs.
@@ -24,7 +25,8 @@ const STRICT: &str = "--strict --ignore-missing-imports --follow-imports skip";
 
 pub fn run(skips: &mut Skips) -> Result<()> {
     lint(skips)?;
-    test("--package decode-python", skips)
+    test("--package decode-python", skips)?;
+    test_clients("--package decode-cli", skips)
 }
 
 pub fn lint(skips: &mut Skips) -> Result<()> {
@@ -43,7 +45,8 @@ pub fn lint(skips: &mut Skips) -> Result<()> {
     }
     shell::run(&mut tool("python3", &format!("-m mypy {STRICT} {SOURCE}/decode_llm")))?;
     // One folder at a time, as mypy refuses two modules of one name.
-    for scripts in folders.iter().filter(|files| !files[0].starts_with(SOURCE) && !files[0].starts_with(TESTS)) {
+    let is_script = |file: &Path| ![SOURCE, TESTS, CLIENT_TESTS].iter().any(|folder| file.starts_with(folder));
+    for scripts in folders.iter().filter(|files| is_script(&files[0])) {
         let words = format!("-m mypy {STRICT} --no-site-packages --scripts-are-modules");
         shell::run(tool("python3", &words).args(scripts))?;
     }
@@ -71,6 +74,16 @@ pub fn test(build: &str, skips: &mut Skips) -> Result<()> {
         shell::run(pytest.env("PYTHONPATH", &source))?;
     }
     Ok(())
+}
+
+/// Builds the command, and has the packages of OpenAI and Anthropic talk to its server. `build` is as for [`test`].
+pub fn test_clients(build: &str, skips: &mut Skips) -> Result<()> {
+    if !can_import(MAIN_ENVIRONMENT, "anthropic,openai,pytest") {
+        return skips.skip("the server's Python clients", "run `pip install anthropic openai pytest`");
+    }
+    shell::run(&mut cargo(&format!("build {build} --bin decode")))?;
+    let mut pytest = in_environment(MAIN_ENVIRONMENT, "python3", &format!("-m pytest -q {CLIENT_TESTS}"));
+    shell::run(pytest.env("DECODE", shell::target().join(format!("debug/decode{EXE_SUFFIX}"))))
 }
 
 /// A command that finds its programs in an environment from `.ci/python`, or else where the user has them.
