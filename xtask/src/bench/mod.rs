@@ -12,6 +12,7 @@ mod recurrent;
 mod requests;
 mod results;
 mod server;
+mod serving;
 mod spec_bench;
 mod steps;
 
@@ -44,6 +45,9 @@ pub struct Args {
     /// A model of Qwen3.5-0.8B's shape as a q4_k_m file, for the recurrent suite
     #[arg(long, value_name = "FILE")]
     recurrent: Option<PathBuf>,
+    /// granite-4.0-350m as a q4_k_m file, for the serving suite
+    #[arg(long, value_name = "FILE")]
+    agent_model: Option<PathBuf>,
     /// A Python with torch, transformers and ctranslate2, for the beams and gpu suites
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
@@ -76,6 +80,7 @@ enum Suite {
     LargeQ4KM,
     Experts,
     Recurrent,
+    Serving,
     Divergence,
     Gguf,
     Samplers,
@@ -120,6 +125,7 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::LargeQ4KM => quantised::LARGE_Q4_K_M.speed()?,
             Suite::Experts => quantised::experts(args.experts.as_deref())?,
             Suite::Recurrent => recurrent::run(args.recurrent.as_deref())?,
+            Suite::Serving => serving::run(args.agent_model.as_deref())?,
             Suite::Divergence => quantised::divergence()?,
             Suite::Gguf => engine::gguf()?,
             Suite::Samplers => Ok(steps::samplers()?),
