@@ -14,8 +14,8 @@ const REQUESTS: usize = 10_000;
 /// These fill the caches and the allocator's pools.
 const WARM_UP: usize = 2_000;
 const CLIENTS: usize = 8;
-/// A leak of half a kilobyte for each request would pass this.
-const MAX_GROWTH_KB: usize = 4_000;
+/// A leak of 256 bytes for each request would pass this.
+const MAX_GROWTH_KB: usize = 2_000;
 
 /// Request `number` takes its API, its kind and whether it streams from different digits, so all pairs occur.
 fn send(client: &Client, number: usize) {
