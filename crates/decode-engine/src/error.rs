@@ -1,5 +1,7 @@
 use std::fmt::Display;
 
+use decode_core::Error::{TooManyRows, TooManyTips};
+
 use crate::{Key, LoadOption};
 
 /// A result whose error is [`Error`] unless stated.
@@ -41,9 +43,11 @@ pub enum Error {
     NothingAllowed { keys: Vec<&'static str> },
     #[error("the model's logits are NaN; its weights are damaged, or overflow at this width")]
     NanLogits,
-    #[error("constraint unmet: no sequence has all the forced words; raise max_new_tokens")]
+    #[error(
+        "constraint unmet: no sequence has all the forced words; raise max_new_tokens, or check that stop cuts none"
+    )]
     ForcedWordsUnmet,
-    /// The request does not fit in the KV cache even when it runs alone.
+    /// The request does not fit the model even when it runs alone.
     #[error("{}", self.naming(LoadOption::name))]
     OutOfRoom { cause: decode_core::Error },
     /// A processor, the model or our own code panicked. The engine goes on.
@@ -105,6 +109,10 @@ impl Error {
             }
             Self::NoDraftModel { key } => {
                 format!("{key}: this needs a model to draft with; load one with {draft_model}")
+            }
+            // A larger cache holds no more branches, and no more rows.
+            Self::OutOfRoom { cause: cause @ (TooManyTips { .. } | TooManyRows { .. }) } => {
+                format!("{cause} (the settings are num_beams, num_return_sequences and choices)")
             }
             Self::OutOfRoom { cause } => {
                 format!(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use decode_core::{Decoder, Output, Scheduler, Sequence};
+use decode_core::{Decoder, FinishReason, Output, Scheduler, Sequence};
 
 use crate::build::{AnyModel, Job, Prepared};
 use crate::panics::{Contained, contain};
@@ -37,7 +37,7 @@ impl Stepper {
 
     /// After an error nothing has changed.
     pub(crate) fn add(&mut self, request: Prepared) -> Result<()> {
-        if self.deferred.is_empty() && self.has_memory_for(&request) {
+        if self.has_memory_for(&request) {
             return self.start(request);
         }
         self.deferred.push_back(request);
@@ -74,9 +74,7 @@ impl Stepper {
     /// Ends a request now, and returns its last event.
     pub(crate) fn cancel(&mut self, id: RequestId) -> Option<Event> {
         if let Some(place) = self.deferred.iter().position(|request| request.id == id) {
-            let request = self.deferred.remove(place)?;
-            let output = request.cancelled_output();
-            return Some(Transcript::new(id, request.receipt).close(Ok(output)));
+            return Some(unstarted(self.deferred.remove(place)?, FinishReason::Cancelled));
         }
         let outcome = self.scheduler.cancel(self.started.get(&id)?.ticket)?.outcome?;
         self.close(id, outcome)
@@ -110,21 +108,28 @@ impl Stepper {
         self.scheduler.held()
     }
 
+    /// A request may overtake those that wait, but only into memory that none of them will need.
     fn has_memory_for(&self, request: &Prepared) -> bool {
-        let taken: usize = self.started.values().map(|started| started.bytes).sum();
-        self.started.is_empty() || request.bytes <= self.memory_limit.saturating_sub(taken)
+        let taken_after = |id: Option<RequestId>| -> usize {
+            self.started.iter().filter(|&(&other, _)| Some(other) > id).map(|(_, started)| started.bytes).sum()
+        };
+        let fits_beside = |bytes: usize| request.bytes <= self.memory_limit.saturating_sub(bytes);
+        let leaves_room = |earlier: &Prepared| fits_beside(earlier.bytes.saturating_add(taken_after(Some(earlier.id))));
+        (self.started.is_empty() || fits_beside(taken_after(None))) && self.deferred.iter().all(leaves_room)
     }
 
-    /// Returns the events of those that fail to start.
+    /// Returns the events of those that end without having started.
     fn start_deferred(&mut self) -> Vec<Event> {
-        let mut failures = Vec::new();
-        while self.deferred.front().is_some_and(|request| self.has_memory_for(request))
-            && let Some(request) = self.deferred.pop_front()
-        {
+        let mut events = Vec::new();
+        for request in std::mem::take(&mut self.deferred) {
             let id = request.id;
-            failures.extend(self.start(request).err().map(|error| Event::failure(id, error)));
+            if request.is_out_of_time() {
+                events.push(unstarted(request, FinishReason::Time));
+            } else if let Err(error) = self.add(request) {
+                events.push(Event::failure(id, error));
+            }
         }
-        failures
+        events
     }
 
     fn start(&mut self, request: Prepared) -> Result<()> {
@@ -138,4 +143,10 @@ impl Stepper {
     fn close(&mut self, id: RequestId, outcome: decode_core::Result<Output>) -> Option<Event> {
         Some(self.started.remove(&id)?.transcript.close(outcome))
     }
+}
+
+/// The last event of a request that ends while it waits for memory.
+fn unstarted(request: Prepared, reason: FinishReason) -> Event {
+    let output = request.empty_output(reason);
+    Transcript::new(request.id, request.receipt).close(Ok(output))
 }

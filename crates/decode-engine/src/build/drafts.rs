@@ -8,7 +8,7 @@ use spec_sampler::{Both, DraftModel, DraftSizer, RejectionSampling, Speculative}
 use token_data::Chain;
 
 use super::keeper::Keeper;
-use super::prediction::PredictionDrafter;
+use super::prediction::{Prediction, PredictionDrafter};
 use super::{AnyModel, Job};
 use crate::error::Blame;
 use crate::plan::{Method, Speculation};
@@ -24,8 +24,8 @@ type AnyDrafter = Box<dyn Drafter + Send>;
 pub(crate) struct Drafts {
     pub(crate) cache: DraftCache,
     pub(crate) model: Option<DraftModel<AnyModel>>,
-    /// In one request's copy, the tokens of its prediction.
-    pub(super) prediction: Option<Arc<[TokenId]>>,
+    /// In one request's copy, its prediction.
+    pub(super) prediction: Option<Arc<Prediction>>,
     // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
     recycle_sizer: DraftSizer,
     ngram_sizer: DraftSizer,
@@ -107,8 +107,8 @@ impl Drafts {
             DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.ngram_sizer),
             DraftKind::Model => (Box::new(self.model(Key::Draft)?.drafter()), &self.model_sizer),
         };
-        if let Some(tokens) = &self.prediction {
-            drafter = Box::new(Both::new(PredictionDrafter::new(tokens.clone()), drafter));
+        if let Some(prediction) = &self.prediction {
+            drafter = Box::new(Both::new(PredictionDrafter::new(prediction.clone()), drafter));
             shared_sizer = &self.prediction_sizer;
         }
         let sizer = match size {

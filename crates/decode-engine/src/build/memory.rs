@@ -65,7 +65,7 @@ pub(super) fn at_work(recipe: &Recipe, prompt: usize, scores_prompt: bool, limit
     let own = match &recipe.way {
         Way::Samples(samples) => {
             let sample = sum([(1, state), (prompt, HISTORY_BYTES), (tokens, HISTORY_BYTES + answer_token)]);
-            let predicted = samples.drafts.prediction.as_ref().map_or(0, |tokens| tokens.len());
+            let predicted = samples.drafts.prediction.as_ref().map_or(0, |prediction| prediction.len());
             let indexed = prompt.saturating_add(tokens);
             let drafter = sum([(1, DRAFTER_BYTES), (indexed, DRAFTER_TOKEN_BYTES), (predicted, PREDICTED_TOKEN_BYTES)]);
             let lists = match samples.speculation {

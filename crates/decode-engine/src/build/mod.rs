@@ -6,6 +6,7 @@ mod job;
 mod keeper;
 mod memory;
 mod prediction;
+mod prepared;
 mod prompts;
 mod receipt;
 mod recipe;
@@ -17,13 +18,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use decode_core::{FinishReason, Limits, Model, Output, Prompt, Scope, Sequence, Stopper, Stopwatch, TokenId};
+use decode_core::{Limits, Model, Prompt, Scope, Stopper, Stopwatch, TokenId};
 use decode_text::format::Format;
 use serde_json::{Map, Value};
 
 use self::drafts::Drafts;
 use self::grammars::Grammars;
 pub(crate) use self::job::Job;
+use self::prediction::Prediction;
+pub(crate) use self::prepared::Prepared;
 use self::prompts::{Encoded, Prompts};
 pub(crate) use self::receipt::Receipt;
 use self::recipe::Recipe;
@@ -53,31 +56,6 @@ pub(crate) struct Builder {
     /// Numbers the scopes. Its keys are random, so no client can aim at another's number.
     scopes: RandomState,
     next_id: AtomicU64,
-}
-
-/// A request that has been checked, and needs only the model.
-pub(crate) struct Prepared {
-    pub(crate) id: RequestId,
-    pub(crate) prompt: Prompt,
-    pub(crate) recipe: Recipe,
-    pub(crate) receipt: Receipt,
-    /// The most memory that it takes once it has started.
-    pub(crate) bytes: usize,
-    /// The part of that which it takes already.
-    pub(crate) idle_bytes: usize,
-    prompt_tokens: usize,
-}
-
-impl Prepared {
-    /// What it gives if it is cancelled before it starts.
-    pub(crate) fn cancelled_output(&self) -> Output {
-        let (mut output, mut sequence) = (Output::default(), Sequence::default());
-        sequence.finish_reason = Some(FinishReason::Cancelled);
-        sequence.constraint_unmet = self.recipe.grammar.is_some();
-        output.sequences = vec![sequence; self.recipe.way.results()];
-        output.stats.prompt_tokens = self.prompt_tokens;
-        output
-    }
 }
 
 impl Builder {
@@ -132,7 +110,7 @@ impl Builder {
         let prompt_tokens = tokens.len();
         let scope = plan.scope.as_ref().map(|name| Scope::new(self.scopes.hash_one(name))).unwrap_or_default();
         let mut drafts = self.drafts.in_scope(plan.scope.as_deref(), scope);
-        drafts.prediction = plan.prediction.as_deref().map(|text| self.predicted_tokens(text)).transpose()?;
+        drafts.prediction = plan.prediction.as_deref().map(|text| self.prediction(text)).transpose()?;
 
         let mut stopper = self.stopper(&plan.stopping, prompt_tokens, ends)?;
         let processors = plan.processors.stages(stopper.end_token_ids(), self.limits)?;
@@ -174,11 +152,11 @@ impl Builder {
         Ok(Prepared { id, prompt, recipe, receipt, bytes, idle_bytes, prompt_tokens })
     }
 
-    fn predicted_tokens(&self, text: &str) -> Result<Arc<[TokenId]>> {
+    fn prediction(&self, text: &str) -> Result<Arc<Prediction>> {
         self.prompts.check_length(Key::Prediction, text)?;
         // As the model would write it, with no token added and none that is special.
         let tokens = self.tokenizer().tokenize(text).map_or_else(|| self.tokenizer().encode_bare(text), Ok);
-        Ok(tokens.blame(Key::Prediction)?.into())
+        Ok(Arc::new(Prediction::new(tokens.blame(Key::Prediction)?, &**self.tokenizer())))
     }
 
     fn stopper(&self, stopping: &Stopping, prompt_len: usize, more_ends: Vec<TokenId>) -> Result<Stopper> {

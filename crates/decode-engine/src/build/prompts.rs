@@ -12,7 +12,9 @@ use crate::{Error, Key, Result};
 
 /// A tokenizer takes over a hundred bytes of memory for each byte of text, so a long text is first counted in pieces.
 const PIECE_BYTES: usize = 32 << 10;
-/// The most tokens that cutting a text is taken to add, with those that the tokenizer puts around a piece.
+/// Callers count a text in order to shorten it, so up to this length it need not fit the context.
+const ALWAYS_TOKENIZED_BYTES: usize = 1 << 20;
+/// The most tokens that cutting a text is taken to add.
 const TOKENS_PER_CUT: usize = 32;
 
 pub(crate) struct Prompts {
@@ -82,7 +84,9 @@ impl Prompts {
     }
 
     pub(crate) fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>> {
-        self.check_length(Key::Prompt, text)?;
+        if text.len() > ALWAYS_TOKENIZED_BYTES {
+            self.check_length(Key::Prompt, text)?;
+        }
         let tokens = if add_special_tokens { self.tokenizer.encode(text) } else { self.tokenizer.encode_bare(text) };
         tokens.blame("text")
     }
@@ -156,7 +160,7 @@ impl Prompts {
             // A piece ends between two characters.
             let cut = (0..=PIECE_BYTES.min(rest.len())).rfind(|&cut| rest.is_char_boundary(cut)).unwrap_or(rest.len());
             let (piece, later) = rest.split_at(cut);
-            tokens += self.tokenizer.encode(piece).blame(key)?.len().saturating_sub(TOKENS_PER_CUT);
+            tokens += self.tokenizer.encode_bare(piece).blame(key)?.len().saturating_sub(TOKENS_PER_CUT);
             if tokens > self.room() {
                 return Err(self.too_long(key, tokens, false));
             }

@@ -89,7 +89,7 @@ impl Handle {
     }
 
     /// The tokens of a text, in which a special token's name is that token. `add_special_tokens` adds those that the
-    /// tokenizer puts around a prompt, such as BOS. A text that is far too long for the context is refused.
+    /// tokenizer puts around a prompt, such as BOS. A text of over 1 MiB must fit the context.
     pub fn tokenize(&self, text: &str, add_special_tokens: bool) -> Result<Vec<TokenId>> {
         contain(|| self.shared.builder.prompts.tokenize(text, add_special_tokens))
     }

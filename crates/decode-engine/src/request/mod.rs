@@ -1,3 +1,4 @@
+mod declare;
 mod defaults;
 mod key;
 mod rules;

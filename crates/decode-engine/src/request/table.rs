@@ -7,7 +7,8 @@
 use decode_core::TokenId;
 use serde_json::{Map, Value};
 
-use super::key::{About, FlagForm, Role, keys};
+use super::declare::keys;
+use super::key::{About, FlagForm, Role};
 use super::types::{
     Choice, ConfigSource, DraftKind, DraftSize, EarlyStopping, Ids, LogprobsMode, Object, Phrase, SamplerOrder, Seed,
     Strings, Truncate, VerifyRule, is_off,

@@ -150,7 +150,7 @@ fn nothing_to_pick_names_the_settings_or_the_weights() {
             "{error}"
         );
         let mut broken = scripted(|_| vec![f32::NAN; VOCAB_SIZE]);
-        for keys in [&keys, &Value::Object(Default::default())] {
+        for keys in [&keys, &json!({}), &json!({"prompt_logprobs": true, "max_new_tokens": 0})] {
             assert!(matches!(broken.generate(request(keys).key("num_beams", beams)), Err(Error::NanLogits)));
         }
     }

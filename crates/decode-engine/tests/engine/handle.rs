@@ -196,6 +196,8 @@ fn a_handle_tokenizes_renders_and_knows_its_context() {
     let [bare, whole] = [false, true].map(|adds| handle.tokenize("rain<|eos|>", adds).unwrap());
     assert_eq!(whole[1..], bare);
     assert_eq!([false, true].map(|skips| handle.detokenize(&bare, skips).unwrap()), ["rain<|eos|>", "rain"]);
+    assert_eq!(handle.tokenize(&"7".repeat(40_000), false).unwrap().len(), 40_000);
+    assert!(matches!(handle.tokenize(&"7".repeat(2 << 20), false), Err(Error::PromptTooLong { .. })));
     assert!(handle.detokenize(&[VOCAB_SIZE as u32], false).is_err());
 
     let chat = Request::new().prompt("hi").max_new_tokens(1);

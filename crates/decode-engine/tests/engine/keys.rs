@@ -1,7 +1,7 @@
 //! What each key means.
 
 use decode_core::{History, Processor, TokenId};
-use decode_engine::{DraftCache, Engine, FinishReason, Request};
+use decode_engine::{DraftCache, Engine, FinishReason, Key, Request};
 use serde_json::{Value, json};
 
 use crate::{
@@ -281,5 +281,13 @@ fn one_processor_serves_sampling_and_beams() {
     let (mut engine, request) = (engine(), Request::new().prompt("rain").max_new_tokens(3).processor(Counting));
     for request in [request.clone().temperature(2.0), request.key("num_beams", 3)] {
         assert_eq!(engine.generate(request).unwrap().sequences[0].tokens, [10, 11, 12]);
+    }
+}
+
+#[test]
+fn the_manual_explains_every_key() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/requests.md")).unwrap();
+    for &key in Key::ALL {
+        assert!(manual.contains(&format!("`{key}`")) && Key::named(key.name()) == Some(key), "{key}");
     }
 }

@@ -119,3 +119,23 @@ fn requests_wait_for_memory_and_get_the_answers_that_they_get_alone() {
     order.dedup();
     assert_eq!(order, [ids[0], ids[1], ids[3]]);
 }
+
+#[test]
+fn small_requests_overtake_one_that_waits_for_memory_but_never_delay_it() {
+    let plain = |tokens: usize| request(&json!({"draft": "none", "eos_token_id": [], "max_new_tokens": tokens}));
+    let large = plain(20).key("id", "a".repeat(8 << 20));
+    let (engine, large_bytes) = admitted_bytes(engine(), &large);
+    let (engine, small_bytes) = admitted_bytes(engine, &plain(60));
+    let mut engine = engine.request_memory(large_bytes + small_bytes * 3 / 2);
+
+    let requests = [large.clone(), large.clone(), large.key("max_time", 0), plain(2), plain(60), plain(60)];
+    let ids = requests.map(|request| engine.submit(request).unwrap());
+    let mut ended = Vec::new();
+    while !engine.is_idle() {
+        for event in engine.step() {
+            let place = ids.iter().position(|&id| id == event.id()).unwrap();
+            ended.extend(event.answer().map(|answer| (place, answer.stats.generated_tokens)));
+        }
+    }
+    assert_eq!(ended, [(2, 0), (3, 2), (0, 20), (1, 20), (4, 60), (5, 60)]);
+}

@@ -5,15 +5,35 @@ mod alignment;
 use std::sync::Arc;
 
 use decode_core::row::keep_best;
-use decode_core::{Draft, DraftLimits, Drafter, History, Result, TokenId};
+use decode_core::{Draft, DraftLimits, Drafter, History, Result, TokenId, Vocabulary};
 
 use self::alignment::Alignment;
 
 /// How many places of the prediction a draft goes on from.
 const PLACES: usize = 16;
 
+pub(super) struct Prediction {
+    tokens: Vec<TokenId>,
+    /// By token, whether it begins a word. Edits tend to end there.
+    begins_word: Vec<bool>,
+}
+
+impl Prediction {
+    pub(super) fn new(tokens: Vec<TokenId>, vocabulary: &dyn Vocabulary) -> Self {
+        let is_letter = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
+        let parts_words = |pair: &[TokenId]| {
+            !(is_letter(vocabulary.bytes(pair[0]).last()) && is_letter(vocabulary.bytes(pair[1]).first()))
+        };
+        Self { begins_word: [true].into_iter().chain(tokens.windows(2).map(parts_words)).collect(), tokens }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+}
+
 pub(super) struct PredictionDrafter {
-    tokens: Arc<[TokenId]>,
+    prediction: Arc<Prediction>,
     alignment: Alignment,
     /// How many tokens of the answer the alignment has taken.
     taken: usize,
@@ -33,14 +53,14 @@ impl Guess {
 }
 
 impl PredictionDrafter {
-    pub(super) fn new(tokens: Arc<[TokenId]>) -> Self {
-        Self { alignment: Alignment::new(tokens.clone()), tokens, taken: 0 }
+    pub(super) fn new(prediction: Arc<Prediction>) -> Self {
+        Self { alignment: Alignment::new(prediction.clone()), prediction, taken: 0 }
     }
 }
 
 impl Drafter for PredictionDrafter {
     fn start(&mut self, _: &[TokenId]) -> Result<()> {
-        *self = Self::new(self.tokens.clone());
+        *self = Self::new(self.prediction.clone());
         Ok(())
     }
 
