@@ -24,7 +24,7 @@ type AnyDrafter = Box<dyn Drafter + Send>;
 pub(crate) struct Drafts {
     pub(crate) cache: DraftCache,
     pub(crate) model: Option<DraftModel<AnyModel>>,
-    /// In one request's copy, its prediction.
+    /// In one request's copy, its prediction, or else an outline of its tools' calls.
     pub(super) prediction: Option<Arc<Prediction>>,
     // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
     recycle_sizer: DraftSizer,

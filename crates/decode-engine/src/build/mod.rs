@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use decode_core::{Limits, Model, Prompt, Scope, Stopper, Stopwatch, TokenId};
-use decode_text::format::Format;
+use decode_text::format::{Format, Turn};
 use serde_json::{Map, Value};
 
 use self::drafts::Drafts;
@@ -117,6 +117,10 @@ impl Builder {
         let grammar =
             plan.grammar.as_ref().map(|grammar| self.grammars.get(grammar, &tokens, &self.end_tokens)).transpose()?;
         let (turn, grammar) = self.reply(plan, grammar, &tokens, stopper.end_token_ids())?;
+        if drafts.prediction.is_none() {
+            let outline = turn.as_ref().map(Turn::outline).filter(|tokens| !tokens.is_empty());
+            drafts.prediction = outline.map(|tokens| Arc::new(Prediction::new(tokens, &**self.tokenizer())));
+        }
         let way = self.way(&plan.method, processors, &stopper, &drafts)?;
         let ignored_keywords = grammar.as_ref().and_then(Rules::ignored_keywords);
         let mut receipt = Receipt::new(plan, dropped_messages, ignored_keywords, drafts.keeper(&plan.method, &tokens));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decode_core::{Constraint, ConstraintStatus, Result, TokenId, TokenMask};
 
-use super::pattern::{Unit, Units};
+use super::pattern::Units;
 use super::{Parser, Turn};
 
 pub(super) struct Guide {
@@ -24,6 +24,8 @@ pub(super) struct Guide {
 
 impl Guide {
     pub(super) fn new(turn: &Turn, reply: Box<dyn Constraint>, content: Option<Box<dyn Constraint>>) -> Self {
+        let reasoning = turn.format.layout.reasoning.as_ref();
+        let close = reasoning.map(|reasoning| turn.format.tokens_of(reasoning.close.trim_end()));
         Self {
             parser: turn.parser(0),
             reply: Some(reply),
@@ -31,7 +33,7 @@ impl Guide {
             text: None,
             max_reasoning_tokens: turn.max_reasoning_tokens,
             reasoning_tokens: 0,
-            closing: (closing_tokens(turn).into(), 0),
+            closing: (close.unwrap_or_default().into(), 0),
             vocab_size: turn.format.vocabulary.vocab_size(),
         }
     }
@@ -66,16 +68,6 @@ impl Guide {
         }
         Ok(&[])
     }
-}
-
-fn closing_tokens(turn: &Turn) -> Vec<TokenId> {
-    let close = turn.format.layout.reasoning.as_ref().map_or(&[][..], |reasoning| reasoning.close.trim_end());
-    let runs = close.chunk_by(|one, next| one.char().is_some() && next.char().is_some());
-    let tokens = runs.map(|run| match run {
-        [Unit::Token(token)] => vec![*token],
-        text => turn.format.tokens_of(&text.text()),
-    });
-    tokens.flatten().collect()
 }
 
 fn mask_of(constraint: &mut dyn Constraint, width: usize) -> Result<TokenMask> {

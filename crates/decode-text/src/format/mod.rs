@@ -10,6 +10,7 @@ mod guide;
 mod harmony;
 mod kinds;
 mod layout;
+mod outline;
 mod parser;
 mod pattern;
 mod probe;
@@ -111,8 +112,14 @@ impl Format {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    fn tokens_of(&self, text: &str) -> Vec<TokenId> {
-        self.vocabulary.tokenize(text).or_else(|| self.vocabulary.encode_bare(text).ok()).unwrap_or_default()
+    /// The tokens with which the model would write `pattern`, without its slots.
+    fn tokens_of(&self, pattern: &[Unit]) -> Vec<TokenId> {
+        let split = |text: &str| self.vocabulary.tokenize(text).or_else(|| self.vocabulary.encode_bare(text).ok());
+        let tokens = pattern.runs().map(|run| match run {
+            [Unit::Token(token)] => vec![*token],
+            text => split(&text.text()).unwrap_or_default(),
+        });
+        tokens.flatten().collect()
     }
 }
 

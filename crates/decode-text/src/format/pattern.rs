@@ -107,6 +107,11 @@ pub(super) trait Units {
         [&replaced, rest].concat()
     }
 
+    /// Each stretch of characters, and each other unit alone.
+    fn runs(&self) -> impl Iterator<Item = &[Unit]> {
+        self.units().chunk_by(|one, next| one.char().is_some() && next.char().is_some())
+    }
+
     /// The characters alone.
     fn text(&self) -> String {
         self.units().iter().filter_map(|unit| unit.char()).collect()

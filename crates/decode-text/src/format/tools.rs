@@ -23,6 +23,12 @@ pub enum ToolChoice {
     Function(String),
 }
 
+impl ToolChoice {
+    pub(super) fn allows(&self, tool: &Tool) -> bool {
+        !matches!(self, Self::Function(name) if *name != tool.name)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Tool {
     pub(super) name: String,

@@ -8,11 +8,14 @@ use super::guide::Guide;
 use super::layout::Calls;
 use super::pattern::{Pattern, Unit, Units};
 use super::tools::{self, Tool};
-use super::{Format, Parser, ReplyGrammar, ToolChoice, grammar};
+use super::{Format, Parser, ReplyGrammar, ToolChoice, grammar, outline};
 use crate::{Error, Result};
 
 /// Enough of a prompt's last tokens to hold any marker, spelled byte by byte.
 const LAST_TOKENS: usize = 256;
+
+/// A drafter's work for each token grows with this.
+const MAX_OUTLINE_TOKENS: usize = 4096;
 
 /// Mistral's templates take no other length.
 pub(super) const ID_LENGTH: usize = 9;
@@ -158,6 +161,14 @@ impl Turn {
             || (self.has_content_grammar && precedes_text)
             || (self.max_reasoning_tokens.is_some() && may_reason);
         is_needed.then(|| grammar::write(self)).transpose()
+    }
+
+    /// A call of each tool that may be called, with made-up values, in a few thousand tokens at most. The grammar
+    /// leaves the order of arguments open, and so forces few of their names. A drafter can guess them from this.
+    pub fn outline(&self) -> Vec<TokenId> {
+        let Some(calls) = self.calls() else { return Vec::new() };
+        let tools = self.tools.iter().filter(|tool| self.choice.allows(tool));
+        tools.flat_map(|tool| self.format.tokens_of(&outline::call(calls, tool))).take(MAX_OUTLINE_TOKENS).collect()
     }
 
     /// The constraint for one sequence: `reply`, which is the compiled [`grammar`](Self::grammar), with the limit on

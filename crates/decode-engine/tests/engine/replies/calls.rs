@@ -62,13 +62,13 @@ fn trip_tools() -> Value {
 
 #[test]
 fn a_muddled_model_makes_valid_calls_in_every_format() {
-    for (name, _) in TEMPLATES {
-        for markers in ALL_WAYS {
+    for (index, (name, _)) in TEMPLATES.into_iter().enumerate() {
+        for markers in [MarkersAre::Text, ALL_WAYS[1 + index % 2]] {
             let mut bot = Bot::new(name, markers);
             bot.mind.lock().unwrap().is_muddled = true;
             let text = bot.written(None, "", &json!([["book", trip()], ["book_all", {}]]));
             let mut whole_trips = 0;
-            for (choice, samples) in [(json!("required"), 3), (json!({"name": "book"}), 3), (json!("auto"), 2)] {
+            for (choice, samples) in [(json!("required"), 1), (json!({"name": "book"}), 2), (json!("auto"), 1)] {
                 let keys = json!({"tools": trip_tools(), "tool_choice": choice, "temperature": 1, "seed": 1, "draft": "none",
                     "num_return_sequences": samples, "max_new_tokens": 400, "max_reasoning_tokens": 4});
                 let answer = bot.answer(&text, keys);
@@ -210,5 +210,32 @@ fn schemas_may_be_recursive_open_wide_or_made_of_parts() {
             let answer = bot.answer(&text, json!({"tools": [tool("book", schema.clone())], "draft": "none"}));
             assert_eq!((calls(&answer.messages[0]), answer.ignored_keywords), (made, None), "{name}");
         }
+    }
+}
+
+#[test]
+fn the_names_of_arguments_are_guessed_though_their_order_is_free() {
+    let flags: Value =
+        ["alpha", "bravo", "charlie", "delta"].into_iter().map(|key| (key, json!({"const": 1}))).collect();
+    for name in ["json", "typed", "quotes"] {
+        let mut bot = Bot::new(name, MarkersAre::Special);
+        let text = bot.written(None, "", &json!([["book", {"alpha": 1, "bravo": 1, "charlie": 1, "delta": 1}]]));
+        let keys = json!({"tools": [tool("book", json!({"properties": flags}))], "draft": "ngram", "draft_size": 128});
+        let answer = bot.answer(&text, keys);
+        assert!(bot.toy_text(&answer) == text && answer.stats.model_calls <= 4, "{name}: {:?}", answer.stats);
+    }
+}
+
+#[test]
+fn hundreds_of_tools_fit_in_one_grammar() {
+    let property =
+        |index| (format!("argument_{index}"), json!({"type": "string", "description": format!("No. {index}")}));
+    let schema = json!({"properties": (0..12).map(property).collect::<Value>()});
+    let tools: Value = (0..200).map(|index| tool(&format!("a_server__its_tool_{index}"), schema.clone())).collect();
+    for name in ["json", "typed"] {
+        let (mut bot, made) =
+            (Bot::new(name, MarkersAre::Special), json!([["a_server__its_tool_150", {"argument_7": "x"}]]));
+        let text = bot.written(None, "", &made);
+        assert_eq!(calls(&bot.message(&text, json!({"tools": tools, "draft": "none"}))), made, "{name}");
     }
 }

@@ -50,7 +50,7 @@ impl<'a> Anchors<'a> {
         let hir = (source.len() <= MAX_SOURCE_BYTES).then(|| regex_syntax::parse(source).ok())??;
         // A marker's name can be spread over alternatives, so tokens are found last.
         let with_tokens = |form: Pattern| {
-            let runs = form.chunk_by(|one, next| one.char().is_some() && next.char().is_some());
+            let runs = form.runs();
             runs.flat_map(|run| if run[0].char().is_some() { marked(self.markers, &run.text()) } else { run.to_vec() })
                 .collect()
         };

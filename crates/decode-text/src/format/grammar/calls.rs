@@ -21,16 +21,12 @@ impl Writer<'_> {
     pub(super) fn write_arguments(&mut self) -> Result<()> {
         let turn = self.turn;
         let Some(calls) = turn.calls() else { return Ok(()) };
-        for (index, tool) in turn.tools.iter().enumerate() {
-            if matches!(&turn.choice, ToolChoice::Function(name) if *name != tool.name) {
-                continue;
-            }
+        for (index, tool) in turn.tools.iter().enumerate().filter(|(_, tool)| turn.choice.allows(tool)) {
             self.tool = index;
-            self.values.clear();
             let arguments = match &calls.members {
                 Some(members) => self.members(members, &calls.end)?,
                 None => self.value(&tool.parameters, Kinds::OBJECT)?.map(|object| {
-                    let end = self.lark.exact(&calls.end);
+                    let end = self.with_name(&calls.end);
                     self.lark.rule(format!("{object} {end}"))
                 }),
             };
@@ -38,6 +34,11 @@ impl Writer<'_> {
             self.arguments.push((&tool.name, arguments));
         }
         Ok(())
+    }
+
+    /// Exactly `pattern`, in a call of the tool that is being written.
+    pub(super) fn with_name(&mut self, pattern: &[Unit]) -> String {
+        self.lark.exact(&pattern.replace(&[Unit::Name], &chars(&self.turn.tools[self.tool].name)))
     }
 
     /// A call that begins with `head`, and all that follows it. `None` if the sequence would end in the head.

@@ -12,6 +12,8 @@ use crate::format::turn::ID_LENGTH;
 /// Any text.
 pub(super) const ANY: &str = "/(?s:.*)/";
 pub(super) const BLANKS: &str = r"/[ \t\r\n]*/";
+/// The name of an argument that the schema leaves open.
+pub(super) const PLAIN_NAME: &str = "/[A-Za-z_][A-Za-z0-9_]{0,63}/";
 pub(super) const NOTHING: &str = r#""""#;
 
 /// A grammar that is being written. Its methods return expressions, and name each one that they make only once.
@@ -83,7 +85,7 @@ impl<'a> Lark<'a> {
             Unit::Id => format!("/[A-Za-z0-9]{{{ID_LENGTH}}}/"),
             Unit::Index => "/[0-9]{1,3}/".into(),
             Unit::Space => r#"(" " | "\n")? (" " | "\n")?"#.into(),
-            Unit::Name | Unit::Key => unreachable!("names and keys are filled in first"),
+            Unit::Name | Unit::Key => PLAIN_NAME.into(),
         };
         let body: Vec<_> = pattern.iter().take_while(|unit| !self.is_end(unit)).map(unit).collect();
         if body.len() > 1 { self.rule(body.join(" ")) } else { body.concat() }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Writer;
-use super::lark::{NOTHING, quoted};
+use super::lark::{NOTHING, PLAIN_NAME, quoted};
 use crate::Result;
 use crate::format::kinds::Kinds;
 use crate::format::layout::Members;
@@ -12,9 +12,6 @@ use crate::format::schema::{Case, cases};
 
 /// A rule's parameter has one bit for each member that has been written. The members past these keep their order.
 const MOST_IN_ANY_ORDER: usize = 64;
-
-/// The name of an argument that the schema leaves open.
-const PLAIN_KEY: &str = "/[A-Za-z_][A-Za-z0-9_]{0,63}/";
 
 pub(super) const OBJECT_KEYWORDS: [&str; 5] = ["type", "nullable", "properties", "required", "additionalProperties"];
 
@@ -47,7 +44,7 @@ impl Writer<'_> {
             };
             let [first, next, end, end_of_none] =
                 [&members.before_first_key, &members.before_next_key, end, &members.end_of_none]
-                    .map(|part| self.lark.exact(part));
+                    .map(|part| self.with_name(part));
             options.push(self.list(&shape, [&first, &next, &end, &end_of_none]));
         }
         Ok(self.lark.choice(options))
@@ -158,5 +155,5 @@ impl Writer<'_> {
 
 /// A key without quotes, or any such key.
 pub(super) fn bare_key(key: Option<&str>) -> String {
-    key.map_or(PLAIN_KEY.into(), quoted)
+    key.map_or(PLAIN_NAME.into(), quoted)
 }

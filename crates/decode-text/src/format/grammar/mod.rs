@@ -72,7 +72,7 @@ struct Writer<'a> {
     arguments: Vec<(&'a str, String)>,
     /// The tool whose arguments are being written.
     tool: usize,
-    /// The rules of its values, by what they were made from.
+    /// The rules of values, by what they were made from.
     values: HashMap<String, String>,
     depth: usize,
 }

@@ -26,7 +26,10 @@ impl Writer<'_> {
         let (Some(calls), root) = (self.turn.calls(), &self.turn.tools[self.tool].parameters) else { return Ok(None) };
         let mut cases = cases(schema, root);
         cases.retain(|case| case.kinds().has(kinds));
-        let key = format!("{kinds:?}{schema}");
+        // Tools share the rules of like values, so that hundreds of them fit in one grammar.
+        let keywords = json!(cases.iter().map(|case| &case.keywords).collect::<Vec<_>>()).to_string();
+        let owner = keywords.contains("$ref").then_some(self.tool);
+        let key = format!("{kinds:?}{owner:?}{}{keywords}", self.turn.tools[self.tool].is_strict);
         if cases.is_empty() || self.values.contains_key(&key) {
             return Ok(self.values.get(&key).cloned());
         }
@@ -60,11 +63,14 @@ impl Writer<'_> {
         // Whoever reads Python's notation reads JSON too.
         let may_be_json = notation.quote.is_none() && !notation.has_bare_keys;
         let is_intricate = !is_plain(&[&OBJECT_KEYWORDS[..], &ARRAY_KEYWORDS].concat()) || item_bounds(case).is_none();
-        let left_to_compiler = match () {
-            () if has_own_rules => Kinds::NONE,
-            () if notation.is_json() => kinds,
-            () if may_be_json && is_intricate => kinds & (Kinds::NUMBER | Kinds::ARRAY | Kinds::OBJECT),
-            () => kinds & Kinds::NUMBER,
+        let left_to_compiler = if has_own_rules {
+            Kinds::NONE
+        } else if notation.is_json() {
+            kinds
+        } else if may_be_json && is_intricate {
+            kinds & (Kinds::NUMBER | Kinds::ARRAY | Kinds::OBJECT)
+        } else {
+            kinds & Kinds::NUMBER
         };
         options.extend((left_to_compiler != Kinds::NONE).then(|| self.schema(case, left_to_compiler, None)));
 
@@ -135,7 +141,9 @@ impl Writer<'_> {
         if move_references(&mut schema) {
             let mut root = tool.parameters.clone();
             move_references(&mut root);
-            root.as_object_mut().map(|root| root.retain(|keyword, _| keyword != "$id" && keyword != "$schema"));
+            if let Some(root) = root.as_object_mut() {
+                root.retain(|keyword, _| keyword != "$id" && keyword != "$schema");
+            }
             schema["$defs"] = json!({"root": root});
         }
         // Some models escape all that is not ASCII.

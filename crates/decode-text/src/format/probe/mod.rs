@@ -24,6 +24,9 @@ const IDS: [&str; 3] = ["probedida", "probedidb", "probedidc"];
 /// In alphabetical order, since some templates sort them.
 const KEYS: [&str; 2] = ["probedkeya", "probedkeyb"];
 
+/// A template is not trusted, and no real one writes a tenth of this for a reply.
+const MAX_REPLY_BYTES: usize = 16 << 10;
+
 /// What a template writes, as far as it could be made out, and a call with which to check that.
 pub(super) fn layout(template: &ChatTemplate, markers: &Markers) -> (Layout, Option<Exam>) {
     let mut probe = Probe { template, markers, header: Vec::new(), reasoning: None };
@@ -74,7 +77,8 @@ impl Probe<'_> {
         let chat = chat.ok()?.add_generation_prompt(opens_reply).template_kwargs(switches.collect()).ok()?;
         let text = self.template.render(&chat.clone().tools(NAMES.map(tool).into()));
         let text = text.or_else(|_| self.template.render(&chat)).ok()?;
-        Some(marked(self.markers, text.rsplit_once(QUESTION)?.1))
+        let (_, written) = text.rsplit_once(QUESTION)?;
+        (written.len() <= MAX_REPLY_BYTES).then(|| marked(self.markers, written))
     }
 
     /// A reply with one call for each of `arguments`, without the header.
