@@ -13,31 +13,34 @@ use crate::{Error, Key, Result};
 const FORCED_TOKENS_SEARCHED: usize = 1024;
 
 /// What a request's sequences have to keep to.
-pub(super) enum Rules {
-    /// The request's own grammar, over all that the model writes.
-    Own(RequestGrammar),
-    /// A grammar of the whole reply, in which the request's own may be that of the content.
-    Reply { turn: Turn, reply: RequestGrammar, content: Option<RequestGrammar> },
+pub(super) struct Rules {
+    /// Of all that the model writes.
+    whole: RequestGrammar,
+    /// The request's own, where that is of the content alone.
+    content: Option<RequestGrammar>,
+    /// What joins the two, and limits the reasoning.
+    turn: Option<Turn>,
 }
 
 impl Rules {
+    fn alone(whole: RequestGrammar) -> Self {
+        Self { whole, content: None, turn: None }
+    }
+
     /// The rules at their start, for one sequence or one search.
     pub(super) fn constraint(&self) -> Box<dyn Constraint> {
-        match self {
-            Self::Own(grammar) => grammar.constraint(),
-            Self::Reply { turn, reply, content } => {
-                turn.constraint(reply.constraint(), content.as_ref().map(RequestGrammar::constraint))
+        match &self.turn {
+            Some(turn) => {
+                turn.constraint(self.whole.constraint(), self.content.as_ref().map(RequestGrammar::constraint))
             }
+            None => self.whole.constraint(),
         }
     }
 
     /// The keywords that are not enforced. They are listed if any are, or the request's own schema is lenient.
     pub(super) fn ignored_keywords(&self) -> Option<Vec<String>> {
-        let grammars = match self {
-            Self::Own(grammar) => [Some(grammar), None],
-            Self::Reply { reply, content, .. } => [Some(reply), content.as_ref()],
-        };
-        let lists = grammars.into_iter().flatten().filter_map(|grammar| grammar.ignored_keywords.clone());
+        let lists =
+            [&self.whole].into_iter().chain(&self.content).filter_map(|grammar| grammar.ignored_keywords.clone());
         lists.reduce(|all, more| once_each(all.into_iter().chain(more)))
     }
 }
@@ -57,7 +60,7 @@ impl Builder {
             _ => false,
         };
         if !is_chat {
-            return Ok((None, own.map(Rules::Own)));
+            return Ok((None, own.map(Rules::alone)));
         }
         let (keys, format) = (&plan.reply, self.format.get_or_init(|| Format::find(self.tokenizer().clone())));
         let mut turn = format.turn(prompt, end_tokens).parallel_tool_calls(keys.has_parallel_calls);
@@ -75,9 +78,8 @@ impl Builder {
 
         if let Some(own) = own.as_ref().filter(|own| self.holds_alone(plan, own, format)).cloned() {
             let reading = with_tools(&turn)?;
-            let is_limited = keys.max_reasoning_tokens.is_some();
-            let rules = if is_limited { Rules::Reply { turn, reply: own, content: None } } else { Rules::Own(own) };
-            return Ok((Some(reading), Some(rules)));
+            let turn = keys.max_reasoning_tokens.is_some().then_some(turn);
+            return Ok((Some(reading), Some(Rules { turn, ..Rules::alone(own) })));
         }
         if own.is_some() {
             turn = turn.content_grammar();
@@ -88,10 +90,9 @@ impl Builder {
         let rules = match turn.grammar().map_err(blame)? {
             Some(grammar) => {
                 let plan = GrammarPlan { source: GrammarSource::Reply(grammar), after: None, continues_turn: false };
-                let reply = self.grammars.get(&plan, prompt, end_tokens)?;
-                Some(Rules::Reply { turn, reply, content: own })
+                Some(Rules { whole: self.grammars.get(&plan, prompt, end_tokens)?, content: own, turn: Some(turn) })
             }
-            None => own.map(Rules::Own),
+            None => own.map(Rules::alone),
         };
         Ok((Some(reading), rules))
     }
