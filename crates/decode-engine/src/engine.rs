@@ -92,6 +92,7 @@ impl Engine {
     #[must_use]
     pub fn request_memory(mut self, bytes: usize) -> Self {
         self.builder.memory_limit = bytes;
+        self.builder.prompts.memory_limit = bytes;
         self.stepper.memory_limit = bytes;
         self
     }

@@ -60,13 +60,14 @@ pub(crate) struct Builder {
 
 impl Builder {
     pub(crate) fn new(tokenizer: Arc<dyn Encoder>, end_tokens: &[TokenId], limits: Limits) -> Self {
+        let memory_limit = memory::default_limit();
         Self {
             grammars: Grammars::new(tokenizer.clone()),
-            prompts: Prompts::new(tokenizer, limits),
+            prompts: Prompts::new(tokenizer, limits, memory_limit),
             format: OnceLock::new(),
             drafts: Drafts::new(),
             limits,
-            memory_limit: memory::default_limit(),
+            memory_limit,
             end_tokens: end_tokens.to_vec(),
             generation_config: Map::new(),
             scopes: RandomState::new(),

@@ -10,7 +10,9 @@ use crate::error::Blame;
 use crate::plan::{PromptSource, Truncation};
 use crate::{Error, Key, Result};
 
-/// A tokenizer takes over a hundred bytes of memory for each byte of text, so a long text is first counted in pieces.
+/// About how much memory a tokenizer takes for each byte of text.
+const MEMORY_PER_BYTE: usize = 100;
+/// So a long text is first counted in pieces.
 const PIECE_BYTES: usize = 32 << 10;
 /// Callers count a text in order to shorten it, so up to this length it need not fit the context.
 const ALWAYS_TOKENIZED_BYTES: usize = 1 << 20;
@@ -24,6 +26,8 @@ pub(crate) struct Prompts {
     fill_tokens: Option<FillTokens>,
     /// Whether the model could have been loaded with a longer context, as one with LongRoPE can.
     pub(crate) has_longer_context: bool,
+    /// The most that splitting one text may take.
+    pub(crate) memory_limit: usize,
 }
 
 #[derive(Default)]
@@ -43,10 +47,17 @@ impl From<Vec<TokenId>> for Encoded {
 }
 
 impl Prompts {
-    pub(super) fn new(tokenizer: Arc<dyn Encoder>, limits: Limits) -> Self {
+    pub(super) fn new(tokenizer: Arc<dyn Encoder>, limits: Limits, memory_limit: usize) -> Self {
         let lengths = (0..tokenizer.vocab_size() as TokenId).map(|token| tokenizer.bytes(token).len());
         let longest_token = lengths.max().unwrap_or(0).max(1);
-        Self { fill_tokens: tokenizer.fill_tokens(), tokenizer, limits, longest_token, has_longer_context: false }
+        Self {
+            fill_tokens: tokenizer.fill_tokens(),
+            tokenizer,
+            limits,
+            longest_token,
+            has_longer_context: false,
+            memory_limit,
+        }
     }
 
     pub(super) fn encode(&self, source: &PromptSource) -> Result<Encoded> {
@@ -165,6 +176,11 @@ impl Prompts {
                 return Err(self.too_long(key, tokens, false));
             }
             rest = later;
+        }
+        // A text of long tokens can fit a large context, and still be too long to split at once.
+        let bytes = text.len().saturating_mul(MEMORY_PER_BYTE);
+        if bytes > self.memory_limit {
+            return Err(Error::TooLarge { bytes, limit: self.memory_limit });
         }
         Ok(())
     }

@@ -139,3 +139,13 @@ fn small_requests_overtake_one_that_waits_for_memory_but_never_delay_it() {
     }
     assert_eq!(ended, [(2, 0), (3, 2), (0, 20), (1, 20), (4, 60), (5, 60)]);
 }
+
+#[test]
+fn a_text_that_fits_the_context_is_refused_if_splitting_it_would_take_too_much() {
+    let model = FnModel::with_limits(Limits::new(WIDE).context(20_000), |_| unreachable!());
+    let mut engine = Engine::new(model, engine().tokenizer().clone(), &[]).request_memory(5 << 20);
+    let text = " the".repeat(15_000);
+    for request in [Request::new().prompt(&text), Request::new().prompt("a").key("prediction", &*text)] {
+        assert!(matches!(engine.submit(request), Err(Error::TooLarge { bytes: 6_000_000, .. })));
+    }
+}
