@@ -41,7 +41,7 @@ fn device(backend: Backend) -> Option<Turn> {
             assert_eq!(backend, Backend::Wgpu, "only wgpu needs an adapter: {error}");
             // The harness would hide `eprintln!` for a test that passes.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "skipped {test}: {error}").unwrap();
+            std::io::stderr().write_all(format!("skipped {test}: {error}\n").as_bytes()).unwrap();
             None
         }
     }
@@ -51,7 +51,7 @@ fn device(backend: Backend) -> Option<Turn> {
 fn check_adapter(backend: Backend) {
     match (device(backend), backend.open()) {
         (Some(device), Ok(adapter)) => {
-            assert_eq!(Tensor::<1>::from_floats([1.0, 2.0, 4.0], &*device).sum().into_scalar::<f32>(), 7.0);
+            assert_eq!(Tensor::<1>::from_floats([1.0, 2.0, 4.0], &device).sum().into_scalar::<f32>(), 7.0);
             println!("\nadapter: {adapter}");
         }
         (None, Err(error)) => println!("\ncannot start: {error}"),
