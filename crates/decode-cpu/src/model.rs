@@ -18,7 +18,7 @@ const ROWS_DIVISOR: usize = 4;
 const TIPS_DIVISOR: usize = 8;
 const ANCHORS_DIVISOR: usize = 16;
 /// However large a state is, a chat can reuse its system turn and its last turn, and a draft or a search can branch.
-const FEWEST_ANCHORS: usize = 3;
+const FEWEST_ANCHORS: usize = 4;
 const FEWEST_TIPS: usize = 8;
 
 /// A checkpoint's weights and one cache, on the CPU.
@@ -51,16 +51,19 @@ impl CpuModel {
         let logits = Logits::new(architecture.vocab_size);
         let fitting_rows = (free / ROWS_DIVISOR / (logits.row_bytes() + needs.guess_bytes())).max(1);
         let rows = options.rows_per_call.unwrap_or(fitting_rows);
-        let fitting_states = |divisor: usize| (free / divisor).checked_div(needs.resume_bytes()).unwrap_or(usize::MAX);
-        let anchors = options.anchors.unwrap_or_else(|| fitting_states(ANCHORS_DIVISOR).max(FEWEST_ANCHORS));
+        let fitting = |divisor: usize, bytes: usize| (free / divisor).checked_div(bytes).unwrap_or(usize::MAX);
+        let kept_within =
+            |bytes| options.anchors.unwrap_or_else(|| fitting(ANCHORS_DIVISOR, bytes).max(FEWEST_ANCHORS));
+        let anchors = kept_within(needs.resume_bytes().saturating_add(needs.window_bytes(stored)));
+        let remembered = kept_within(needs.resume_bytes());
         let for_keys = free / CACHE_DIVISOR / if needs.resume_bytes() > 0 { 2 } else { 1 };
         let limits = Limits::new(architecture.vocab_size)
             .context(architecture.context)
             .capacity(options.context.unwrap_or_else(|| needs.nodes_within(for_keys, stored)))
             .rows_per_call(rows)
             .rows_per_step(rows)
-            .tips(fitting_states(TIPS_DIVISOR).max(FEWEST_TIPS).saturating_add(anchors))
-            .remembered(anchors)
+            .tips(fitting(TIPS_DIVISOR, needs.resume_bytes()).max(FEWEST_TIPS).saturating_add(remembered))
+            .remembered(remembered)
             .shape_independent(true);
         let (forward, kept) = (Forward::new(&weights), Kept::new(needs, stored, anchors));
         Ok(Self { weights, forward, threads, table: NodeTable::new(limits), kept, logits })
@@ -73,9 +76,8 @@ impl CpuModel {
 
     /// Forgets every node, after a failure that left what is kept of them half done.
     fn lose_cache(&mut self, cause: Error) -> decode_core::Error {
-        let limits = self.limits();
-        self.table = NodeTable::new(limits);
-        self.kept = Kept::new(self.weights.needs, self.kept.stored, limits.remembered);
+        self.table = NodeTable::new(self.limits());
+        self.kept.clear(self.weights.needs);
         decode_core::Error::MustClear { cause: Box::new(cause.into()) }
     }
 }

@@ -41,10 +41,10 @@ impl CpuOptions {
         Self { rows_per_call: Some(rows), ..self }
     }
 
-    /// Lets a model with recurrent blocks keep at most this many anchors, and as many ended sequences. Each takes the
-    /// memory of a state, and saves a later request from evaluating the tokens before it.
+    /// Lets a model with recurrent blocks or windows keep at most this many anchors, and as many ended sequences. Each takes the
+    /// memory of a state or a window, and saves a later request from evaluating the tokens before it.
     ///
-    /// The default is what fits in an eighth of the memory that is free once the weights are loaded.
+    /// The default is what fits in a sixteenth of the memory that is free once the weights are loaded, for each.
     #[must_use]
     pub fn anchors(self, anchors: usize) -> Self {
         Self { anchors: Some(anchors), ..self }

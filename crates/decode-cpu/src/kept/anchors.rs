@@ -1,18 +1,17 @@
 //! The nodes inside paths from which a later request can go on.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use decode_core::{NodeId, NodeTable};
 
-/// Each turn of a chat adds anchors, and a later one rarely goes back past the last turn's. So above a new anchor only
-/// this many stay, and the path's first, which other chats are likely to share.
-const NEAREST: usize = 2;
+/// The first anchors of a path are those that other chats share: where system turns part, and where one ends.
+const SHARED: usize = 2;
 
 #[derive(Debug)]
 pub(super) struct Anchors {
     /// The least recently used comes first.
     nodes: VecDeque<NodeId>,
-    limit: usize,
+    pub(super) limit: usize,
 }
 
 impl Anchors {
@@ -20,14 +19,16 @@ impl Anchors {
         Self { nodes: VecDeque::new(), limit }
     }
 
+    /// A new anchor shows that its path is in use, so those above it count as used too. A template may go back to any of
+    /// them, and least likely to those of the oldest turns.
     pub(super) fn add(&mut self, table: &NodeTable, slot: usize) {
-        let mut sorted = Vec::from(self.nodes.clone());
-        sorted.sort_unstable();
-        let above = table.ancestry(slot).map(|slot| table.id(slot)).filter(|id| sorted.binary_search(id).is_ok());
-        let mut outdated: Vec<NodeId> = above.skip(NEAREST).collect();
-        outdated.pop();
-        self.nodes.retain(|id| !outdated.contains(id));
-        self.nodes.push_back(table.id(slot));
+        let known: HashSet<NodeId> = self.nodes.iter().copied().collect();
+        let mut above: Vec<NodeId> =
+            table.ancestry(slot).map(|slot| table.id(slot)).filter(|id| known.contains(id)).collect();
+        above.reverse();
+        let (shared, turns) = above.split_at(SHARED.min(above.len()));
+        self.nodes.retain(|id| !above.contains(id));
+        self.nodes.extend(turns.iter().chain(shared).copied().chain([table.id(slot)]));
     }
 
     /// Notes that a call has gone on from `node`.

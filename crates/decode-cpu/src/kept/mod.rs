@@ -94,6 +94,11 @@ impl Kept {
         }
     }
 
+    /// Forgets everything.
+    pub(crate) fn clear(&mut self, needs: Needs) {
+        *self = Self::new(needs, self.stored, self.anchors.limit);
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         let trails = [&self.full, &self.windowed, &self.convolved].into_iter().flatten().map(|trail| &trail.pool);
         let recurrent = self.states.iter().flat_map(|states| [&states.states, &states.logs]);

@@ -42,6 +42,11 @@ impl Needs {
         (self.log + self.convolved) * size_of::<Line>()
     }
 
+    /// The keys and values that an anchor keeps from being freed.
+    pub(crate) fn window_bytes(self, stored: CacheType) -> usize {
+        self.window_reach.saturating_mul(self.windowed * number_bytes(stored))
+    }
+
     /// What it takes to go on from a tip or an anchor, beside keys and values.
     pub(crate) fn resume_bytes(self) -> usize {
         (self.state + self.convolution_reach * self.convolved) * size_of::<Line>()

@@ -65,11 +65,13 @@ fn the_least_recently_used_anchor_goes_first() {
 }
 
 #[test]
-fn a_long_chat_keeps_its_first_anchor_and_its_last_three() {
-    let (mut model, anchors) = (load(&open("qwen3_5_moe"), 100), [2, 4, 6, 8, 10, 12]);
-    let nodes = prompt(&mut model, &random_tokens(1, 15), &anchors, &[]);
-    let is_kept = anchors.map(|position| model.resume_point(nodes[position]) == Some(nodes[position]));
-    assert_eq!(is_kept, [true, false, false, true, true, true]);
+fn a_long_chat_loses_anchors_only_past_the_limit_and_then_those_of_its_oldest_turns() {
+    let anchors = [2, 4, 6, 8, 10, 12];
+    for (limit, want) in [(6, [true; 6]), (4, [true, true, false, false, true, true])] {
+        let mut model = load(&open("qwen3_5_moe"), limit);
+        let nodes = prompt(&mut model, &random_tokens(1, 15), &anchors, &[]);
+        assert_eq!(anchors.map(|position| model.resume_point(nodes[position]) == Some(nodes[position])), want);
+    }
 }
 
 #[test]

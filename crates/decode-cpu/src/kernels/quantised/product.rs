@@ -24,12 +24,16 @@ pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot:
     for_formats!(Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4);
 }
 
-/// Runs `$body` for each group of a block, with `$index` as a constant, so that the group's shifts and offsets are too.
+/// Runs `$body` for each group of a block. If it `$unrolls`, the group's shifts and offsets become constants.
 macro_rules! for_each_group {
-    ($format:expr, |$index:ident| $body:block) => {
-        for_each_group!($format, $index, $body, 0 1 2 3 4 5 6 7)
+    ($format:expr, $unrolls:expr, |$index:ident| $body:block) => {
+        if const { $unrolls } {
+            for_each_group!(@unrolled $format, $index, $body, 0 1 2 3 4 5 6 7);
+        } else {
+            for $index in 0..$format.groups() $body
+        }
     };
-    ($format:expr, $index:ident, $body:block, $($group:literal)*) => {$(
+    (@unrolled $format:expr, $index:ident, $body:block, $($group:literal)*) => {$(
         if $group < $format.groups() {
             let $index = $group;
             $body
@@ -37,11 +41,16 @@ macro_rules! for_each_group {
     )*};
 }
 
+/// Whether copies of a loop are worth their time to compile. x86 without AVX2 is too rare and too slow for that.
+const fn is_tuned<L: Lanes>() -> bool {
+    L::LEN > 4 || cfg!(target_arch = "aarch64")
+}
+
 #[inline(always)]
 fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
     // Plain decoding gets a copy with no loop over rows, in which nothing has to wait in registers.
     match product.output.len() / 2 {
-        1 => stream_rows::<L, D, 1>(lanes, dot, format, 1, product),
+        1 if const { is_tuned::<L>() } => stream_rows::<L, D, 1>(lanes, dot, format, 1, product),
         rows => stream_rows::<L, D, VECTORS>(lanes, dot, format, rows, product),
     }
 }
@@ -63,7 +72,7 @@ fn stream_rows<L: Lanes, D: Dot<L>, const VECTORS: usize>(
         let mut pace = Pace::new(panel, format, position, rows, L::LEN);
         let block_inputs;
         (block_inputs, inputs) = inputs.split_at(format.groups() * rows);
-        for_each_group!(format, |index| {
+        for_each_group!(format, is_tuned::<L>(), |index| {
             let inputs = &block_inputs[index * rows..][..rows];
             for first in (0..COLUMNS).step_by(VECTORS * L::LEN) {
                 let mut weights = [Group::zero(lanes); VECTORS];
