@@ -9,6 +9,9 @@ pub(super) trait Dot<L: Lanes>: Copy {
     /// Whether codes of 8 bits are split into halves.
     const SPLITS_BYTES: bool = false;
 
+    /// Runs `work`, which must be inlined, as a function of its own with these instructions enabled.
+    fn run(self, lanes: L, work: impl FnOnce());
+
     /// `start` plus each lane's products. There are 4 or 8 quads, codes have `bits` bits, and no input is -128.
     fn dot(self, lanes: L, bits: u32, start: L::Ints, codes: &[L::Ints], inputs: &[i32]) -> L::Ints;
 }
@@ -19,6 +22,11 @@ pub(super) struct InShorts;
 
 impl<L: Lanes> Dot<L> for InShorts {
     const SPLITS_BYTES: bool = true;
+
+    #[inline(never)]
+    fn run(self, lanes: L, work: impl FnOnce()) {
+        lanes.vectorize(work);
+    }
 
     #[inline(always)]
     fn dot(self, lanes: L, bits: u32, start: L::Ints, codes: &[L::Ints], inputs: &[i32]) -> L::Ints {

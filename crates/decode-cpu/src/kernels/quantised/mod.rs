@@ -20,7 +20,7 @@ pub(crate) use format::BlockFormat;
 pub(crate) use inputs::{InputGroup, quantise_inputs};
 use product::multiply;
 
-use super::lanes::{Lanes, Vectors, with_portable_lanes};
+use super::lanes::{Vectors, with_portable_lanes};
 use crate::activations::Line;
 use crate::stripes::Panel;
 
@@ -43,20 +43,13 @@ pub(crate) fn multiply_blocks(vectors: Vectors, product: Product<'_>) {
     // One vector's codes take 8 registers, so there is room for two vectors where there are 32.
     match vectors {
         #[cfg(target_arch = "x86_64")]
-        Vectors::Avx512Vnni(lanes, dot) => vnni::run(lanes, dot, product),
+        Vectors::Avx512Vnni(lanes, dot) => multiply::<_, _, 2>(lanes, dot, product),
         #[cfg(target_arch = "x86_64")]
-        Vectors::Avx512(lanes) => in_shorts::<_, 2>(lanes, product),
+        Vectors::Avx512(lanes) => multiply::<_, _, 2>(lanes, InShorts, product),
         #[cfg(target_arch = "x86_64")]
-        Vectors::Avx2(lanes) => in_shorts::<_, 1>(lanes, product),
+        Vectors::Avx2(lanes) => multiply::<_, _, 1>(lanes, InShorts, product),
         #[cfg(target_arch = "aarch64")]
-        Vectors::NeonDotProduct(dot) => neon::run(dot, product),
-        Vectors::Portable => with_portable_lanes!(lanes => in_shorts::<_, 1>(lanes, product)),
+        Vectors::NeonDotProduct(dot) => multiply::<_, _, 2>(dot.lanes(), dot, product),
+        Vectors::Portable => with_portable_lanes!(lanes => multiply::<_, _, 1>(lanes, InShorts, product)),
     }
-}
-
-fn in_shorts<L: Lanes, const VECTORS: usize>(lanes: L, product: Product<'_>) {
-    lanes.vectorize(
-        #[inline(always)]
-        || multiply::<L, _, VECTORS>(lanes, InShorts, product),
-    );
 }

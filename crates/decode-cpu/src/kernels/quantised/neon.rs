@@ -7,22 +7,21 @@ use std::arch::asm;
 use fearless_simd::prelude::*;
 use fearless_simd::{Neon, i32x4};
 
-use super::Product;
 use super::dot::Dot;
-use super::product::multiply;
 use crate::kernels::lanes::{DotProduct, Portable};
-
-pub(super) fn run(dot: DotProduct, product: Product<'_>) {
-    #[target_feature(enable = "neon,dotprod")]
-    fn enabled(dot: DotProduct, product: Product<'_>) {
-        multiply::<_, _, 2>(dot.lanes(), dot, product);
-    }
-    // SAFETY: `dot` proves the features.
-    unsafe { enabled(dot, product) }
-}
 
 impl Dot<Portable<Neon>> for DotProduct {
     const SIGNED: bool = true;
+
+    fn run(self, _lanes: Portable<Neon>, work: impl FnOnce()) {
+        #[target_feature(enable = "neon,dotprod")]
+        #[inline(never)]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: `self` proves the features.
+        unsafe { enabled(work) }
+    }
 
     #[inline(always)]
     fn dot(

@@ -1,4 +1,4 @@
-//! The loop that every instruction set shares. All of it is inlined, so that the format is a constant in each copy.
+//! The loop that every instruction set shares. Each format gets a function of its own, in which it is a constant.
 
 use super::dot::Dot;
 use super::pace::Pace;
@@ -7,17 +7,18 @@ use super::{BlockFormat, COLUMNS, InputGroup, Product};
 use crate::kernels::lanes::Lanes;
 
 /// Keeps the codes of `VECTORS` vectors of columns in registers at once.
-#[inline(always)]
 pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, product: Product<'_>) {
     macro_rules! for_formats {
         ($($format:ident)*) => {
             match product.format {$(
-                // Split in two, codes of 8 bits take twice the registers.
-                BlockFormat::$format => if const { D::SPLITS_BYTES && BlockFormat::$format.bits() == 8 } {
-                    stream::<L, D, 1>(lanes, dot, BlockFormat::$format, product)
-                } else {
-                    stream::<L, D, VECTORS>(lanes, dot, BlockFormat::$format, product)
-                },
+                BlockFormat::$format => dot.run(lanes, #[inline(always)] || {
+                    // Split in two, codes of 8 bits take twice the registers.
+                    if const { D::SPLITS_BYTES && BlockFormat::$format.bits() == 8 } {
+                        stream::<L, D, 1>(lanes, dot, BlockFormat::$format, product)
+                    } else {
+                        stream::<L, D, VECTORS>(lanes, dot, BlockFormat::$format, product)
+                    }
+                }),
             )*}
         };
     }
@@ -41,9 +42,9 @@ macro_rules! for_each_group {
     )*};
 }
 
-/// Whether copies of a loop are worth their time to compile. x86 without AVX2 is too rare and too slow for that.
+/// Whether copies of a loop are worth their time to compile. With narrow vectors they take many minutes.
 const fn is_tuned<L: Lanes>() -> bool {
-    L::LEN > 4 || cfg!(target_arch = "aarch64")
+    L::LEN > 4
 }
 
 #[inline(always)]

@@ -3,22 +3,20 @@
 
 use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
 
-use super::Product;
 use super::dot::Dot;
-use super::product::multiply;
 use crate::kernels::lanes::Lanes;
 use crate::kernels::lanes::x86::{Avx512, Vnni};
 
-pub(super) fn run(lanes: Avx512, dot: Vnni, product: Product<'_>) {
-    #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-    fn enabled(lanes: Avx512, dot: Vnni, product: Product<'_>) {
-        multiply::<_, _, 2>(lanes, dot, product);
-    }
-    // SAFETY: `lanes` and `dot` prove the features.
-    unsafe { enabled(lanes, dot, product) }
-}
-
 impl Dot<Avx512> for Vnni {
+    fn run(self, _lanes: Avx512, work: impl FnOnce()) {
+        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+        fn enabled(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: `_lanes` and `self` prove the features.
+        unsafe { enabled(work) }
+    }
+
     #[inline(always)]
     fn dot(self, lanes: Avx512, _bits: u32, start: __m512i, codes: &[__m512i], inputs: &[i32]) -> __m512i {
         let mut sum = start;
