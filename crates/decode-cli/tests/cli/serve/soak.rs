@@ -14,8 +14,8 @@ const REQUESTS: usize = 10_000;
 /// These fill the caches and the allocator's pools.
 const WARM_UP: usize = 2_000;
 const CLIENTS: usize = 8;
-/// A leak of 256 bytes for each request would pass this.
-const MAX_GROWTH_KB: usize = 2_000;
+/// For each half of the rest. A leak of 256 bytes for each request would exceed it.
+const MAX_GROWTH_KB: usize = 1_000;
 
 /// Request `number` takes its API, its kind and whether it streams from different digits, so all pairs occur.
 fn send(client: &Client, number: usize) {
@@ -61,9 +61,10 @@ fn settle_after(serving: &Serving, numbers: Range<usize>) -> usize {
 #[test]
 fn memory_stays_flat_and_nothing_hangs() {
     let serving = Serving::start(&["--context", "1024"], |serve| serve);
-    let (warm, end) = (settle_after(&serving, 0..WARM_UP), settle_after(&serving, WARM_UP..REQUESTS));
-    println!("resident: {warm} kB after {WARM_UP} requests, and {end} kB after {REQUESTS}");
-    assert!(end < warm + MAX_GROWTH_KB);
+    let half = (WARM_UP + REQUESTS) / 2;
+    let [warm, middle, end] = [0..WARM_UP, WARM_UP..half, half..REQUESTS].map(|range| settle_after(&serving, range));
+    // A leak shows in both halves, while a buffer that takes one more huge page shows in one.
+    assert!(middle < warm + MAX_GROWTH_KB || end < middle + MAX_GROWTH_KB, "resident: {warm}, {middle}, {end} kB");
     signal(&serving.child, "TERM");
     serving.ended();
 }
