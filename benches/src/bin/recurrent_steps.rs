@@ -23,7 +23,8 @@ const ACCEPTED: usize = 3;
 fn main() -> Result<()> {
     let checkpoint = Checkpoint::open(std::env::args().nth(1).context("usage: recurrent_steps MODEL")?)?;
     let mut model = CpuModel::load(&checkpoint)?;
-    let root = Node::new(10, None);
+    // A prompt's node gets a state, where one that asks for a row would get a log.
+    let root = Node::new(10, None).with_row(false);
     model.extend(&[root])?;
     model.retain(&[root.id()])?;
     let one_state = model.cache_bytes();
