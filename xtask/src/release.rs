@@ -88,7 +88,9 @@ pub fn check_packages() -> Result<()> {
             expected.iter().all(|file| files.lines().any(|listed| listed == *file)),
             "{name} lacks one of {expected:?}"
         );
-        let data = files.lines().find(|file| file.contains('/') && !file.ends_with(".rs"));
+        // The grids of the IQ block types are compiled in.
+        let is_source = |file: &str| file.ends_with(".rs") || file.starts_with("src/weights/blocks/grids/");
+        let data = files.lines().find(|file| file.contains('/') && !is_source(file));
         ensure!(data.is_none(), "the package {name} would carry {}", data.unwrap_or_default());
     }
     Ok(())
