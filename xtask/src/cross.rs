@@ -5,7 +5,6 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::release::STRATEGY_CRATES;
 use crate::shell::{self, cargo, command};
 use crate::skips::Skips;
 
@@ -13,6 +12,9 @@ const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const WASM32: &str = "wasm32-unknown-unknown";
 const LINKER: &str = "aarch64-linux-gnu-gcc";
 const PINNED: &str = "xtask/cross/tokens.txt";
+
+/// The crates with vector code of their own. The rest are the same on every processor, as the pinned tokens show.
+const VECTOR_CRATES: [&str; 4] = ["decode-core", "decode-cpu", "greedy-multi", "ngram-cache"];
 
 /// Emulation is tens of times slower, and the host has already run every case.
 const EMULATED_CASES: &str = "16";
@@ -49,8 +51,8 @@ fn aarch64(rustc: &Path) -> Result<()> {
         cargo
     };
     compare_tokens("aarch64", emulated("run --quiet -p same-tokens"))?;
-    let mut tests = emulated("test --tests --no-fail-fast -p decode-core -p decode-cpu");
-    shell::run(tests.args(STRATEGY_CRATES.iter().flat_map(|name| ["-p", name])))
+    let mut tests = emulated("test --tests --no-fail-fast");
+    shell::run(tests.args(VECTOR_CRATES.iter().flat_map(|name| ["-p", name])))
 }
 
 /// Another compiler gets another folder, or each would rebuild the other's build scripts.

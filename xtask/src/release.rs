@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::shell::{self, cargo};
 
-pub const STRATEGY_CRATES: [&str; 5] = ["token-data", "decode-beam", "greedy-multi", "spec-sampler", "ngram-cache"];
+const STRATEGY_CRATES: [&str; 5] = ["token-data", "decode-beam", "greedy-multi", "spec-sampler", "ngram-cache"];
 const MAX_DEPENDENCIES: usize = 15;
 
 /// The runners, the hub's client and the command's parser. An engine for one's own model needs none of them.
