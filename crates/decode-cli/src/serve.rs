@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use decode_server::{Error, LogEntry, Options, Server};
+use ngram_cache::{CacheOptions, DraftCache};
 use serde_json::json;
 
 use crate::generate::{ModelFlags, NgramFile, RequestFlags};
@@ -51,6 +52,10 @@ pub(crate) struct Args {
     /// Load drafts from this file, and add the requests' text to it
     #[arg(long, value_name = "FILE")]
     ngram_cache: Option<PathBuf>,
+    /// Megabytes of earlier requests' text to draft from; the oldest gives way [default: 256]
+    // A save with a smaller bound would cut what the file holds.
+    #[arg(long, value_name = "MB", conflicts_with = "ngram_cache", value_parser = clap::value_parser!(u16).range(1..))]
+    ngram_memory: Option<u16>,
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
@@ -65,6 +70,10 @@ pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     args.defaults.request()?.prompt("Hello").check().map_err(|error| Usage(error.with_flags()))?;
 
     let mut engine = args.model.open()?.batch_size(args.batch.into()).queue_size(args.queue);
+    if let Some(megabytes) = args.ngram_memory {
+        let options = CacheOptions::default().max_bytes(usize::from(megabytes).saturating_mul(1_000_000));
+        engine = engine.draft_cache(DraftCache::new(options)?);
+    }
     let mut ngram_file = None;
     if let Some(path) = &args.ngram_cache {
         let file = NgramFile::open(path, engine.tokenizer().fingerprint())?;

@@ -60,11 +60,14 @@ fn settle_after(serving: &Serving, numbers: Range<usize>) -> usize {
 
 #[test]
 fn memory_stays_flat_and_nothing_hangs() {
-    let serving = Serving::start(&["--context", "1024"], |serve| serve);
+    // Both caches grow until they are full, so both are made small. So does each of glibc's arenas, to its own peak.
+    let serving =
+        Serving::start(&["--context", "1024", "--ngram-memory", "1"], |serve| serve.env("MALLOC_ARENA_MAX", "1"));
     let half = (WARM_UP + REQUESTS) / 2;
     let [warm, middle, end] = [0..WARM_UP, WARM_UP..half, half..REQUESTS].map(|range| settle_after(&serving, range));
+    println!("resident: {warm}, {middle} and {end} kB");
     // A leak shows in both halves, while a buffer that takes one more huge page shows in one.
-    assert!(middle < warm + MAX_GROWTH_KB || end < middle + MAX_GROWTH_KB, "resident: {warm}, {middle}, {end} kB");
+    assert!(middle < warm + MAX_GROWTH_KB || end < middle + MAX_GROWTH_KB);
     signal(&serving.child, "TERM");
     serving.ended();
 }
