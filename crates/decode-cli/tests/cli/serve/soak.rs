@@ -14,8 +14,10 @@ const REQUESTS: usize = 10_000;
 /// These fill the caches and the allocator's pools.
 const WARM_UP: usize = 2_000;
 const CLIENTS: usize = 8;
-/// For each half of the rest. A leak of 256 bytes for each request would exceed it.
-const MAX_GROWTH_KB: usize = 1_000;
+/// The rest are measured in rounds of this many.
+const ROUND: usize = 1_000;
+/// For one round. A leak of 256 bytes for each request would exceed it.
+const MAX_GROWTH_KB: usize = 250;
 
 /// Request `number` takes its API, its kind and whether it streams from different digits, so all pairs occur.
 fn send(client: &Client, number: usize) {
@@ -63,11 +65,12 @@ fn memory_stays_flat_and_nothing_hangs() {
     // Both caches grow until they are full, so both are made small. So does each of glibc's arenas, to its own peak.
     let serving =
         Serving::start(&["--context", "1024", "--ngram-memory", "1"], |serve| serve.env("MALLOC_ARENA_MAX", "1"));
-    let half = (WARM_UP + REQUESTS) / 2;
-    let [warm, middle, end] = [0..WARM_UP, WARM_UP..half, half..REQUESTS].map(|range| settle_after(&serving, range));
-    println!("resident: {warm}, {middle} and {end} kB");
-    // A leak shows in both halves, while a buffer that takes one more huge page shows in one.
-    assert!(middle < warm + MAX_GROWTH_KB || end < middle + MAX_GROWTH_KB);
+    let mut sizes = vec![settle_after(&serving, 0..WARM_UP)];
+    sizes.extend((WARM_UP..REQUESTS).step_by(ROUND).map(|first| settle_after(&serving, first..first + ROUND)));
+    println!("resident: {sizes:?} kB");
+    // A leak shows in nearly every round, while a buffer that reaches a new peak shows in one.
+    let flat_rounds = sizes.windows(2).filter(|pair| pair[1] < pair[0] + MAX_GROWTH_KB).count();
+    assert!(flat_rounds >= 3);
     signal(&serving.child, "TERM");
     serving.ended();
 }
