@@ -6,6 +6,7 @@ mod draft;
 mod error;
 mod healing;
 mod history;
+pub mod kept;
 mod logprobs;
 mod mask;
 mod message;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use decode_core::kept::Places;
 use memmap2::MmapMut;
 
 use crate::{Error, memory};
@@ -42,31 +43,6 @@ impl Pool {
         self.pages.iter().filter(|page| page.memory.is_some()).count() * self.page_bytes
     }
 
-    pub(super) fn take(&mut self) -> Result<usize, Error> {
-        let place = self.free.pop().map_or(self.end, |Reverse(place)| place);
-        self.end = self.end.max(place + 1);
-        self.pages.resize_with(self.end.div_ceil(self.page_places), Page::default);
-        let page = &mut self.pages[place / self.page_places];
-        page.used += 1;
-        if page.memory.is_none() {
-            page.memory = Some(memory::allocate(self.page_bytes)?);
-        }
-        Ok(place)
-    }
-
-    /// The place's memory stays until the next [`trim`](Self::trim), so a pass that is planned can still read it.
-    pub(super) fn give_back(&mut self, place: usize) {
-        self.pages[place / self.page_places].used -= 1;
-        self.free.push(Reverse(place));
-    }
-
-    /// Returns the memory of unused pages to the system.
-    pub(super) fn trim(&mut self) {
-        for page in self.pages.iter_mut().filter(|page| page.used == 0).skip(self.spare_pages) {
-            page.memory = None;
-        }
-    }
-
     pub(crate) fn page(&self, index: usize) -> &[u8] {
         self.pages[index].memory.as_deref().unwrap_or_default()
     }
@@ -83,5 +59,33 @@ impl Pool {
             passed = index + 1;
             page.and_then(|page| page.memory.as_deref_mut()).unwrap_or_default()
         })
+    }
+}
+
+impl Places for Pool {
+    type Error = Error;
+
+    fn take(&mut self) -> Result<usize, Error> {
+        let place = self.free.pop().map_or(self.end, |Reverse(place)| place);
+        self.end = self.end.max(place + 1);
+        self.pages.resize_with(self.end.div_ceil(self.page_places), Page::default);
+        let page = &mut self.pages[place / self.page_places];
+        page.used += 1;
+        if page.memory.is_none() {
+            page.memory = Some(memory::allocate(self.page_bytes)?);
+        }
+        Ok(place)
+    }
+
+    fn give_back(&mut self, place: usize) {
+        self.pages[place / self.page_places].used -= 1;
+        self.free.push(Reverse(place));
+    }
+
+    /// Returns the memory of unused pages to the system.
+    fn trim(&mut self) {
+        for page in self.pages.iter_mut().filter(|page| page.used == 0).skip(self.spare_pages) {
+            page.memory = None;
+        }
     }
 }

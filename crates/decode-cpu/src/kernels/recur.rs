@@ -97,7 +97,7 @@ pub(crate) fn run(level: Level, shape: Shape, walk: &Walk, head: Head<'_, '_>) {
                 Some(Buffer::Scratch(index)) => (first_scratch + index, 0),
                 None => (first_scratch + walk.scratches, 0),
             };
-            for &Step { update, from, to } in &walk.steps {
+            for &Step { update, from, to, .. } in &walk.steps {
                 let (source, source_start) = find(from);
                 let log: &[Line] = match update {
                     Update::Logged(log) => logs[log],

@@ -1,16 +1,15 @@
 //! Memory for the nodes that later ones can still look back at.
 
-use decode_core::NodeTable;
-
-use super::Pool;
-use crate::Error;
+use super::Places;
+use crate::NodeTable;
 
 /// Gives a node a place in a pool for as long as a hold covers it. A hold covers a node and its nearest ancestors.
 #[derive(Debug)]
-pub(crate) struct Trail {
-    pub(crate) pool: Pool,
+pub struct Trail<P> {
+    /// Where its places come from.
+    pub pool: P,
     /// How many ancestors a node looks back at.
-    pub(crate) reach: usize,
+    pub reach: usize,
     /// By slot.
     entries: Vec<Entry>,
 }
@@ -21,17 +20,19 @@ struct Entry {
     place: usize,
 }
 
-impl Trail {
-    pub(super) fn new(pool: Pool, reach: usize) -> Self {
+impl<P: Places> Trail<P> {
+    /// A trail in which each node looks back at `reach` ancestors.
+    pub fn new(pool: P, reach: usize) -> Self {
         Self { pool, reach, entries: Vec::new() }
     }
 
-    pub(crate) fn place(&self, slot: usize) -> Option<usize> {
+    /// The place of the node in `slot`, if it has one.
+    pub fn place(&self, slot: usize) -> Option<usize> {
         self.entries.get(slot).filter(|entry| entry.holds > 0).map(|entry| entry.place)
     }
 
     /// Covers `count` nodes, from `slot` back. One that had no place gets a stale one, which the caller must fill.
-    pub(super) fn hold(&mut self, table: &NodeTable, slot: usize, count: usize) -> Result<(), Error> {
+    pub(super) fn hold(&mut self, table: &NodeTable, slot: usize, count: usize) -> Result<(), P::Error> {
         for slot in table.ancestry(slot).take(count) {
             self.entries.resize(self.entries.len().max(slot + 1), Entry::default());
             let entry = &mut self.entries[slot];

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use decode_core::{NodeId, NodeTable};
+use crate::{NodeId, NodeTable};
 
 /// The first anchors of a path are those that other chats share: where system turns part, and where one ends.
 const SHARED: usize = 2;

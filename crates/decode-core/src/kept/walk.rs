@@ -19,36 +19,50 @@ pub(super) struct Visit {
 
 /// A walk through trees, depth first, so that a state is copied only where a tree forks.
 #[derive(Debug, Default)]
-pub(crate) struct Walk {
-    pub(crate) steps: Vec<Step>,
+pub struct Walk {
+    /// Parents come before children.
+    pub steps: Vec<Step>,
     /// The places of the states that it reads or writes, rising. Steps give an index into this.
-    pub(crate) states: Vec<usize>,
+    pub states: Vec<usize>,
     /// The same for logs.
-    pub(crate) logs: Vec<usize>,
+    pub logs: Vec<usize>,
     /// How many states it needs on the way, which nobody keeps.
-    pub(crate) scratches: usize,
+    pub scratches: usize,
 }
 
+/// From a parent's state to its child's.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
-    pub(crate) update: Update,
+pub struct Step {
+    /// Whether it starts a tree of the walk. Two trees share only states that they read, and the scratches.
+    pub is_root: bool,
+    /// What the node does to the state.
+    pub update: Update,
     /// The parent's state. A sequence starts from zeros.
-    pub(crate) from: Option<Buffer>,
+    pub from: Option<Buffer>,
     /// Where the node's own state goes, if anything needs it.
-    pub(crate) to: Option<Buffer>,
+    pub to: Option<Buffer>,
 }
 
+/// Where a step finds a node's update.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Update {
+pub enum Update {
     /// It was worked out in an earlier pass, and is in this log.
     Logged(usize),
     /// It is worked out now, and perhaps written to a log.
-    New { row: usize, log: Option<usize> },
+    New {
+        /// The node's place in its band.
+        row: usize,
+        /// The log that is to keep it.
+        log: Option<usize>,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Buffer {
+/// Where a state is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Buffer {
+    /// An index into [`Walk::states`].
     State(usize),
+    /// One of the [`Walk::scratches`].
     Scratch(usize),
 }
 
@@ -81,7 +95,7 @@ impl Walk {
                 Some(row) => Update::New { row, log: walk.log(visit.after) },
                 None => Update::Logged(walk.log(visit.before).expect("only logged nodes are visited again")),
             };
-            walk.steps.push(Step { update, from, to });
+            walk.steps.push(Step { is_root: visit.parent.is_none(), update, from, to });
             walk.scratches = walk.scratches.max(busy + usize::from(needs_scratch));
             for (later_siblings, &child) in children.iter().rev().enumerate() {
                 // The last child may overwrite its parent's scratch.

@@ -5,19 +5,13 @@
 
 use std::collections::HashMap;
 
-use decode_core::NodeTable;
-
-use super::Pool;
+use super::Places;
 use super::walk::{Visit, Walk};
-use crate::Error;
+use crate::NodeTable;
 
 /// A parent with this many logs above it gets a state of its own, as a beam does. Going through them again costs about
 /// as much as reading and writing a state.
 const LONGEST_LOG: usize = 8;
-/// Beams take a state and give one back in many steps, and fresh memory is slow to touch.
-const SPARE_STATES: usize = 2;
-/// Enough for the drafts of a batch.
-pub(super) const SPARE_LOGS: usize = 64;
 
 /// What is kept for a node, and at which place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,17 +37,20 @@ pub(super) struct Arrival {
     pub(super) is_settled: bool,
 }
 
+/// The places of the recurrent states, and of the logged updates that lead on from them.
 #[derive(Debug)]
-pub(crate) struct States {
-    pub(crate) states: Pool,
-    pub(crate) logs: Pool,
+pub struct States<P> {
+    /// Each place has a state of every recurrent block.
+    pub states: P,
+    /// Each place has one node's update to each of them.
+    pub logs: P,
     /// By slot.
     entries: Vec<Entry>,
 }
 
-impl States {
-    pub(super) fn new(state_bytes: usize, log_bytes: usize) -> Self {
-        let (states, logs) = (Pool::of_buffers(state_bytes, SPARE_STATES), Pool::of_buffers(log_bytes, SPARE_LOGS));
+impl<P: Places> States<P> {
+    /// It takes its places from these two pools.
+    pub fn new(states: P, logs: P) -> Self {
         Self { states, logs, entries: Vec::new() }
     }
 
@@ -80,7 +77,7 @@ impl States {
 
     /// Decides what is kept for `arrivals` and for the logs above them, and how their states are computed. Each arrival
     /// must already hold its parent, and be held itself.
-    pub(super) fn plan(&mut self, table: &NodeTable, arrivals: &[Arrival]) -> Result<Walk, Error> {
+    pub(super) fn plan(&mut self, table: &NodeTable, arrivals: &[Arrival]) -> Result<Walk, P::Error> {
         let mut visits = self.visits(table, arrivals);
         // How many logs lie between each visit and the state that it comes from.
         let mut depths = vec![0; visits.len()];
