@@ -6,15 +6,24 @@ use decode_files::{Object, names};
 use serde_json::{Map, Value};
 
 use crate::config::Config;
+use crate::families::Family;
+use crate::heads::{self, mtp};
 use crate::weights::Tensors;
-use crate::{Architecture, Error, Loader, Metadata, Result, Tokenizer, gguf};
+use crate::{Architecture, Error, Head, Loader, Metadata, Result, Tokenizer, gguf};
 
 /// A model's layers, tokenizer and end tokens. Opening one checks every shape, and keeps no matrix in memory.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     folder: PathBuf,
-    architecture: Architecture,
+    layers: Layers,
     metadata: Metadata,
+}
+
+/// A model, and the trained head that goes with it.
+#[derive(Clone, Debug)]
+pub(crate) struct Layers {
+    pub(crate) model: Architecture,
+    head: Option<Head>,
 }
 
 impl Checkpoint {
@@ -25,21 +34,35 @@ impl Checkpoint {
     }
 
     /// Reads a folder or a GGUF file.
-    pub(crate) fn read(path: PathBuf) -> Result<Self> {
+    pub(crate) fn read(path: PathBuf, wants_head: bool) -> Result<Self> {
         if path.is_file() {
-            let (architecture, metadata) = gguf::read(&path)?;
+            let (layers, metadata) = gguf::read(&path, wants_head)?;
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            return Ok(Self { folder: folder.to_owned(), architecture, metadata });
+            return Ok(Self { folder: folder.to_owned(), layers, metadata });
         }
         let config = Object::read(&path.join(names::CONFIG))?;
-        let architecture = read_layers(&config, &path)?;
-        let metadata = Metadata::read_folder(&path, &config, Some(architecture.vocab_size))?;
-        Ok(Self { folder: path, architecture, metadata })
+        let layers = read_layers(&config, &path, wants_head)?;
+        let metadata = Metadata::read_folder(&path, &config, Some(layers.model.vocab_size))?;
+        Ok(Self { folder: path, layers, metadata })
+    }
+
+    /// The model with the trained head that a folder or a GGUF file holds, in place of any that it has.
+    /// [`Loader::fetch_draft`] finds one on the hub. A head that was made for another model is refused.
+    pub fn with_head(self, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let none = || Error::BadHead { path: path.to_owned(), problem: "there is none in it".into() };
+        let head = heads::read(path, self.architecture())?.ok_or_else(none)?;
+        Ok(Self { layers: Layers { head: Some(head), ..self.layers }, ..self })
     }
 
     /// The sizes, layers and weights.
     pub fn architecture(&self) -> &Architecture {
-        &self.architecture
+        &self.layers.model
+    }
+
+    /// The trained head that guesses the model's later tokens, if it has one.
+    pub fn head(&self) -> Option<&Head> {
+        self.layers.head.as_ref()
     }
 
     /// The tokenizer, with its chat template.
@@ -63,12 +86,31 @@ impl Checkpoint {
     }
 }
 
-fn read_layers(json: &Object, folder: &Path) -> Result<Architecture> {
+impl Layers {
+    /// Gives each tensor of the files at `path` its place.
+    pub(crate) fn read(
+        path: &Path,
+        family: &Family,
+        config: &Config,
+        mut tensors: Tensors,
+        wants_head: bool,
+    ) -> Result<Self> {
+        if mtp::is_alone(tensors.names()) {
+            return Err(Error::HeadAsModel { path: path.to_owned() });
+        }
+        let of_head = mtp::take(config, &mut tensors)?.filter(|_| wants_head);
+        let model = family.place(config, tensors)?;
+        let head = of_head.map(|tensors| mtp::read(family, config, tensors, &model)).transpose();
+        Ok(Self { head: head.map_err(heads::refusal(path))?, model })
+    }
+}
+
+fn read_layers(json: &Object, folder: &Path, wants_head: bool) -> Result<Layers> {
     // transformers would change the weights as it loads them.
     let adapter = names::ADAPTER_CONFIG;
     if folder.join(adapter).symlink_metadata().is_ok() {
         return Err(Error::unsupported(format!("an adapter that is not merged into its weights (`{adapter}`)")));
     }
     let (family, config) = Config::from_json(json)?;
-    family.place(&config, Tensors::in_folder(folder)?)
+    Layers::read(folder, family, &config, Tensors::in_folder(folder)?, wants_head)
 }

@@ -1,6 +1,6 @@
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const ON_LLAMA_CPP: &str = "the backend llama-cpp (the crate decode-llama-cpp)";
 const IN_TRANSFORMERS: &str = "in Python with `decode_llm.transformers`";
@@ -28,6 +28,10 @@ pub enum Error {
     UnexpectedTensor { name: String },
     #[error("tensor `{name}` has shape {actual:?} and config.json needs {expected:?}; check that they belong together")]
     WrongShape { name: String, expected: Vec<usize>, actual: Vec<usize> },
+    #[error("the trained head in {} cannot be used: {problem}", path.display())]
+    BadHead { path: PathBuf, problem: String },
+    #[error("{} is a trained head and not a whole model; give it as the draft model of the one that it was made for", path.display())]
+    HeadAsModel { path: PathBuf },
     #[error("rows {range:?} are not within a matrix of {rows} rows")]
     RowsOutOfRange { range: Range<usize>, rows: usize },
     #[error("the GGUF file uses {feature}, which is not supported; run it on {ON_LLAMA_CPP}")]

@@ -1,39 +1,78 @@
 //! llama.cpp's format, which holds a model's sizes, tokenizer and weights in one file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use decode_core::TokenId;
 use decode_files::Object;
-use decode_files::gguf::{Header, Parts};
+use decode_files::gguf::{Header, Parts, TensorEntry};
 use decode_text::GgufTokenizer;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::checkpoint::Layers;
 use crate::config::Config;
 use crate::families::{self, Family};
 use crate::weights::Tensors;
-use crate::{Architecture, Error, Metadata, Result};
+use crate::{Error, Metadata, Result, heads};
 
-pub(crate) fn read(path: &Path) -> Result<(Architecture, Metadata)> {
-    let (parts, Header { mut keys, tensors: first_entries }) = Parts::find(path)?;
-    let family = family(&keys)?;
-
-    let mut tensors = Tensors::for_gguf(path);
-    tensors.add_part(&parts.path(0), first_entries)?;
-    for index in 1..parts.count {
-        tensors.add_part(&parts.path(index), parts.header(index)?.tensors)?;
-    }
-    if let Some(count) = keys.get::<usize>("split.tensors.count")?.filter(|&n| parts.count > 1 && n != tensors.len()) {
-        return Err(keys.malformed(format!("its parts hold {} tensors and should hold {count}", tensors.len())).into());
-    }
-
-    let tokens = GgufTokenizer::read(&mut keys)?;
-    let config = Config::from_gguf(family, &keys, &mut tensors, tokens.vocab_size)?;
-    let mut architecture = family.place(&config, tensors)?;
-    architecture.suppressed_tokens = suppressed_tokens(&keys, tokens.vocab_size)?;
-    Ok((architecture, metadata(&keys, tokens)))
+/// The headers of a file, or of all the parts of a split one.
+pub(crate) struct GgufFile {
+    pub(crate) keys: Object,
+    parts: Vec<(PathBuf, Vec<TensorEntry>)>,
+    path: PathBuf,
 }
 
-fn family(keys: &Object) -> Result<&'static Family> {
+impl GgufFile {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let (found, Header { keys, tensors }) = Parts::find(path)?;
+        let mut parts = vec![(found.path(0), tensors)];
+        for index in 1..found.count {
+            parts.push((found.path(index), found.header(index)?.tensors));
+        }
+        Ok(Self { keys, parts, path: path.to_owned() })
+    }
+
+    pub(crate) fn tensor_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.parts.iter().flat_map(|(_, entries)| entries).map(|entry| entry.name.as_str())
+    }
+
+    pub(crate) fn tensors(&self) -> Result<Tensors> {
+        let mut tensors = Tensors::for_gguf(&self.path);
+        for (path, entries) in &self.parts {
+            tensors.add_part(path, entries)?;
+        }
+        let (held, is_split) = (tensors.len(), self.parts.len() > 1);
+        if let Some(count) = self.keys.get::<usize>("split.tensors.count")?.filter(|&n| is_split && n != held) {
+            return Err(self.keys.malformed(format!("its parts hold {held} tensors and should hold {count}")).into());
+        }
+        Ok(tensors)
+    }
+
+    /// For a head, whose tokenizer is not read.
+    pub(crate) fn vocab_size(&self) -> Result<usize> {
+        Ok(self.keys.require::<Vec<IgnoredAny>>("tokenizer.ggml.tokens")?.len())
+    }
+}
+
+pub(crate) fn read(path: &Path, wants_head: bool) -> Result<(Layers, Metadata)> {
+    let mut file = GgufFile::open(path)?;
+    if heads::is_gguf_head(&file) {
+        return Err(Error::HeadAsModel { path: path.to_owned() });
+    }
+    let (family, mut tensors) = (family(&file.keys)?, file.tensors()?);
+    let tokens = GgufTokenizer::read(&mut file.keys)?;
+    let config = Config::from_gguf(family, &file.keys, &mut tensors, tokens.vocab_size)?;
+    let mut layers = Layers::read(path, family, &config, tensors, wants_head).map_err(|error| match error {
+        // llama.cpp may know another layout of the same family.
+        Error::MissingTensor { name } => Error::needs_llama_cpp(format!("a layout with no tensor `{name}`")),
+        Error::UnexpectedTensor { name } => Error::needs_llama_cpp(format!("the extra tensor `{name}`")),
+        other => other,
+    })?;
+    layers.model.suppressed_tokens = suppressed_tokens(&file.keys, tokens.vocab_size)?;
+    Ok((layers, metadata(&file.keys, tokens)))
+}
+
+pub(crate) fn family(keys: &Object) -> Result<&'static Family> {
     if let Some(kind) = keys.get::<String>("general.type")?.filter(|kind| kind != "model") {
         return Err(keys.malformed(format!("it is a GGUF file of type `{kind}`, and not a whole model")).into());
     }

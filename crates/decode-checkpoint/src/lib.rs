@@ -7,13 +7,14 @@ mod cursor;
 mod error;
 mod families;
 mod gguf;
+mod heads;
 mod loader;
 mod metadata;
 mod weights;
 
 pub use architecture::{
-    Activation, Architecture, Attention, Block, Convolution, DeltaNet, DynamicScaling, Experts, KeysAndValues,
-    LayerInput, LayerInputs, LongContext, Mamba2, Mlp, Norm, NormKind, Projection, QueryGrowth, Residual, Rotary,
+    Activation, Architecture, Attention, Block, Convolution, DeltaNet, DynamicScaling, Experts, Head, KeysAndValues,
+    LayerInput, LayerInputs, LongContext, Mamba2, Mlp, Mtp, Norm, NormKind, Projection, QueryGrowth, Residual, Rotary,
     Router, Routing, SharedExpert, ShortConv,
 };
 pub use checkpoint::Checkpoint;
@@ -22,6 +23,6 @@ pub use decode_hub::Progress;
 pub use decode_text::{Chat, ChatTemplate, Encoder, Tokenizer};
 pub use error::{Error, Result};
 pub use gguf::gguf_generation_config;
-pub use loader::Loader;
+pub use loader::{DraftFiles, Loader};
 pub use metadata::Metadata;
 pub use weights::{BlockType, Dtype, Matrix};

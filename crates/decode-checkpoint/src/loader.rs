@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use decode_hub::Hub;
 
-use crate::{Checkpoint, Metadata, Progress, Result, Tokenizer, families};
+use crate::{Checkpoint, Error, Metadata, Progress, Result, Tokenizer, families, heads};
 
 /// Opens checkpoints, with options. An option that is not set comes from the environment.
 ///
@@ -16,6 +16,16 @@ use crate::{Checkpoint, Metadata, Progress, Result, Tokenizer, families};
 #[derive(Debug, Default)]
 pub struct Loader {
     hub: Hub,
+    skips_head: bool,
+}
+
+/// What drafts for another model, and where it is: in a folder or a GGUF file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DraftFiles {
+    /// A whole model, which [`Loader::open`] takes.
+    Model(PathBuf),
+    /// A trained head, which [`Checkpoint::with_head`] takes.
+    Head(PathBuf),
 }
 
 impl Loader {
@@ -24,52 +34,75 @@ impl Loader {
         Self::default()
     }
 
+    /// Whether a model gets the trained head that its files hold, or else the `mtp-` file beside its GGUF file. It does
+    /// by default. With `false` no head is downloaded or read.
+    #[must_use]
+    pub fn head(self, is_wanted: bool) -> Self {
+        Self { skips_head: !is_wanted, ..self }
+    }
+
     /// Sets [`Hub::progress`].
     #[must_use]
     pub fn progress(self, report: impl FnMut(Progress) + 'static) -> Self {
-        Self { hub: self.hub.progress(report) }
+        Self { hub: self.hub.progress(report), ..self }
     }
 
     /// Sets [`Hub::revision`].
     #[must_use]
     pub fn revision(self, revision: impl Into<String>) -> Self {
-        Self { hub: self.hub.revision(revision) }
+        Self { hub: self.hub.revision(revision), ..self }
     }
 
     /// Sets [`Hub::cache`].
     #[must_use]
     pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
-        Self { hub: self.hub.cache(folder) }
+        Self { hub: self.hub.cache(folder), ..self }
     }
 
     /// Sets [`Hub::endpoint`].
     #[must_use]
     pub fn endpoint(self, url: impl Into<String>) -> Self {
-        Self { hub: self.hub.endpoint(url) }
+        Self { hub: self.hub.endpoint(url), ..self }
     }
 
     /// Sets [`Hub::token`].
     #[must_use]
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { hub: self.hub.token(token) }
+        Self { hub: self.hub.token(token), ..self }
     }
 
     /// Sets [`Hub::offline`].
     #[must_use]
     pub fn offline(self, offline: bool) -> Self {
-        Self { hub: self.hub.offline(offline) }
+        Self { hub: self.hub.offline(offline), ..self }
     }
 
     /// Sets [`Hub::timeout`].
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { hub: self.hub.timeout(timeout) }
+        Self { hub: self.hub.timeout(timeout), ..self }
     }
 
     /// Opens a folder or a GGUF file, or else a hub id: from the cache if it is whole there, with no use of the network.
     /// `OWNER/REPO:Q4_K_M` names the GGUF file of that quantisation.
     pub fn open(self, id_or_folder: impl AsRef<Path>) -> Result<Checkpoint> {
-        Checkpoint::read(self.fetch(id_or_folder.as_ref())?)
+        let name = id_or_folder.as_ref();
+        let path = self.fetch_model(name)?;
+        let checkpoint = Checkpoint::read(path, !self.skips_head)?;
+        if self.skips_head || checkpoint.head().is_some() || !Self::names_gguf(name) {
+            return Ok(checkpoint);
+        }
+        match self.hub.fetch_head_in_reach(name, decode_hub::Head::Mtp)? {
+            // A whole model can have the mark in its name too.
+            Some(beside) if heads::is_head(&beside).map_err(heads::refusal(&beside))? => checkpoint.with_head(beside),
+            _ => Ok(checkpoint),
+        }
+    }
+
+    /// Downloads a draft model or a trained head, and says which it is. A GGUF file can be of any architecture.
+    pub fn fetch_draft(self, id_or_folder: impl AsRef<Path>) -> Result<DraftFiles> {
+        let path = self.hub.fetch_weights_if(id_or_folder, |config| Ok(families::check(config)?))?;
+        Ok(if heads::is_head(&path)? { DraftFiles::Head(path) } else { DraftFiles::Model(path) })
     }
 
     /// Opens only the tokenizer and chat template, so the model can be of any architecture and needs no weights.
@@ -86,7 +119,15 @@ impl Loader {
     /// Downloads what [`open`](Self::open) would, and returns where it is: a folder, or a GGUF file (the first, if the
     /// model is split). A GGUF file is not read, so it can be of any architecture.
     pub fn fetch(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
-        Ok(self.hub.fetch_if(id_or_folder, |config| Ok(families::check(config)?))?)
+        self.fetch_model(id_or_folder.as_ref())
+    }
+
+    fn fetch_model(&self, name: &Path) -> Result<PathBuf> {
+        // A head has no tokenizer, and the hub would report that first.
+        if name.is_dir() && heads::is_head(name).unwrap_or(false) {
+            return Err(Error::HeadAsModel { path: name.to_owned() });
+        }
+        Ok(self.hub.fetch_if(name, |config| Ok(families::check(config)?))?)
     }
 
     /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.

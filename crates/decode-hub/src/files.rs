@@ -20,6 +20,8 @@ pub(crate) const RARE: [&str; 2] = [ADDED_TOKENS, "additional_chat_templates/too
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Tokenizer,
+    /// With the tokenizer if there is one.
+    Weights,
     Everything,
 }
 
@@ -29,11 +31,11 @@ pub(crate) fn check(folder: &Path, part: Part) -> Result<()> {
         true => Ok(()),
         false => Err(Error::MissingFile { model: folder.display().to_string(), file: file.into() }),
     };
-    if part == Part::Everything {
+    if part != Part::Tokenizer {
         require(CONFIG)?;
         weights(folder)?.iter().try_for_each(|file| require(file))?;
     }
-    require(TOKENIZER)
+    if part == Part::Weights { Ok(()) } else { require(TOKENIZER) }
 }
 
 /// Whether `name`, joined to a folder, stays below it.

@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -29,19 +30,20 @@ pub struct Progress {
 pub struct Hub {
     settings: Settings,
     revision: Option<String>,
-    progress: Box<dyn FnMut(Progress)>,
+    progress: RefCell<Box<dyn FnMut(Progress)>>,
 }
 
 impl Hub {
     /// A hub with the environment's settings.
     pub fn new() -> Self {
-        Self { settings: Settings::new(|name| std::env::var_os(name)), revision: None, progress: Box::new(|_| ()) }
+        let settings = Settings::new(|name| std::env::var_os(name));
+        Self { settings, revision: None, progress: RefCell::new(Box::new(|_| ())) }
     }
 
     /// Calls `report` as each download starts and advances. A folder or a cached model never calls it.
     #[must_use]
     pub fn progress(self, report: impl FnMut(Progress) + 'static) -> Self {
-        Self { progress: Box::new(report), ..self }
+        Self { progress: RefCell::new(Box::new(report)), ..self }
     }
 
     /// The branch, tag or commit hash of a hub model. The hub is asked what a branch or a tag is now, so `main` updates
@@ -96,28 +98,46 @@ impl Hub {
     /// Finds a folder or a GGUF file, or else a hub id, and returns where the model is: a folder, or a GGUF file (the
     /// first, if the model is split). A model that is whole in the cache needs no network. `OWNER/REPO:Q4_K_M` names
     /// the GGUF file of that quantisation.
-    pub fn fetch(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
+    pub fn fetch(&self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
         self.fetch_if(id_or_folder, |_| Ok(()))
     }
 
     /// As [`fetch`](Self::fetch), but `check` sees `config.json` before any weights are downloaded, and can refuse them.
     pub fn fetch_if(
-        self,
+        &self,
         id_or_folder: impl AsRef<Path>,
         check: impl Fn(&Object) -> Result<(), Refusal>,
     ) -> Result<PathBuf> {
         self.locate(id_or_folder.as_ref(), Part::Everything, &check)
     }
 
+    /// As [`fetch_if`](Self::fetch_if), but a folder needs no tokenizer, since a trained head has none.
+    pub fn fetch_weights_if(
+        &self,
+        id_or_folder: impl AsRef<Path>,
+        check: impl Fn(&Object) -> Result<(), Refusal>,
+    ) -> Result<PathBuf> {
+        self.locate(id_or_folder.as_ref(), Part::Weights, &check)
+    }
+
     /// As [`fetch`](Self::fetch), but a folder needs no weights, and none are downloaded for it.
-    pub fn fetch_tokenizer(self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
+    pub fn fetch_tokenizer(&self, id_or_folder: impl AsRef<Path>) -> Result<PathBuf> {
         self.locate(id_or_folder.as_ref(), Part::Tokenizer, &|_| Ok(()))
     }
 
     /// Fetches a GGUF model, and returns the file of the trained head that lies beside it, if there is one. A folder or a
     /// safetensors checkpoint has none.
-    pub fn fetch_head(self, id_or_file: impl AsRef<Path>, head: Head) -> Result<Option<PathBuf>> {
-        let path = id_or_file.as_ref();
+    pub fn fetch_head(&self, id_or_file: impl AsRef<Path>, head: Head) -> Result<Option<PathBuf>> {
+        self.locate_head(id_or_file.as_ref(), head, true)
+    }
+
+    /// As [`fetch_head`](Self::fetch_head), but a head that is not cached is left out if the hub is out of reach or
+    /// shuts us out. So a cached model still opens.
+    pub fn fetch_head_in_reach(&self, id_or_file: impl AsRef<Path>, head: Head) -> Result<Option<PathBuf>> {
+        self.locate_head(id_or_file.as_ref(), head, false)
+    }
+
+    fn locate_head(&self, path: &Path, head: Head, is_needed: bool) -> Result<Option<PathBuf>> {
         if self.is_local(path)? {
             return Ok(path.is_file().then(|| head_beside(path, head)).flatten());
         }
@@ -125,7 +145,10 @@ impl Hub {
         let Some(quantisation) = name.quantisation else { return Ok(None) };
         let mut search = self.search(name.id)?;
         let model = search.gguf(quantisation)?;
-        search.head(&model, head)
+        match search.head(&model, head) {
+            Err(failure) if !is_needed && failure.is_shut_out() => Ok(None),
+            found => Ok(found?),
+        }
     }
 
     /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.
@@ -134,7 +157,7 @@ impl Hub {
         is_gguf(path) || !path.exists() && HubName::parse(path).is_some_and(|name| name.quantisation.is_some())
     }
 
-    fn locate(self, path: &Path, part: Part, check: Check<'_>) -> Result<PathBuf> {
+    fn locate(&self, path: &Path, part: Part, check: Check<'_>) -> Result<PathBuf> {
         if self.is_local(path)? {
             return if path.is_dir() { files::check(path, part).map(|()| path.to_owned()) } else { first_part(path) };
         }
@@ -162,11 +185,11 @@ impl Hub {
         self.revision.clone().map_or(Ok(true), |value| Err(Error::BadSetting { name: "the revision", value, expected }))
     }
 
-    fn search(self, id: &str) -> Result<Search> {
+    fn search(&self, id: &str) -> Result<Search<'_>> {
         let cache = self.settings.cache.as_deref().ok_or(Error::NoCacheFolder)?;
         let repo = Repo::new(cache, id, self.revision.as_deref().unwrap_or("main"))?;
         let updates = self.revision.is_some() && !repo.is_pinned();
-        Ok(Search { repo, updates, settings: self.settings, progress: self.progress })
+        Ok(Search { repo, updates, settings: self.settings.clone(), progress: &self.progress })
     }
 }
 

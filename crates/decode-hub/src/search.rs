@@ -1,5 +1,6 @@
 //! When the cache is enough, and what the hub is asked for when it is not.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,13 +18,13 @@ pub(crate) type Check<'a> = &'a dyn Fn(&Object) -> Result<(), Refusal>;
 const BRIEFLY: Duration = Duration::from_secs(1);
 
 /// The search for one model's files.
-pub(crate) struct Search {
+pub(crate) struct Search<'a> {
     pub(crate) repo: Repo,
     /// The hub is asked first, as the revision may have moved.
     pub(crate) updates: bool,
     pub(crate) settings: Settings,
     #[cfg_attr(not(feature = "download"), allow(dead_code, reason = "only downloads report"))]
-    pub(crate) progress: Box<dyn FnMut(Progress)>,
+    pub(crate) progress: &'a RefCell<Box<dyn FnMut(Progress)>>,
 }
 
 /// What the hub is asked to put in the cache.
@@ -48,6 +49,10 @@ impl Failure {
     pub(crate) fn found_nothing(&self) -> bool {
         self.is_out_of_reach || self.denies_model
     }
+
+    pub(crate) fn is_shut_out(&self) -> bool {
+        self.found_nothing() || matches!(self.error, Error::AccessDenied { .. } | Error::BadToken { .. })
+    }
 }
 
 impl From<Error> for Failure {
@@ -62,7 +67,7 @@ impl From<Failure> for Error {
     }
 }
 
-impl Search {
+impl Search<'_> {
     /// The snapshot of a model that is a folder.
     pub(crate) fn checkpoint(&mut self, part: Part, check: Check<'_>) -> Result<PathBuf, Failure> {
         let cached = |repo: &Repo| repo.commits().into_iter().find(|commit| repo.is_whole(commit, part));
@@ -91,7 +96,7 @@ impl Search {
     }
 
     /// The first file of the head that belongs to `model`, from the same commit.
-    pub(crate) fn head(&mut self, model: &Cached, head: Head) -> Result<Option<PathBuf>> {
+    pub(crate) fn head(&mut self, model: &Cached, head: Head) -> Result<Option<PathBuf>, Failure> {
         let snapshot = self.repo.snapshot(&model.commit);
         let listing = self.repo.listing(&model.commit).unwrap_or_else(|| files::under(&snapshot));
         let Some(parts) = head.choose(&listing, &model.file, true) else { return Ok(None) };
@@ -112,7 +117,7 @@ impl Search {
 
     /// Adds to a whole snapshot the optional files that nobody has asked the hub for yet.
     fn settle(&mut self, commit: &str, part: Part, check: Check<'_>) -> Result<()> {
-        if files::OPTIONAL.iter().chain([&files::CONFIG]).all(|file| self.repo.knows(commit, file)) {
+        if files::OPTIONAL.iter().chain([&files::CONFIG, &files::TOKENIZER]).all(|file| self.repo.knows(commit, file)) {
             return Ok(());
         }
         let wanted = Wanted::Checkpoint { revision: commit, part, check };
@@ -120,9 +125,7 @@ impl Search {
         let Err(failure) = asked else { return Ok(()) };
         // A cached model runs without the hub. But when the hub is there and fails, a chat must not run without the
         // template that it may have.
-        let is_shut_out =
-            failure.found_nothing() || matches!(failure.error, Error::AccessDenied { .. } | Error::BadToken { .. });
-        if is_shut_out || !self.may_lack_template(commit)? { Ok(()) } else { Err(failure.error) }
+        if failure.is_shut_out() || !self.may_lack_template(commit)? { Ok(()) } else { Err(failure.error) }
     }
 
     /// Whether the hub may have a chat template that the snapshot lacks.
@@ -145,7 +148,7 @@ impl Search {
         if self.settings.offline {
             return Err(self.not_asked("offline mode is on; unset HF_HUB_OFFLINE to download it"));
         }
-        crate::download::download(&self.settings, &self.repo, wanted, &mut self.progress)
+        crate::download::download(&self.settings, &self.repo, wanted, &mut *self.progress.borrow_mut())
     }
 
     #[cfg(not(feature = "download"))]

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// The hub's settings, under the names that Python's `huggingface_hub` reads. Each is checked when it is needed.
+#[derive(Clone)]
 #[cfg_attr(not(feature = "download"), allow(dead_code, reason = "only downloads need most of them"))]
 pub(crate) struct Settings {
     pub(crate) cache: Option<PathBuf>,

@@ -2,6 +2,7 @@
 
 mod attention;
 mod feed_forward;
+mod head;
 mod model;
 mod parts;
 mod recurrent;
@@ -9,6 +10,7 @@ mod rotary;
 
 pub use self::attention::{Attention, KeysAndValues, QueryGrowth};
 pub use self::feed_forward::{Experts, LayerInput, LayerInputs, Mlp, Router, Routing, SharedExpert};
+pub use self::head::{Head, Mtp};
 pub use self::model::{Architecture, Block, LongContext, Residual};
 pub use self::parts::{Activation, Norm, NormKind, Projection};
 pub use self::recurrent::{Convolution, DeltaNet, Mamba2, ShortConv};

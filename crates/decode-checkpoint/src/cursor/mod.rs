@@ -9,10 +9,10 @@ mod recurrent;
 
 use std::cell::RefCell;
 
-use crate::config::Config;
+use crate::config::{Config, LayerKind};
 use crate::families::Family;
 use crate::weights::Tensors;
-use crate::{Matrix, Result};
+use crate::{Architecture, Matrix, Result};
 
 /// A place in the tree of a model's tensors, such as `layers.3.mlp`. Each tensor can be taken once.
 #[derive(Clone)]
@@ -26,12 +26,15 @@ pub(crate) struct Weights<'a> {
     epsilon: f32,
     /// What a norm's weights lack as they are stored.
     norm_offset: f32,
+    /// While a head's layer is read: the head's target, and the place of that layer.
+    mirror: Option<(&'a Architecture, String)>,
 }
 
 impl<'a> Weights<'a> {
     pub(crate) fn new(tensors: &'a RefCell<Tensors>, family: &'a Family, config: &Config) -> Result<Self> {
         let (hidden, epsilon) = (config.size("hidden_size")?, config.positive("rms_norm_eps")?);
-        Ok(Self { tensors, family, path: String::new(), hidden, epsilon, norm_offset: 0.0 })
+        let weights = Self { tensors, family, path: String::new(), hidden, epsilon, norm_offset: 0.0, mirror: None };
+        Ok(if family.norms_less_one { weights.with_norms_less_one() } else { weights })
     }
 
     pub(crate) fn at(&self, name: &str) -> Self {
@@ -39,7 +42,24 @@ impl<'a> Weights<'a> {
     }
 
     pub(crate) fn layer(&self, index: usize) -> Self {
-        self.at(&format!("layers.{index}"))
+        match &self.mirror {
+            Some((_, path)) => Self { path: path.clone(), ..self.clone() },
+            None => self.at(&format!("layers.{index}")),
+        }
+    }
+
+    /// A cursor with which a family reads only its last layer, and finds that at `layer`. The rest is `target`'s.
+    pub(crate) fn mirroring<'b>(&self, target: &'b Architecture, layer: &Self) -> Weights<'b>
+    where
+        'a: 'b,
+    {
+        Weights { mirror: Some((target, layer.path.clone())), ..self.clone() }
+    }
+
+    /// The indices and kinds of the layers that a family is to read.
+    pub(crate) fn layers_to_read(&self, kinds: Vec<LayerKind>) -> impl Iterator<Item = (usize, LayerKind)> + use<> {
+        let first = if self.mirror.is_some() { kinds.len().saturating_sub(1) } else { 0 };
+        kinds.into_iter().enumerate().skip(first)
     }
 
     /// For norms that multiply by `1 + weight`. GGUF files hold that sum.
@@ -72,7 +92,12 @@ impl<'a> Weights<'a> {
     /// Passes over a module that transformers does not use either.
     pub(crate) fn skip(&self, name: &str) {
         let unused = ["weight", "bias"].map(|part| self.stored_name(&format!("{name}.{part}")));
-        self.tensors.borrow_mut().discard(|name| unused.iter().any(|unused| unused == name));
+        self.discard(|name| unused.iter().any(|unused| unused == name));
+    }
+
+    /// Passes over tensors by their whole stored names.
+    pub(crate) fn discard(&self, is_unused: impl Fn(&str) -> bool) {
+        self.tensors.borrow_mut().discard(is_unused);
     }
 
     /// `count` matrices in one tensor.
@@ -93,6 +118,11 @@ impl<'a> Weights<'a> {
 
     pub(crate) fn matrix(&self, name: &str, rows: usize, cols: usize) -> Result<Matrix> {
         Ok(self.stack(name, 1, rows, cols)?.remove(0))
+    }
+
+    /// The module `name`, with a row for each token, if it is there.
+    pub(crate) fn optional_table(&self, name: &str, vocab_size: usize) -> Result<Option<Matrix>> {
+        self.has_module(name).then(|| self.at(name).matrix("weight", vocab_size, self.hidden)).transpose()
     }
 
     pub(crate) fn vector(&self, name: &str, len: usize) -> Result<Vec<f32>> {

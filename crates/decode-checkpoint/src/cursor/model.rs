@@ -7,7 +7,10 @@ use crate::{Architecture, Block, Norm, Residual, Result};
 impl Weights<'_> {
     /// A model with its embedding and head, and no blocks yet.
     pub(crate) fn model(&self, config: &Config, final_norm: &str) -> Result<Architecture> {
-        self.model_with(config, "embed_tokens", self.norm(final_norm)?)
+        match &self.mirror {
+            Some((target, _)) => Ok(Architecture { blocks: Vec::new(), ..Architecture::clone(target) }),
+            None => self.model_with(config, "embed_tokens", self.norm(final_norm)?),
+        }
     }
 
     pub(crate) fn model_with(&self, config: &Config, embedding: &str, final_norm: Norm) -> Result<Architecture> {

@@ -4,7 +4,7 @@
 const OUTER: [(&str, &str); 3] = [("embed_tokens", "token_embd"), ("norm", "output_norm"), ("lm_head", "output")];
 
 /// The tensors of a layer, by the ends of their names.
-const IN_LAYER: [(&str, &str); 23] = [
+const IN_LAYER: [(&str, &str); 29] = [
     ("input_layernorm", "attn_norm"),
     ("q_proj", "attn_q"),
     ("k_proj", "attn_k"),
@@ -28,6 +28,12 @@ const IN_LAYER: [(&str, &str); 23] = [
     ("experts.down_proj", "ffn_down_exps.weight"),
     ("conv1d", "ssm_conv1d"),
     ("A_log", "ssm_a"),
+    ("mtp.embed_tokens", "nextn.embed_tokens"),
+    ("mtp.pre_fc_norm_embedding", "nextn.enorm"),
+    ("mtp.pre_fc_norm_hidden", "nextn.hnorm"),
+    ("mtp.fc", "nextn.eh_proj"),
+    ("mtp.norm", "nextn.shared_head_norm"),
+    ("mtp.lm_head", "nextn.shared_head_head"),
 ];
 
 /// What GGUF calls the tensor `name`. The family's `own` names come first. An ending `.weight` or `.bias` stays.

@@ -21,6 +21,7 @@ pub(super) const GEMMA3: Family = Family {
         })
     },
     read,
+    norms_less_one: true,
     gguf_architectures: &["gemma3"],
     from_gguf,
     gguf_tensors: &[],
@@ -34,11 +35,10 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let heads = config.attention()?.with_bias(config.flag("attention_bias")?);
     let mlp = config.mlp("intermediate_size")?;
 
-    let weights = weights.with_norms_less_one();
     let mut model = weights.model(config, "norm")?;
     model.embedding_scale = (model.hidden as f32).sqrt();
     model.logit_cap = config.optional_positive("final_logit_softcapping")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let attention = Block::Attention(Attention {
             rotary: Some(model.add_rotary(config.rotary(kind, heads.head_dim)?)),

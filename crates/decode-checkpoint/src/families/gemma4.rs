@@ -76,7 +76,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     model.layer_inputs = layer_inputs(config, weights, kinds.len())?;
     // The blocks that have keys and values of their own.
     let mut owners = Vec::new();
-    for (index, &kind) in kinds.iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let (layer, config, shares) = (weights.layer(index), &of_layer(config, index, kind)?, index >= own_layers);
         let owner = shares.then(|| owner(config, &model, &owners, kind)).transpose()?;
         if !shares {

@@ -39,7 +39,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let (count, active) = config.experts("num_experts")?;
 
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let attention = Attention {
             rotary: Some(model.add_rotary(config.rotary(kind, heads.head_dim)?)),

@@ -64,7 +64,7 @@ fn read(config: &Config, weights: &Weights, kinds: Vec<LayerKind>, turns: bool) 
     let mut model = weights.model(config, "norm")?;
     model.embedding_scale = multiplier("embedding_multiplier")?;
     model.logit_scale = 1.0 / multiplier("logits_scaling")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let first = if kind == Recurrent {
             Block::Mamba2(mamba(config, &layer.at("mamba"))?)

@@ -82,7 +82,7 @@ fn read(
     let heads = AttentionShape { output_name: "out_proj", ..config.attention()? };
 
     let mut model = weights.model(config, "embedding_norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let first = match kind {
             Convolution => Block::ShortConv(layer.at("conv").short_conv(config)?),

@@ -52,7 +52,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let (mlp, has_norms_after) = (lfm2::shape(config.size("intermediate_size")?), config.flag("use_sandwich_norm")?);
 
     let mut model = weights.model(config, "embedding_norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let first = if kind == Convolution {
             Block::ShortConv(layer.at("conv").short_conv(config)?)

@@ -23,7 +23,7 @@ pub(super) fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
 
     let mut model = weights.model(config, "norm")?;
     let rotary = Some(model.add_rotary(table));
-    for index in 0..kinds.len() {
+    for (index, _) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let attention = Attention { rotary, ..layer.at("self_attn").attention(heads)? };
         model.blocks.extend(layer.usual_layer(Block::Attention(attention), Block::Mlp(layer.at("mlp").mlp(mlp)?))?);

@@ -47,7 +47,7 @@ fn read(config: &Config, weights: &Weights, query_growth: Option<QueryGrowth>) -
     let (heads, mlp) = (config.attention()?, config.mlp("intermediate_size")?);
 
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let attention = Attention {
             query_growth,

@@ -36,6 +36,8 @@ pub(crate) struct Family {
     /// The settings that `per_layer_config` may change.
     pub(crate) per_layer: &'static [&'static str],
     pub(crate) read: fn(&Config, &Weights) -> Result<Architecture>,
+    /// Whether its norms multiply by `1 + weight`.
+    pub(crate) norms_less_one: bool,
     /// Its values of `general.architecture`.
     pub(crate) gguf_architectures: &'static [&'static str],
     /// Gives transformers' names to the keys that not every family has.
@@ -56,6 +58,7 @@ const USUAL: Family = Family {
     defaults: || Value::Null,
     per_layer: &[],
     read: llama::read,
+    norms_less_one: false,
     gguf_architectures: &[],
     from_gguf: |_| Ok(()),
     gguf_tensors: &[MLP_NORM],
@@ -122,15 +125,28 @@ impl Family {
     pub(crate) fn place(&self, config: &Config, tensors: Tensors) -> Result<Architecture> {
         config.check_attention()?;
         config.of_layer(0, self.per_layer)?;
-        let tensors = RefCell::new(tensors);
-        let mut model = (self.read)(config, &Weights::new(&tensors, self, config)?)?;
+        let mut model = self.read_all(config, tensors, |weights| {
+            let model = (self.read)(config, weights)?;
+            if !weights.are_gguf() {
+                weights.discard(|name| !is_weight_of_a_layer(name));
+            }
+            Ok(model)
+        })?;
         model.drop_idle_windows();
-        let mut tensors = tensors.into_inner();
-        if !tensors.are_gguf() {
-            tensors.discard(|name| !is_weight_of_a_layer(name));
-        }
-        tensors.check_all_taken()?;
         Ok(model)
+    }
+
+    /// Runs `read` over the tensors, and refuses any that it leaves.
+    pub(crate) fn read_all<T>(
+        &self,
+        config: &Config,
+        tensors: Tensors,
+        read: impl FnOnce(&Weights) -> Result<T>,
+    ) -> Result<T> {
+        let tensors = RefCell::new(tensors);
+        let read = read(&Weights::new(&tensors, self, config)?)?;
+        tensors.into_inner().check_all_taken()?;
+        Ok(read)
     }
 }
 

@@ -45,7 +45,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     model.embedding_norm = Some(weights.norm_with(vec![1.0; weights.hidden]));
     model.logit_scale = config.positive("output_multiplier")?;
     model.logit_cap = config.optional_positive("final_logit_softcapping")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index).with_norms_less_one();
         let mut attention =
             Attention { window: config.window(kind)?, ..attention(config, &layer.at("self_attn"), heads)? };

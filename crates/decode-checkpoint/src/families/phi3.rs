@@ -23,7 +23,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let (heads, mlp) = (config.attention()?, config.mlp("intermediate_size")?);
 
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let attention = Attention {
             rotary: Some(model.add_rotary(config.partial_rotary(kind, heads.head_dim)?)),

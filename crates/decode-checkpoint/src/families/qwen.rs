@@ -59,7 +59,7 @@ fn read(
 ) -> Result<Architecture> {
     let kinds = layer_kinds(config)?;
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let mut attention = attention(&layer.at("self_attn"))?;
         attention.rotary = Some(model.add_rotary(config.rotary(kind, attention.head_dim)?));

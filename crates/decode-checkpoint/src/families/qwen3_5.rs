@@ -6,6 +6,7 @@ use super::{Family, USUAL};
 use crate::config::LayerKind::{Full, Recurrent};
 use crate::config::{AttentionShape, Config, GgufKeys};
 use crate::cursor::Weights;
+use crate::heads::mtp;
 use crate::{Architecture, Attention, Block, Experts, Result, SharedExpert};
 
 pub(super) const DENSE: Family = Family {
@@ -16,6 +17,7 @@ pub(super) const DENSE: Family = Family {
         }))
     },
     read: |config, weights| read(config, weights, |mlp| Ok(Block::Mlp(mlp.mlp(config.mlp("intermediate_size")?)?))),
+    norms_less_one: true,
     gguf_architectures: &["qwen35"],
     from_gguf,
     gguf_tensors: &[
@@ -69,9 +71,8 @@ fn read(config: &Config, weights: &Weights, feed_forward: impl Fn(&Weights) -> R
     let kinds = config.layer_kinds(&[Full, Recurrent], Recurrent.with_full_every(period))?;
     let heads = AttentionShape { gated_queries: true, ..config.attention()?.with_bias(config.flag("attention_bias")?) };
 
-    let weights = weights.with_norms_less_one();
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let first = match kind {
             Recurrent => Block::DeltaNet(layer.at("linear_attn").delta_net(config)?),
@@ -98,11 +99,10 @@ fn experts(config: &Config, mlp: &Weights) -> Result<Block> {
 }
 
 fn from_gguf(keys: &mut GgufKeys) -> Result<()> {
-    // The last layers are a head that predicts further tokens, and the model runs without it.
-    let all = keys.config().layers()?;
-    let layers = all.saturating_sub(keys.get("nextn_predict_layers")?.unwrap_or(0));
+    // The count of layers includes those of the head.
+    keys.map(&[(mtp::LAYERS, "nextn_predict_layers")]);
+    let layers = keys.config().layers()?.saturating_sub(keys.config().get(mtp::LAYERS)?.unwrap_or(0));
     keys.set("num_hidden_layers", layers);
-    keys.tensors().discard(|name| (layers..all).any(|index| name.starts_with(&format!("blk.{index}."))));
 
     keys.map(&[
         ("linear_conv_kernel_dim", "ssm.conv_kernel"),

@@ -33,7 +33,7 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     let mlp = config.mlp("intermediate_size")?.with_bias(config.flag("mlp_bias")?);
 
     let mut model = weights.model(config, "norm")?;
-    for (index, kind) in kinds.into_iter().enumerate() {
+    for (index, kind) in weights.layers_to_read(kinds) {
         let layer = weights.layer(index);
         let mut attention = Attention { window: config.window(kind)?, ..layer.at("self_attn").attention(heads)? };
         if turns(index) {

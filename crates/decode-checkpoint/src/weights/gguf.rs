@@ -16,29 +16,26 @@ impl Tensors {
     }
 
     /// Adds the tensors of one of its files, and checks that it holds each of them whole and apart.
-    pub(crate) fn add_part(&mut self, path: &Path, mut entries: Vec<TensorEntry>) -> Result<()> {
+    pub(crate) fn add_part(&mut self, path: &Path, entries: &[TensorEntry]) -> Result<()> {
         let file = WeightFile::open(path)?;
+        let mut entries: Vec<_> = entries.iter().collect();
         entries.sort_by_key(|entry| entry.offset);
         let mut end = 0;
         for entry in entries {
-            let storage = storage(&entry)?;
+            let storage = storage(entry)?;
             let malformed = |problem: &str| Error::malformed(path, format!("tensor `{}` {problem}", entry.name));
             if entry.offset < end {
                 return Err(malformed("overlaps another"));
             }
-            end = end_of(&entry, storage).map_err(|problem| malformed(&problem))?;
+            end = end_of(entry, storage).map_err(|problem| malformed(&problem))?;
             if self.contains(&entry.name) {
                 return Err(malformed("is stored twice"));
             }
             let place = Place { file: file.clone(), offset: entry.offset };
             let shape = entry.shape.iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
-            self.left.insert(entry.name, Tensor { place, storage: Ok(storage), shape });
+            self.left.insert(entry.name.clone(), Tensor { place, storage: Ok(storage), shape });
         }
         file.check_length(end)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.left.len()
     }
 }
 

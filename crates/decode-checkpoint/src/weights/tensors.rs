@@ -33,6 +33,21 @@ impl Tensors {
         self.left.contains_key(name)
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.left.len()
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.left.keys().map(String::as_str)
+    }
+
+    /// Moves out the tensors that `is_wanted` names.
+    pub(crate) fn split_off(&mut self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let (wanted, others) = std::mem::take(&mut self.left).into_iter().partition(|(name, _)| is_wanted(name));
+        self.left = others;
+        Self { gguf: self.gguf.clone(), left: wanted }
+    }
+
     /// Passes over the tensors that `is_unused` names.
     pub(crate) fn discard(&mut self, is_unused: impl Fn(&str) -> bool) {
         self.left.retain(|name, _| !is_unused(name));
@@ -42,7 +57,6 @@ impl Tensors {
     pub(crate) fn check_all_taken(&self) -> Result<()> {
         match self.left.keys().next() {
             None => Ok(()),
-            Some(name) if self.are_gguf() => Err(Error::needs_llama_cpp(format!("the extra tensor `{name}`"))),
             Some(name) => Err(Error::UnexpectedTensor { name: name.clone() }),
         }
     }
@@ -96,11 +110,7 @@ impl Tensors {
     }
 
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
-        let tensor = self.left.remove(name).ok_or_else(|| match &self.gguf {
-            // llama.cpp may know another layout of the same family.
-            Some(_) => Error::needs_llama_cpp(format!("a layout with no tensor `{name}`")),
-            None => Error::MissingTensor { name: name.into() },
-        })?;
+        let tensor = self.left.remove(name).ok_or_else(|| Error::MissingTensor { name: name.into() })?;
         // Files differ in the dimensions of 1 that they keep.
         let without_ones = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();
         if without_ones(shape) != without_ones(&tensor.shape) {

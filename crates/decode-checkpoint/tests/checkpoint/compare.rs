@@ -1,5 +1,7 @@
 //! Compares two descriptions, wherever their numbers are stored.
 
+use std::fmt::Debug;
+
 use decode_checkpoint::{Architecture, Attention, Block, Experts, KeysAndValues, Matrix, Mlp, Projection};
 
 fn of_mlp(Mlp { gate, up, down, .. }: &Mlp) -> Vec<&Projection> {
@@ -34,8 +36,7 @@ pub(crate) fn matrices(model: &Architecture) -> Vec<&Matrix> {
 }
 
 #[track_caller]
-pub(crate) fn assert_same(actual: &Architecture, expected: &Architecture) {
-    // All but the matrices' numbers is in the printed form.
+pub(crate) fn assert_printed_alike(actual: &impl Debug, expected: &impl Debug) {
     let (actual_text, expected_text) = (format!("{actual:#?}"), format!("{expected:#?}"));
     let number = |line: &str| line.rsplit(' ').next()?.trim_end_matches(',').parse::<f64>().ok();
     for (index, (actual, expected)) in actual_text.lines().zip(expected_text.lines()).enumerate() {
@@ -43,6 +44,12 @@ pub(crate) fn assert_same(actual: &Architecture, expected: &Architecture) {
         let before = || expected_text.lines().take(index).filter(|line| number(line).is_none()).last();
         assert!(actual == expected || is_close, "{actual}, not {expected}, after {:?}", before());
     }
+}
+
+#[track_caller]
+pub(crate) fn assert_same(actual: &Architecture, expected: &Architecture) {
+    // All but the matrices' numbers is in the printed form.
+    assert_printed_alike(actual, expected);
     for (index, (actual, expected)) in matrices(actual).into_iter().zip(matrices(expected)).enumerate() {
         assert!(actual.to_f32().unwrap() == expected.to_f32().unwrap(), "matrix {index}: {actual:?}");
     }

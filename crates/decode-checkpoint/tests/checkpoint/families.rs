@@ -33,8 +33,8 @@ fn renamed(folder: Folder, rename: impl Fn(&str) -> String) -> Folder {
 #[test]
 fn a_gguf_file_gives_the_model_that_it_was_converted_from() {
     let files = std::fs::read_dir(reference("families")).unwrap().map(|entry| entry.unwrap().path());
-    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "gguf")).collect();
-    assert!(files.len() >= 13);
+    let files: Vec<_> = files.filter(|path| path.is_file() && path.with_extension("").is_dir()).collect();
+    assert!(files.len() >= 14);
     for file in files {
         println!("{}", file.display());
         let [actual, expected] = [file.clone(), file.with_extension("")].map(|path| {

@@ -6,6 +6,7 @@ mod compare;
 mod config;
 mod families;
 mod gguf;
+mod heads;
 mod reference;
 mod rotary;
 mod weights;

@@ -49,13 +49,13 @@ fn checkpoint(
     check: Check<'_>,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<()> {
-    let first = if part == Part::Everything { files::CONFIG } else { files::TOKENIZER };
+    let first = if part == Part::Tokenizer { files::TOKENIZER } else { files::CONFIG };
     let Some(remote) = client.describe(revision, first)? else { return Err(no_checkpoint(client, repo, first)) };
     // Later files are asked for by commit, in case the branch moves meanwhile.
     let mut download = Download { client, repo, commit: remote.commit.clone(), progress };
     let place = download.snapshot().join(first);
     let new_blob = if place.is_file() { None } else { Some(download.blob(first, &remote)?) };
-    if part == Part::Everything {
+    if part != Part::Tokenizer {
         // Refuse a model that cannot run before fetching its weights.
         check(&Object::read(new_blob.as_ref().unwrap_or(&place))?).map_err(Error::Refused)?;
     } else {
@@ -67,8 +67,10 @@ fn checkpoint(
     if let Some(blob) = new_blob {
         store::link(&blob, &download.snapshot(), first)?;
     }
-    if part == Part::Everything {
-        download.require(files::TOKENIZER)?;
+    if part != Part::Tokenizer {
+        if !download.file(files::TOKENIZER)? && part == Part::Everything {
+            return Err(missing(repo, files::TOKENIZER));
+        }
         download.weights()?;
     }
     download.finish(revision)

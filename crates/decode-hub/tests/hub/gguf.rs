@@ -127,6 +127,10 @@ fn a_head_is_fetched_only_when_it_is_asked_for() {
     let (name, file) = (format!("{ID}:Q4_K_M"), world.model.path().join("m-Q4_K_M.gguf"));
     world.loader().fetch(&name).unwrap();
     assert_says(world.loader().offline(true).fetch_head(&name, Head::Mtp), "HF_HUB_OFFLINE");
+    assert_eq!(world.loader().offline(true).fetch_head_in_reach(&name, Head::Mtp).unwrap(), None);
+    world.hub.fail(100, HEAD, Fault::Status(500, ""));
+    assert_says(world.loader().fetch_head_in_reach(&name, Head::Mtp), "500");
+    world.hub.set_fault(None);
 
     let head = world.loader().fetch_head(&name, Head::Mtp).unwrap().unwrap();
     assert_eq!(fs::read_to_string(&head).unwrap(), HEAD);

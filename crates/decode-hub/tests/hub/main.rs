@@ -225,3 +225,15 @@ fn processes_download_at_once() {
     world.assert_whole();
     assert_eq!(fs::read_dir(world.cached("blobs")).unwrap().count(), 4);
 }
+
+#[test]
+fn weights_can_be_fetched_without_a_tokenizer() {
+    let world = World::new(Folder::tiny("llama").remove("tokenizer.json"));
+    assert_says(world.loader().fetch(ID), "tokenizer.json");
+    for offline in [false, true] {
+        assert!(world.loader().offline(offline).fetch_weights_if(ID, |_| Ok(())).unwrap().join(WEIGHTS).is_file());
+    }
+    let world = World::new(Folder::tiny("llama"));
+    world.loader().fetch_weights_if(ID, |_| Ok(())).unwrap();
+    world.assert_whole();
+}

@@ -24,6 +24,16 @@ LOCAL_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 WINDOWS = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
 YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 32.0, "original_max_position_embeddings": 16}
 GEMMA4 = {"model_type": "gemma4_text", "head_dim": 16, "global_head_dim": 32, "final_logit_softcapping": 12.0}
+QWEN3_5 = {
+    **HEADS,
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "mtp_num_hidden_layers": 1,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e5, "mrope_section": [1, 1, 0]},
+}
 
 OWN: dict[str, Config] = {
     "gemma3": {
@@ -99,19 +109,8 @@ OWN: dict[str, Config] = {
             "long_factor": [1.0 + pair for pair in range(6)],
         },
     },
-    "qwen3_5_moe": {
-        **HEADS,
-        **ROUTED,
-        "model_type": "qwen3_5_moe_text",
-        "layer_types": ["linear_attention", "full_attention"],
-        "shared_expert_intermediate_size": 32,
-        "linear_key_head_dim": 16,
-        "linear_value_head_dim": 16,
-        "linear_num_key_heads": 2,
-        "linear_num_value_heads": 4,
-        "mtp_num_hidden_layers": 1,
-        "rope_parameters": {"rope_type": "default", "rope_theta": 1e5, "mrope_section": [1, 1, 0]},
-    },
+    "qwen3_5": {**QWEN3_5, "model_type": "qwen3_5_text", "tie_word_embeddings": False},
+    "qwen3_5_moe": {**QWEN3_5, **ROUTED, "model_type": "qwen3_5_moe_text", "shared_expert_intermediate_size": 32},
     "qwen3_moe": {**HEADS, **ROUTED, "norm_topk_prob": True},
     "smollm3": {"no_rope_layer_interval": 2},
 }

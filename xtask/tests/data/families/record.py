@@ -1,6 +1,8 @@
 """Write a random checkpoint of each family in configs.py, its GGUF file, and transformers' answers.
 
-usage: record.py LLAMA_CPP_SOURCE    Rewrites the folders and files beside it. It needs torch and transformers 5.27.
+usage: record.py LLAMA_CPP_SOURCE [NAME...]
+
+Rewrites the folders and files beside it, or the named ones. It needs torch and transformers 5.27.
 """
 
 import json
@@ -9,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import mtp
 import torch
 import transformers
 from configs import CONFIGS, EOS, HIDDEN, VOCAB, Config
@@ -17,6 +20,8 @@ from safetensors.torch import load_file, save_file
 HERE = Path(__file__).resolve().parent
 TOKENIZER = HERE.parent / "tiny/llama/tokenizer.json"
 PROMPT_LENGTHS, NEW_TOKENS = (3, 41), 12
+# This family's head gets a GGUF file of its own.
+HEAD_APART = "qwen3_5"
 # The published checkpoints of these families hold the text model beside a vision tower.
 TOWERS: dict[str, Config] = {
     "muse_glimmer_text": {"num_hidden_layers": 1, "num_attention_heads": 2, "pos_emb_height": 2, "pos_emb_width": 2},
@@ -70,13 +75,15 @@ def answers(model: Any, length: int) -> Config:
     }
 
 
-def add_head(file: Path) -> None:
-    """Qwen3.5's files hold a head that predicts further tokens, which transformers does not save."""
-    weights, last_layer = load_file(file), "model.language_model.layers.1."
-    head = {f"layers.0.{name.removeprefix(last_layer)}": one for name, one in weights.items() if last_layer in name}
-    head |= {f"{name}.weight": torch.zeros(HIDDEN) for name in ["norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"]}
-    head["fc.weight"] = torch.zeros(HIDDEN, 2 * HIDDEN)
-    save_file(weights | {f"mtp.{name}": one.bfloat16().clone() for name, one in head.items()}, file, {"format": "pt"})
+def trained_head(model: Any, cases: list[Config]) -> dict[str, torch.Tensor]:
+    """The tensors of an MTP head. Each case gains its guesses, as `head_chains`."""
+    head = mtp.Head(model).requires_grad_(False)
+    randomise(head)
+    with torch.no_grad():
+        mtp.fit(head.requires_grad_(), [case["prompt_ids"] + case["token_ids"] for case in cases])
+        for case in cases:
+            case["head_chains"] = mtp.chains(head, case["prompt_ids"], case["token_ids"])
+    return {f"mtp.{name}": tensor.bfloat16() for name, tensor in head.state_dict().items()}
 
 
 def write(folder: Path, config: Config) -> None:
@@ -85,9 +92,11 @@ def write(folder: Path, config: Config) -> None:
     randomise(model)
     model.generation_config.eos_token_id = EOS
     cases = [answers(model, length) for length in PROMPT_LENGTHS]
+    head = trained_head(model, cases) if "mtp_num_hidden_layers" in config else None
     model.bfloat16().save_pretrained(folder)
-    if "mtp_num_hidden_layers" in config:
-        add_head(folder / "model.safetensors")
+    if head:
+        file = folder / "model.safetensors"
+        save_file({name: tensor.clone() for name, tensor in load_file(file).items()} | head, file, {"format": "pt"})
     if config["model_type"] == "granitemoehybrid":  # The published files have the older names for its layers.
         file = folder / "config.json"
         file.write_text(file.read_text().replace("linear_attention", "mamba").replace("full_attention", "attention"))
@@ -95,7 +104,7 @@ def write(folder: Path, config: Config) -> None:
     (folder / "expected.json").write_text(json.dumps(cases) + "\n")
 
 
-def convert(folder: Path) -> None:
+def convert(folder: Path, out: Path, *options: str) -> None:
     """Runs llama.cpp's converter. It knows tokenizers by a hash, so the tiny one is declared to be of GPT-2's kind."""
     import convert_hf_to_gguf
     from conversion import TextModel, get_model_class
@@ -109,17 +118,23 @@ def convert(folder: Path) -> None:
     for family in classes:
         family.get_vocab_base = lambda _: (tokens, kinds, "gpt-2")
         family.set_vocab = TextModel._set_vocab_gpt2
+        family.no_mtp = family.mtp_only = False  # An earlier conversion leaves its options on the class.
         classes += family.__subclasses__()
-    sys.argv = ["convert", str(folder), "--outtype", "bf16", "--outfile", f"{folder}.gguf", "--model-name", "test"]
+    sys.argv = ["convert", str(folder), "--outtype", "bf16", "--outfile", str(out), "--model-name", "test", *options]
     convert_hf_to_gguf.main()
 
 
-def main(source: str) -> None:
+def main(source: str, *names: str) -> None:
     sys.path[:0] = [source, f"{source}/gguf-py"]
-    for name, config in CONFIGS.items():
-        write(HERE / name, config)
-        convert(HERE / name)
+    for name in names or CONFIGS:
+        folder = HERE / name
+        write(folder, CONFIGS[name])
+        if name == HEAD_APART:
+            convert(folder, HERE / f"{name}.gguf", "--no-mtp")
+            convert(folder, HERE / f"mtp-{name}.gguf", "--mtp")
+        else:
+            convert(folder, HERE / f"{name}.gguf")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
