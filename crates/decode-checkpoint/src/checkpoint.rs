@@ -111,6 +111,9 @@ fn read_layers(json: &Object, folder: &Path, wants_head: bool) -> Result<Layers>
     if folder.join(adapter).symlink_metadata().is_ok() {
         return Err(Error::unsupported(format!("an adapter that is not merged into its weights (`{adapter}`)")));
     }
+    if heads::is_config_of_head(json) {
+        return Err(Error::HeadAsModel { path: folder.to_owned() });
+    }
     let (family, config) = Config::from_json(json)?;
     Layers::read(folder, family, &config, Tensors::in_folder(folder)?, wants_head)
 }

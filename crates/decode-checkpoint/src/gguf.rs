@@ -36,6 +36,10 @@ impl GgufFile {
         self.parts.iter().flat_map(|(_, entries)| entries).map(|entry| entry.name.as_str())
     }
 
+    pub(crate) fn discard(&mut self, is_unused: impl Fn(&str) -> bool) {
+        self.parts.iter_mut().for_each(|(_, entries)| entries.retain(|entry| !is_unused(&entry.name)));
+    }
+
     pub(crate) fn tensors(&self) -> Result<Tensors> {
         let mut tensors = Tensors::for_gguf(&self.path);
         for (path, entries) in &self.parts {

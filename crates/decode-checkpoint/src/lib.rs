@@ -13,9 +13,9 @@ mod metadata;
 mod weights;
 
 pub use architecture::{
-    Activation, Architecture, Attention, Block, Convolution, DeltaNet, DynamicScaling, Experts, Head, KeysAndValues,
-    LayerInput, LayerInputs, LongContext, Mamba2, Mlp, Mtp, Norm, NormKind, Projection, QueryGrowth, Residual, Rotary,
-    Router, Routing, SharedExpert, ShortConv,
+    Activation, Architecture, Assistant, Attention, Block, Clusters, Convolution, DFlash, DeltaNet, DynamicScaling,
+    Experts, Head, KeysAndValues, LayerInput, LayerInputs, LongContext, Mamba2, Mlp, Mtp, Norm, NormKind, Projection,
+    QueryGrowth, Residual, Rotary, Router, Routing, SharedExpert, ShortConv,
 };
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;

@@ -101,7 +101,10 @@ impl Loader {
 
     /// Downloads a draft model or a trained head, and says which it is. A GGUF file can be of any architecture.
     pub fn fetch_draft(self, id_or_folder: impl AsRef<Path>) -> Result<DraftFiles> {
-        let path = self.hub.fetch_weights_if(id_or_folder, |config| Ok(families::check(config)?))?;
+        let path = self.hub.fetch_weights_if(id_or_folder, |config| match heads::is_config_of_head(config) {
+            true => Ok(()),
+            false => Ok(families::check(config)?),
+        })?;
         Ok(if heads::is_head(&path)? { DraftFiles::Head(path) } else { DraftFiles::Model(path) })
     }
 
@@ -127,7 +130,10 @@ impl Loader {
         if name.is_dir() && heads::is_head(name).unwrap_or(false) {
             return Err(Error::HeadAsModel { path: name.to_owned() });
         }
-        Ok(self.hub.fetch_if(name, |config| Ok(families::check(config)?))?)
+        Ok(self.hub.fetch_if(name, |config| match heads::is_config_of_head(config) {
+            true => Err(Error::HeadAsModel { path: name.to_owned() }.into()),
+            false => Ok(families::check(config)?),
+        })?)
     }
 
     /// Whether [`fetch`](Self::fetch) would give a GGUF file. It uses no network.

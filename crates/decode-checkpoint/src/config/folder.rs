@@ -37,6 +37,14 @@ impl Config {
         Ok((family, config))
     }
 
+    /// Settings whose family is known, with its defaults.
+    pub(crate) fn of_family(family: &Family, keys: Object) -> Result<Self> {
+        let mut config = Self { keys, stored_as: BTreeMap::new(), is_gguf: false };
+        config.fill_in(family);
+        config.check_storage()?;
+        Ok(config)
+    }
+
     fn model_type(&self) -> Result<String> {
         let classes = self.get::<Vec<String>>("architectures")?.unwrap_or_default();
         // A classifier, or a class with code of its own, can share a model type with the ones that we run.

@@ -50,6 +50,7 @@ const WEIGHTY: [(&str, f64, &str); 19] = [
 
 /// A GGUF file's keys while they are given transformers' names. Methods take a key's part after the architecture.
 pub(crate) struct GgufKeys<'a> {
+    file: &'a Object,
     architecture: String,
     pub(super) config: Config,
     pub(super) tensors: &'a mut Tensors,
@@ -63,7 +64,7 @@ impl Config {
         let prefix = format!("{architecture}.");
         let own = keys.starting_with(&prefix).map(|(part, value)| (format!("{prefix}{part}"), value.clone()));
         let config = Self { keys: Object::new(keys.path(), own.collect()), stored_as: BTreeMap::new(), is_gguf: true };
-        let mut keys = GgufKeys { architecture, config, tensors, read: BTreeSet::new() };
+        let mut keys = GgufKeys { file: keys, architecture, config, tensors, read: BTreeSet::new() };
         keys.map(&COMMON);
         keys.set("vocab_size", vocab_size);
         keys.set("tie_word_embeddings", true);
@@ -102,6 +103,11 @@ impl GgufKeys<'_> {
 
     pub(crate) fn set(&mut self, setting: &str, value: impl Into<Value>) {
         self.config.set(setting, value);
+    }
+
+    /// All the file's keys, by their whole names.
+    pub(crate) fn file(&self) -> &Object {
+        self.file
     }
 
     /// The settings so far.

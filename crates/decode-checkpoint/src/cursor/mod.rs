@@ -9,6 +9,8 @@ mod recurrent;
 
 use std::cell::RefCell;
 
+use decode_core::TokenId;
+
 use crate::config::{Config, LayerKind};
 use crate::families::Family;
 use crate::weights::Tensors;
@@ -123,6 +125,11 @@ impl<'a> Weights<'a> {
     /// The module `name`, with a row for each token, if it is there.
     pub(crate) fn optional_table(&self, name: &str, vocab_size: usize) -> Result<Option<Matrix>> {
         self.has_module(name).then(|| self.at(name).matrix("weight", vocab_size, self.hidden)).transpose()
+    }
+
+    pub(crate) fn token_ids(&self, name: &str, len: usize) -> Result<Vec<TokenId>> {
+        let name = self.stored_name(name);
+        self.tensors.borrow_mut().token_ids(&name, len)
     }
 
     pub(crate) fn vector(&self, name: &str, len: usize) -> Result<Vec<f32>> {

@@ -13,7 +13,7 @@ use crate::{
 
 const LAYER_INPUT: &str = "hidden_size_per_layer_input";
 
-pub(super) const GEMMA4: Family = Family {
+pub(crate) const GEMMA4: Family = Family {
     model_types: &["gemma4_text"],
     aliases: &[
         ("hidden_act", &["hidden_activation"]),
@@ -54,7 +54,7 @@ pub(super) const GEMMA4: Family = Family {
     ..USUAL
 };
 
-pub(super) const UNIFIED: Family = Family {
+pub(crate) const UNIFIED: Family = Family {
     model_types: &["gemma4_unified_text"],
     defaults: || {
         merged((GEMMA4.defaults)(), json!({"max_position_embeddings": 262_144, "sliding_window": 1024, LAYER_INPUT: 0}))
@@ -64,10 +64,7 @@ pub(super) const UNIFIED: Family = Family {
 };
 
 fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
-    let mut kinds = config.layer_kinds(&[Full, Sliding], Sliding.with_full_every(6))?;
-    // transformers gives the last layer full attention, whatever the config says.
-    kinds.pop();
-    kinds.push(Full);
+    let kinds = layer_kinds(config)?;
     let own_layers = kinds.len().saturating_sub(config.optional_size("num_kv_shared_layers")?.unwrap_or(0));
 
     let mut model = weights.model(config, "norm")?;
@@ -77,34 +74,54 @@ fn read(config: &Config, weights: &Weights) -> Result<Architecture> {
     // The blocks that have keys and values of their own.
     let mut owners = Vec::new();
     for (index, kind) in weights.layers_to_read(kinds) {
-        let (layer, config, shares) = (weights.layer(index), &of_layer(config, index, kind)?, index >= own_layers);
+        let (config, shares) = (&of_layer(config, index, kind)?, index >= own_layers);
         let owner = shares.then(|| owner(config, &model, &owners, kind)).transpose()?;
         if !shares {
             owners.push((kind, model.blocks.len()));
         }
-        let attention = attention(config, &layer.at("self_attn"), kind, owner)?;
-        let rotary = Some(model.add_rotary(config.rotary(kind, attention.head_dim)?));
-        let attention = Block::Attention(Attention { rotary, scale: 1.0, window: config.window(kind)?, ..attention });
-        let mut blocks = vec![layer.sandwich("input_layernorm", attention, "post_attention_layernorm")?];
-
-        let mut shape = config.mlp("intermediate_size")?;
-        if shares && config.flag("use_double_wide_mlp")? {
-            shape = MlpShape { width: 2 * shape.width, ..shape };
-        }
-        blocks.push(feed_forward(config, &layer, layer.at("mlp").mlp(shape)?)?);
-        if let Some(inputs) = &model.layer_inputs {
-            blocks.push(layer_input(config, &layer, index, inputs.width)?);
-        }
-        if let Some(last) = blocks.last_mut().filter(|_| layer.has("layer_scalar")) {
-            last.state_scale = layer.vector("layer_scalar", 1)?[0];
-        }
-        model.blocks.extend(blocks);
+        add_layer(&mut model, config, &weights.layer(index), (index, kind), owner)?;
     }
     Ok(model)
 }
 
+pub(crate) fn layer_kinds(config: &Config) -> Result<Vec<LayerKind>> {
+    let mut kinds = config.layer_kinds(&[Full, Sliding], Sliding.with_full_every(6))?;
+    // transformers gives the last layer full attention, whatever the config says.
+    kinds.pop();
+    kinds.push(Full);
+    Ok(kinds)
+}
+
+/// `config` is the layer's own, and `owner` is the block whose keys and values it reads, if it has none.
+pub(crate) fn add_layer(
+    model: &mut Architecture,
+    config: &Config,
+    layer: &Weights,
+    (index, kind): (usize, LayerKind),
+    owner: Option<usize>,
+) -> Result<()> {
+    let attention = attention(config, &layer.at("self_attn"), kind, owner)?;
+    let rotary = Some(model.add_rotary(config.rotary(kind, attention.head_dim)?));
+    let attention = Block::Attention(Attention { rotary, scale: 1.0, window: config.window(kind)?, ..attention });
+    let mut blocks = vec![layer.sandwich("input_layernorm", attention, "post_attention_layernorm")?];
+
+    let mut shape = config.mlp("intermediate_size")?;
+    if owner.is_some() && config.flag("use_double_wide_mlp")? {
+        shape = MlpShape { width: 2 * shape.width, ..shape };
+    }
+    blocks.push(feed_forward(config, layer, layer.at("mlp").mlp(shape)?)?);
+    if let Some(inputs) = &model.layer_inputs {
+        blocks.push(layer_input(config, layer, index, inputs.width)?);
+    }
+    if let Some(last) = blocks.last_mut().filter(|_| layer.has("layer_scalar")) {
+        last.state_scale = layer.vector("layer_scalar", 1)?[0];
+    }
+    model.blocks.extend(blocks);
+    Ok(())
+}
+
 /// The first configs have keys for the heads of full attention, where later ones have `per_layer_config`.
-fn of_layer(config: &Config, index: usize, kind: LayerKind) -> Result<Config> {
+pub(crate) fn of_layer(config: &Config, index: usize, kind: LayerKind) -> Result<Config> {
     let mut own = config.of_layer(index, GEMMA4.per_layer)?;
     if kind == Full && config.value("per_layer_config").is_none() {
         own.set("head_dim", config.size("global_head_dim")?);
@@ -215,7 +232,8 @@ fn from_gguf(keys: &mut GgufKeys) -> Result<()> {
         ("num_kv_shared_layers", "attention.shared_kv_layers"),
         (LAYER_INPUT, "embedding_length_per_layer_input"),
     ]);
-    keys.set("enable_moe_block", keys.config().optional_size("num_experts")?.is_some());
+    // The converter writes a count of experts even if they are switched off.
+    keys.set("enable_moe_block", keys.some_layer_has("ffn_gate_inp.weight")?);
     let kinds = keys.windows(6)?;
     keys.plain_rotary_in_windows()?;
     if let Some(index) = kinds.iter().position(|&kind| kind == Full) {

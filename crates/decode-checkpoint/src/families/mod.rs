@@ -2,7 +2,7 @@
 //! GGUF files call them.
 
 mod gemma3;
-mod gemma4;
+pub(crate) mod gemma4;
 mod gpt2;
 mod gpt_oss;
 mod granite;
@@ -49,10 +49,10 @@ pub(crate) struct Family {
 }
 
 /// For a family without a norm after its blocks, where this name is that of the norm before the MLP.
-const MLP_NORM: (&str, &str) = ("post_attention_layernorm", "ffn_norm");
+pub(crate) const MLP_NORM: (&str, &str) = ("post_attention_layernorm", "ffn_norm");
 
 /// What most families have.
-const USUAL: Family = Family {
+pub(crate) const USUAL: Family = Family {
     model_types: &[],
     aliases: &[],
     defaults: || Value::Null,

@@ -14,15 +14,19 @@ pub(super) fn check<T: PartialEq + Display>(what: &str, of_head: T, of_target: T
     Err(for_another_model(format!("its {what} is {of_head}, and the model's is {of_target}")))
 }
 
-/// [`refusal`](super::refusal) adds the path.
 pub(super) fn for_another_model(why: impl Display) -> Error {
-    Error::BadHead { path: PathBuf::new(), problem: format!("it was made for another model: {why}") }
+    problem(format!("it was made for another model: {why}"))
+}
+
+/// [`refusal`](super::refusal) adds the path.
+pub(super) fn problem(problem: impl Into<String>) -> Error {
+    Error::BadHead { path: PathBuf::new(), problem: problem.into() }
 }
 
 /// Whether a head's attention can stand in for the target's, or read its keys and values.
-pub(super) fn check_keys(of_head: &Attention, of_target: &Attention) -> Result<()> {
-    check("number of key and value heads", of_head.kv_heads, of_target.kv_heads)?;
-    check("width of an attention head", of_head.head_dim, of_target.head_dim)
+pub(super) fn check_keys((kv_heads, head_dim): (usize, usize), of_target: &Attention) -> Result<()> {
+    check("number of key and value heads", kv_heads, of_target.kv_heads)?;
+    check("width of an attention head", head_dim, of_target.head_dim)
 }
 
 /// The blocks of each layer. A layer starts with the block that looks at other tokens.

@@ -82,7 +82,7 @@ fn place_like(mirrored: &Attention, blocks: &mut [Residual]) -> Result<()> {
         return Err(fit::for_another_model("its layer has no attention"));
     };
     fit::check("number of attention heads", attention.heads, mirrored.heads)?;
-    fit::check_keys(attention, mirrored)?;
+    fit::check_keys((attention.kv_heads, attention.head_dim), mirrored)?;
     let kind = |attention: &Attention| match (&attention.gate, &attention.query_norm) {
         (Some(_), _) => "gated",
         (None, Some(_)) => "normalised",

@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use decode_core::TokenId;
+
 use super::file::Place;
 use super::layout::{Layout, Order};
 use super::storage::Storage;
@@ -67,6 +69,20 @@ impl Tensors {
             return Ok(None);
         };
         self.stack(name, 1, 1, len)?[0].to_f32().map(Some)
+    }
+
+    /// Whole numbers from a safetensors file. One that is no id becomes the largest.
+    pub(crate) fn token_ids(&mut self, name: &str, len: usize) -> Result<Vec<TokenId>> {
+        let Tensor { place, storage, .. } = self.take(name, &[len])?;
+        let size = match storage.err().as_deref() {
+            Some("I64" | "U64") => 8,
+            Some("I32" | "U32") => 4,
+            _ => return Err(Error::unsupported(format!("token ids that are not I32 or I64 (in `{name}`)"))),
+        };
+        let mut bytes = vec![0; len * size];
+        place.read(&mut bytes)?;
+        let number = |bytes: &[u8]| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+        Ok(bytes.chunks_exact(size).map(|bytes| number(bytes).try_into().unwrap_or(TokenId::MAX)).collect())
     }
 
     /// `count` matrices that are stored one after another, row by row.

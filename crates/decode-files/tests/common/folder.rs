@@ -36,6 +36,11 @@ impl Folder {
         Self(TempDir::new().unwrap()).with_files_of(&reference("families").join(name))
     }
 
+    /// One of the tiny trained heads.
+    pub(crate) fn head(name: &str) -> Self {
+        Self(TempDir::new().unwrap()).with_files_of(&reference("heads").join(name))
+    }
+
     /// The tiny Llama with a SentencePiece-style tokenizer and a chat template.
     pub(crate) fn sentencepiece() -> Self {
         Self::tiny("llama")

@@ -47,6 +47,8 @@ def build(config: Config) -> Any:
 def randomise(model: Any) -> None:
     """transformers starts biases at 0 and gains at 1, which would hide a runner that skips them."""
     for name, tensor in model.state_dict().items():
+        if not tensor.is_floating_point():
+            continue
         if name.endswith(("A_log", "dt_bias")):  # Slow decay, so that old tokens still count.
             tensor.normal_(-1.5, 0.7)
         elif name.endswith("model.norm.weight"):  # Mixed signs, or a tied head would repeat its input.
@@ -113,11 +115,18 @@ def convert(folder: Path, out: Path, *options: str) -> None:
     ids = json.loads(TOKENIZER.read_text())["model"]["vocab"]
     tokens = sorted(ids, key=ids.get) + [f"[PAD{index}]" for index in range(len(ids), VOCAB)]
     kinds = [control if token.startswith("<|") else unused if token.startswith("[PAD") else normal for token in tokens]
-    get_model_class(json.loads((folder / "config.json").read_text())["architectures"][0])  # Imports its module.
+    config = json.loads((folder / "config.json").read_text())
+    get_model_class(config["architectures"][0])  # Imports its module.
+
+    def set_vocab(converter: Any) -> None:
+        converter._set_vocab_gpt2()
+        if mask := config.get("dflash_config", config).get("mask_token_id"):  # As DFlash's own method does.
+            converter.gguf_writer.add_mask_token_id(mask)
+
     classes = [TextModel]
     for family in classes:
         family.get_vocab_base = lambda _: (tokens, kinds, "gpt-2")
-        family.set_vocab = TextModel._set_vocab_gpt2
+        family.set_vocab = set_vocab
         family.no_mtp = family.mtp_only = False  # An earlier conversion leaves its options on the class.
         classes += family.__subclasses__()
     sys.argv = ["convert", str(folder), "--outtype", "bf16", "--outfile", str(out), "--model-name", "test", *options]

@@ -1,6 +1,7 @@
 //! Trained heads: where they are found, what is read, and what is refused.
 
 mod mtp;
+mod separate;
 
 use std::path::{Path, PathBuf};
 
@@ -50,6 +51,8 @@ fn assert_same_blocks(model: &Architecture, actual: &[Residual], expected: &[Res
 fn parts(head: &Head) -> (&[Residual], Vec<&Matrix>) {
     match head {
         Head::Mtp(head) => (&head.blocks, vec![&head.fc.weight]),
+        Head::Assistant(head) => (&head.blocks, vec![&head.input.weight, &head.next_state.weight, &head.output]),
+        Head::DFlash(head) => (&head.blocks, vec![&head.fc.weight]),
     }
 }
 
