@@ -30,6 +30,8 @@ pub enum Error {
     StaleNode { node: NodeId },
     #[error("the model keeps no state at {node}; go on from its `resume_point`, or make it an anchor")]
     CannotResume { node: NodeId },
+    #[error("the head cannot guess after {node}; its parent must have had a row since the last retain, or be a guess")]
+    CannotGuess { node: NodeId },
     #[error("the model already holds {node}; make a new node to evaluate a token again")]
     DuplicateNode { node: NodeId },
     /// Nothing changed, so the call can be made again once `retain` has freed room.

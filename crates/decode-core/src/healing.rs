@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use crate::row::keep_best;
 use crate::{
-    Error, Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, Start, Step, Strategy, TokenId, Vocabulary,
+    Error, HeadLevel, Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, Start, Step, Strategy, TokenId,
+    Vocabulary,
 };
 
 /// What transformers adds to the logit of the prompt's own last token, so that another replaces it only if clearly likelier.
@@ -112,6 +113,14 @@ impl<S: Strategy> Strategy for Healing<S> {
         }
         let (token, logprob) = self.choose(step.rows)?;
         self.start_strategy(token, Some(logprob))
+    }
+
+    fn head_nodes(&self) -> &[Node] {
+        self.strategy.head_nodes()
+    }
+
+    fn take_guesses(&mut self, level: HeadLevel<'_>) -> Result<()> {
+        self.strategy.take_guesses(level)
     }
 
     fn committed(&self) -> Option<&Sequence> {

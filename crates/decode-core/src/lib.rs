@@ -37,8 +37,8 @@ pub use logprobs::Logprobs;
 pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
-    BestLogits, CacheType, FlatRows, FnModel, HeldPrefix, Limits, Linear, LinearModel, Model, Node, NodeId, NodeTable,
-    Prefetched, Quantization, ResumePoints, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
+    BestLogits, CacheType, FlatRows, FnModel, Guesses, HeldPrefix, Limits, Linear, LinearModel, Model, Node, NodeId,
+    NodeTable, Prefetched, Quantization, ResumePoints, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;
@@ -48,7 +48,7 @@ pub use side_by_side::SideBySide;
 pub use simd::SimdLevel;
 pub use stop::Stopper;
 pub use stopwatch::Stopwatch;
-pub use strategy::{Start, Step, Strategy};
+pub use strategy::{HeadLevel, Start, Step, Strategy};
 pub use text::TextStream;
 pub use tree::TokenTree;
 pub use vocabulary::{TokenTable, Vocabulary};

@@ -59,6 +59,8 @@ pub struct Stats {
     pub prefill: Duration,
     /// All the time after that, drafting included.
     pub decode: Duration,
+    /// The part of that in which guesses were made.
+    pub drafting: Duration,
     /// How drafts fared, if the strategy speculates.
     pub drafts: Option<DraftStats>,
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::decoder::{gather_queries, row_count};
 use crate::model::Share;
-use crate::{DraftStats, Error, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy};
+use crate::{DraftStats, Error, HeadLevel, Node, NodeId, Output, Result, RowQuery, Sequence, Start, Step, Strategy};
 
 /// Several strategies that continue one prompt, which is evaluated once. Use it to draw several samples.
 ///
@@ -12,6 +12,7 @@ use crate::{DraftStats, Error, Node, NodeId, Output, Result, RowQuery, Sequence,
 pub struct SideBySide<S> {
     strategies: Vec<S>,
     nodes: Vec<Node>,
+    head_nodes: Vec<Node>,
     /// Until the first step they all have the same node, the root.
     is_at_root: bool,
 }
@@ -19,12 +20,24 @@ pub struct SideBySide<S> {
 impl<S: Strategy> SideBySide<S> {
     /// Each of `strategies` must begin with the root alone, as [`Plain`](crate::Plain) and speculation do.
     pub fn new(strategies: impl IntoIterator<Item = S>) -> Self {
-        Self { strategies: strategies.into_iter().collect(), nodes: Vec::new(), is_at_root: true }
+        Self {
+            strategies: strategies.into_iter().collect(),
+            nodes: Vec::new(),
+            head_nodes: Vec::new(),
+            is_at_root: true,
+        }
     }
 
     /// The strategies, to see what each has committed.
     pub fn strategies(&self) -> &[S] {
         &self.strategies
+    }
+
+    fn gather_nodes(&mut self) {
+        self.nodes.clear();
+        self.nodes.extend(self.strategies.iter().flat_map(S::nodes));
+        self.head_nodes.clear();
+        self.head_nodes.extend(self.strategies.iter().flat_map(S::head_nodes));
     }
 }
 
@@ -59,7 +72,6 @@ impl<S: Strategy> Strategy for SideBySide<S> {
         let mut running: Vec<_> = self.strategies.iter_mut().filter(|strategy| !strategy.nodes().is_empty()).collect();
         // Drafts are sized by how many sequences share the model.
         step.requests += running.len().saturating_sub(1);
-        self.nodes.clear();
         let mut first_row = 0;
         for strategy in &mut running {
             let range = first_row..first_row + row_count(strategy.nodes());
@@ -68,9 +80,21 @@ impl<S: Strategy> Strategy for SideBySide<S> {
             }
             let step = step.reborrow();
             strategy.advance(Step { rows: &mut Share { rows: step.rows, range }, ..step })?;
-            self.nodes.extend(strategy.nodes());
         }
         self.is_at_root = false;
+        self.gather_nodes();
+        Ok(())
+    }
+
+    fn head_nodes(&self) -> &[Node] {
+        &self.head_nodes
+    }
+
+    fn take_guesses(&mut self, mut level: HeadLevel<'_>) -> Result<()> {
+        for strategy in self.strategies.iter_mut().filter(|strategy| !strategy.head_nodes().is_empty()) {
+            strategy.take_guesses(level.split_off(strategy.head_nodes().len())?)?;
+        }
+        self.gather_nodes();
         Ok(())
     }
 
@@ -93,6 +117,7 @@ impl<S: Strategy> Strategy for SideBySide<S> {
             strategy.cancel();
         }
         self.nodes.clear();
+        self.head_nodes.clear();
     }
 
     fn finish(&mut self) -> Result<Output> {
@@ -100,6 +125,7 @@ impl<S: Strategy> Strategy for SideBySide<S> {
         for strategy in &mut self.strategies {
             let output = strategy.finish()?;
             all.sequences.extend(output.sequences);
+            all.stats.drafting += output.stats.drafting;
             if let Some(drafts) = &output.stats.drafts {
                 all.stats.drafts.get_or_insert_with(DraftStats::default).add(drafts);
             }

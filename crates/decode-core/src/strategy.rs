@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::{Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, TokenId};
+use crate::{Error, Guesses, Limits, Node, NodeId, Output, Result, RowQuery, Rows, Sequence, TokenId};
 
 /// A way of decoding one request, as a state machine: it names nodes to evaluate and takes their logits.
 ///
@@ -24,6 +24,18 @@ pub trait Strategy {
 
     /// Takes the logits of those nodes and moves on.
     fn advance(&mut self, step: Step<'_>) -> Result<()>;
+
+    /// The nodes for which it would like the guesses of the model's [trained head](crate::Model::guess), to improve its
+    /// next [`nodes`](Self::nodes). After each step a decoder asks, and answers, until none are left.
+    fn head_nodes(&self) -> &[Node] {
+        &[]
+    }
+
+    /// Takes the guesses for those. Its next nodes may change, but they grow from the same evaluated ones.
+    fn take_guesses(&mut self, level: HeadLevel<'_>) -> Result<()> {
+        let _ = level;
+        Ok(())
+    }
 
     /// The part of the answer that is already certain, if any. It only ever grows.
     fn committed(&self) -> Option<&Sequence> {
@@ -62,6 +74,12 @@ macro_rules! forward_strategy {
             }
             fn advance(&mut self, step: Step<'_>) -> Result<()> {
                 (**self).advance(step)
+            }
+            fn head_nodes(&self) -> &[Node] {
+                (**self).head_nodes()
+            }
+            fn take_guesses(&mut self, level: HeadLevel<'_>) -> Result<()> {
+                (**self).take_guesses(level)
             }
             fn committed(&self) -> Option<&Sequence> {
                 (**self).committed()
@@ -158,5 +176,34 @@ impl<'a> Step<'a> {
 impl fmt::Debug for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Step").field("rows", &self.rows.count()).field("elapsed", &self.elapsed).finish_non_exhaustive()
+    }
+}
+
+/// What a strategy gets back from the model's trained head.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct HeadLevel<'a> {
+    /// One list for each of its [`head_nodes`](Strategy::head_nodes), in order.
+    pub guesses: &'a [Guesses],
+    /// Their share of the time that the head took.
+    pub time: Duration,
+}
+
+impl<'a> HeadLevel<'a> {
+    /// How many guesses a decoder has listed for each node. Further ones are too unlikely to be evaluated.
+    pub const GUESSES_PER_NODE: usize = 8;
+
+    /// For a driver other than [`Decoder`](crate::Decoder).
+    pub fn new(guesses: &'a [Guesses], time: Duration) -> Self {
+        Self { guesses, time }
+    }
+
+    /// Takes off the part for the first `nodes`, which must be there.
+    pub(crate) fn split_off(&mut self, nodes: usize) -> Result<Self> {
+        let missing = Error::RowCount { expected: nodes, actual: self.guesses.len() };
+        let (first, rest) = self.guesses.split_at_checked(nodes).ok_or(missing)?;
+        let time = self.time.mul_f64(nodes as f64 / self.guesses.len().max(1) as f64);
+        *self = Self::new(rest, self.time.saturating_sub(time));
+        Ok(Self::new(first, time))
     }
 }

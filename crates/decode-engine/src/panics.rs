@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use decode_core::{Limits, Model, Node, NodeId, Rows};
+use decode_core::{Guesses, Limits, Model, Node, NodeId, Rows};
 
 use crate::Error;
 
@@ -48,5 +48,9 @@ impl<M: Model> Model for Contained<M> {
 
     fn resume_point(&self, node: NodeId) -> Option<NodeId> {
         self.0.resume_point(node)
+    }
+
+    fn guess(&mut self, nodes: &[Node], count: usize) -> decode_core::Result<Vec<Guesses>> {
+        contain(|| self.0.guess(nodes, count))
     }
 }

@@ -51,6 +51,15 @@ impl Drafter for NgramDrafter {
         Ok(())
     }
 
+    fn draft_below_guesses(
+        &mut self,
+        history: History<'_>,
+        limits: DraftLimits,
+        draft: &mut Draft,
+    ) -> decode_core::Result<()> {
+        self.draft_below(history, limits, draft)
+    }
+
     fn finish(&mut self, history: History<'_>) -> decode_core::Result<()> {
         self.cache.insert_history(history);
         self.request.clear();

@@ -5,25 +5,42 @@ use std::time::Duration;
 use super::request::Request;
 use super::{Decoder, calls};
 use crate::model::Share;
-use crate::{Limits, Model, Node, Prefetched, Result, Rows, Step, Stopwatch, Strategy};
+use crate::{HeadLevel, Limits, Model, Node, Prefetched, Result, Rows, Step, Stopwatch, Strategy};
 
 /// Evaluates the turns of `running`, which make up `nodes`. Calls are cut between turns, so that each strategy reads the
 /// model's own rows. After an error, the turns that were not taken are no longer held.
 pub(super) fn take_turns<S: Strategy>(
     decoder: &mut Decoder<impl Model>,
     nodes: &[Node],
-    mut running: &mut [&mut Request<S>],
+    running: &mut [&mut Request<S>],
     free_nodes: usize,
 ) -> Result<()> {
-    let requests = running.len();
-    while !running.is_empty() {
-        let (together, later) = running.split_at_mut(turns_in_one_call(running, decoder.limits));
+    let (requests, mut left) = (running.len(), &mut *running);
+    while !left.is_empty() {
+        let (together, later) = left.split_at_mut(turns_in_one_call(left, decoder.limits));
         let (first, end) = (together[0].turn.nodes.start, together[together.len() - 1].turn.nodes.end);
         call(decoder, &nodes[first..end], together, requests, free_nodes)
             .inspect_err(|_| decoder.held.undo(&nodes[first..]))?;
-        running = later;
+        left = later;
     }
-    Ok(())
+    ask_head(&mut decoder.model, running)
+}
+
+/// Has the model's trained head guess for all the requests together, one level of their drafts at a time.
+fn ask_head<S: Strategy>(model: &mut dyn Model, requests: &mut [&mut Request<S>]) -> Result<()> {
+    loop {
+        let nodes: Vec<Node> = requests.iter().flat_map(|request| request.head_nodes()).copied().collect();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let clock = Stopwatch::start();
+        let guesses = model.guess(&nodes, HeadLevel::GUESSES_PER_NODE)?;
+        let mut level = HeadLevel::new(&guesses, clock.elapsed());
+        for request in requests.iter_mut().filter(|request| !request.head_nodes().is_empty()) {
+            let own = level.split_off(request.head_nodes().len())?;
+            request.failure = request.strategy.take_guesses(own).err();
+        }
+    }
 }
 
 fn call<S: Strategy>(

@@ -27,6 +27,13 @@ pub trait Drafter {
         Ok(())
     }
 
+    /// Like [`draft_below`](Self::draft_below), for a chain that a trained head has guessed. A step may ask this many
+    /// times, so only a drafter that takes microseconds should answer. The default adds none.
+    fn draft_below_guesses(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        let _ = (history, limits, draft);
+        Ok(())
+    }
+
     /// Shows how the last draft fared. It may have been trimmed, or joined with another drafter's.
     fn observe(&mut self, verified: Verified<'_>) -> Result<()> {
         let _ = verified;
@@ -36,6 +43,13 @@ pub trait Drafter {
     /// Ends the sequence, whose whole is `history`. It is not called for a sequence that is abandoned.
     fn finish(&mut self, history: History<'_>) -> Result<()> {
         let _ = history;
+        Ok(())
+    }
+}
+
+/// Guesses nothing, for speculation with a trained head or forced tokens alone.
+impl Drafter for () {
+    fn draft(&mut self, _: History<'_>, _: DraftLimits, _: &mut Draft) -> Result<()> {
         Ok(())
     }
 }
@@ -51,6 +65,10 @@ impl<D: Drafter + ?Sized> Drafter for Box<D> {
 
     fn draft_below(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
         (**self).draft_below(history, limits, draft)
+    }
+
+    fn draft_below_guesses(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        (**self).draft_below_guesses(history, limits, draft)
     }
 
     fn observe(&mut self, verified: Verified<'_>) -> Result<()> {

@@ -51,6 +51,8 @@ pub struct Kept<P> {
     /// The nodes of the pass under way, and the parents that waited for a child in it.
     in_pass: Vec<usize>,
     awaited: Vec<usize>,
+    /// The nodes that only a trained head has evaluated.
+    guesses: Vec<usize>,
 }
 
 /// A node of a call.
@@ -102,6 +104,7 @@ impl<P: Places> Kept<P> {
             anchors: Anchors::new(anchors),
             in_pass: Vec::new(),
             awaited: Vec::new(),
+            guesses: Vec::new(),
         }
     }
 
@@ -134,6 +137,30 @@ impl<P: Places> Kept<P> {
         Some(slot)
     }
 
+    /// Whether all that a child of `slot` needs is held for it. With recurrences, only such a node is a resume point.
+    pub fn is_point(&self, slot: usize) -> bool {
+        self.points.contains(&slot)
+    }
+
+    /// Makes room for the keys and values of a [trained head's](crate::Model::guess) nodes, and for nothing else.
+    pub fn admit_guesses(&mut self, table: &NodeTable, slots: &[usize]) -> Result<(), P::Error> {
+        self.guesses.extend(slots);
+        slots.iter().try_for_each(|&slot| self.hold_keys_and_values(table, slot))
+    }
+
+    /// Whether `slot` is one of those.
+    pub fn is_guess(&self, slot: usize) -> bool {
+        self.guesses.contains(&slot)
+    }
+
+    /// Frees that room, and returns their slots.
+    pub fn drop_guesses(&mut self, table: &NodeTable) -> Vec<usize> {
+        for trail in [&mut self.full, &mut self.windowed].into_iter().flatten() {
+            self.guesses.iter().for_each(|&slot| trail.release(table, slot, 1));
+        }
+        std::mem::take(&mut self.guesses)
+    }
+
     /// The first node outside the call that one of its nodes has as a parent, and that is no resume point.
     pub fn unresumable_parent(&mut self, table: &NodeTable, slots: &[usize]) -> Option<usize> {
         if self.forgets_nothing() {
@@ -152,9 +179,7 @@ impl<P: Places> Kept<P> {
     /// Makes room for the next band of a pass, and plans its recurrences. After an error nothing here can be trusted.
     pub fn admit(&mut self, table: &NodeTable, band: &[Newcomer]) -> Result<Walk, P::Error> {
         for node in band {
-            for trail in [&mut self.full, &mut self.windowed].into_iter().flatten() {
-                trail.hold(table, node.slot, 1)?;
-            }
+            self.hold_keys_and_values(table, node.slot)?;
         }
         if self.forgets_nothing() {
             return Ok(Walk::default());
@@ -219,6 +244,10 @@ impl<P: Places> Kept<P> {
         let recurrent = self.states.iter_mut().flat_map(|states| [&mut states.states, &mut states.logs]);
         trails.map(|trail| &mut trail.pool).chain(recurrent).for_each(P::trim);
         Ok(())
+    }
+
+    fn hold_keys_and_values(&mut self, table: &NodeTable, slot: usize) -> Result<(), P::Error> {
+        [&mut self.full, &mut self.windowed].into_iter().flatten().try_for_each(|trail| trail.hold(table, slot, 1))
     }
 
     /// Keeps all that a child of `slot` would need.

@@ -51,6 +51,8 @@ pub struct Limits {
     pub span: Span,
     /// Whether a node's logits are the same to the bit whatever else is in the call. The default is false.
     pub shape_independent: bool,
+    /// Whether it has a trained head, which [guesses](crate::Model::guess) from its states. The default is false.
+    pub has_head: bool,
 }
 
 macro_rules! setters {
@@ -78,11 +80,13 @@ impl Limits {
             rollback: Rollback::Truncate,
             span: Span::Tree,
             shape_independent: false,
+            has_head: false,
         }
     }
 
     setters!(context: usize, capacity: usize, nodes_per_call: usize, rows_per_call: usize, tips: usize);
     setters!(rows_per_step: usize, remembered: usize, rollback: Rollback, span: Span, shape_independent: bool);
+    setters!(has_head: bool);
 
     /// Refuses the first of `tokens` that is outside the vocabulary.
     pub fn check_tokens(&self, tokens: &[TokenId]) -> Result<()> {

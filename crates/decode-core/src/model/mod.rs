@@ -24,7 +24,10 @@ pub use rows::{FlatRows, RowBuffer, Rows};
 pub(crate) use share::Share;
 pub use table::{HeldPrefix, NodeTable};
 
-use crate::Result;
+use crate::{Result, TokenId};
+
+/// The tokens that a trained head expects after a node, best first, with their log-probabilities.
+pub type Guesses = Vec<(TokenId, f32)>;
 
 /// A language model that holds a forest of evaluated tokens. With these two verbs it runs every strategy.
 ///
@@ -64,6 +67,16 @@ pub trait Model {
     fn resume_point(&self, node: NodeId) -> Option<NodeId> {
         Some(node)
     }
+
+    /// Has the model's [trained head](Limits::has_head) list up to `count` tokens that may follow each of `nodes`.
+    ///
+    /// One call is one level of a draft. A parent is a held node that asked for a row since the last `retain`, or else
+    /// a node of an earlier level. The model itself evaluates none of `nodes`, they count against none of its limits,
+    /// and the next `extend` or `retain` drops them. A list may be empty, as all are by default.
+    fn guess(&mut self, nodes: &[Node], count: usize) -> Result<Vec<Guesses>> {
+        let _ = count;
+        Ok(vec![Guesses::new(); nodes.len()])
+    }
 }
 
 macro_rules! forward_model {
@@ -80,6 +93,9 @@ macro_rules! forward_model {
             }
             fn resume_point(&self, node: NodeId) -> Option<NodeId> {
                 (**self).resume_point(node)
+            }
+            fn guess(&mut self, nodes: &[Node], count: usize) -> Result<Vec<Guesses>> {
+                (**self).guess(nodes, count)
             }
         }
     };

@@ -2,11 +2,13 @@
 
 mod conformance;
 mod device;
+mod head;
 mod models;
 mod recurrent;
 
 pub use conformance::{Nonconformance, check_model};
 pub use device::{OnDevice, Transfer, Transfers};
+pub use head::WithHead;
 pub use models::{HashLogits, Recorder, scripted_model};
 pub use recurrent::RecurrentModel;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use decode_beam::{BeamSearch, Choices};
 use decode_core::{
-    Drafter, Error, Healing, Model, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, SideBySide, Start, Step,
-    Strategy,
+    Drafter, Error, HeadLevel, Healing, Model, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, SideBySide,
+    Start, Step, Strategy,
 };
 use spec_sampler::{RejectionSampling, Speculative};
 
@@ -97,6 +97,14 @@ impl Strategy for Watched {
             }
         }
         outcome
+    }
+
+    fn head_nodes(&self) -> &[Node] {
+        self.job.head_nodes()
+    }
+
+    fn take_guesses(&mut self, level: HeadLevel<'_>) -> Result<()> {
+        contain(|| self.job.take_guesses(level))
     }
 
     fn time_limit(&self) -> Option<Duration> {

@@ -144,6 +144,10 @@ impl Drafter for RecyclingDrafter {
         self.with_guesser(history, |guesser, root, grower| grower.grow(guesser, root, limits, draft))
     }
 
+    fn draft_below_guesses(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        self.draft_below(history, limits, draft)
+    }
+
     fn observe(&mut self, Verified { tree, accepted, rows, .. }: Verified<'_>) -> Result<()> {
         let root = self.begin_lesson(tree, rows.count())?;
         if rows.is_on_device() {

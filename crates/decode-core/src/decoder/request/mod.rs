@@ -201,6 +201,7 @@ impl<S: Strategy> Request<S> {
             generated_tokens: output.sequences.iter().map(|sequence| sequence.tokens.len()).max().unwrap_or(0),
             prefill,
             decode: total - prefill,
+            drafting: output.stats.drafting,
             drafts: output.stats.drafts.take(),
             ..self.stats
         };

@@ -25,6 +25,8 @@ pub(in crate::decoder) struct Turn {
     held_prompt: usize,
     /// How many tokens the turn leaves to later ones.
     left: usize,
+    /// Whether the turn is over, and the strategy has had rows in it.
+    has_advanced: bool,
 }
 
 impl<S: Strategy> Request<S> {
@@ -152,10 +154,16 @@ impl<S: Strategy> Request<S> {
         let elapsed = self.clock.elapsed();
         self.first_logits.get_or_insert(elapsed);
         self.has_restarted = false;
+        self.turn.has_advanced = true;
         self.paths.record(self.strategy.nodes())?;
         let rows = &mut Share { range: scored..step.rows.count(), rows: step.rows };
         self.strategy.advance(Step { rows, elapsed, ..step })?;
         self.paths.keep_parents(self.strategy.nodes(), &mut self.parents)
+    }
+
+    /// Its strategy's nodes for the head, which has the states only of what was evaluated in this step.
+    pub(in crate::decoder) fn head_nodes(&self) -> &[Node] {
+        if self.turn.has_advanced && self.is_running() { self.strategy.head_nodes() } else { &[] }
     }
 
     /// Records the log-probability of the prompt's next token, from row `index`.

@@ -69,6 +69,16 @@ impl NodeTable {
         outcome.map(|()| &self.changed[..])
     }
 
+    /// Like [`extend`](Self::extend), with no limit on their number or their depth. It is for the nodes of a
+    /// [trained head](crate::Model::guess), which the caller [takes back](Self::undo) before it goes on.
+    pub fn extend_past_limits(&mut self, nodes: &[Node]) -> Result<&[usize]> {
+        let unlimited = Limits::new(self.limits.vocab_size);
+        let limits = std::mem::replace(&mut self.limits, unlimited);
+        let outcome = self.extend(nodes).map(drop);
+        self.limits = limits;
+        outcome.map(|()| &self.changed[..])
+    }
+
     /// Takes back the `nodes` that were added last, when evaluating them has failed.
     pub fn undo(&mut self, nodes: &[Node]) {
         for node in nodes.iter().rev() {
