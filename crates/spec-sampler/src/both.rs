@@ -86,6 +86,10 @@ impl<A: Drafter, B: Drafter> Drafter for Both<A, B> {
         self.ask_and_join(limits, draft, |drafter, own| drafter.draft_below(history, limits, own))
     }
 
+    fn draft_below_guesses(&mut self, history: History<'_>, limits: DraftLimits, draft: &mut Draft) -> Result<()> {
+        self.ask_and_join(limits, draft, |drafter, own| drafter.draft_below_guesses(history, limits, own))
+    }
+
     fn observe(&mut self, mut verified: Verified<'_>) -> Result<()> {
         self.first.observe(verified.reborrow())?;
         self.second.observe(verified)

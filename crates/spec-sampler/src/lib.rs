@@ -3,6 +3,7 @@
 mod both;
 mod draft_model;
 mod error;
+mod head;
 mod sampled;
 mod select;
 mod simulate;
@@ -13,6 +14,7 @@ mod verify;
 pub use both::Both;
 pub use draft_model::{DraftModel, ModelDrafter};
 pub use error::Error;
+pub use head::DraftHead;
 pub use sampled::SampledChain;
 pub use simulate::{AcceptRates, Costs, Simulator};
 pub use sizing::DraftSizer;

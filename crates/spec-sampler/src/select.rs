@@ -67,6 +67,11 @@ impl Selection {
         self.order.iter().map(|&node| self.chances[node])
     }
 
+    /// The ranked nodes with their chances.
+    pub(crate) fn ranked(&self) -> impl Iterator<Item = (usize, f32)> + '_ {
+        self.order.iter().copied().zip(self.chances())
+    }
+
     /// Makes `out` the root of `draft` and its `count` best nodes.
     pub(crate) fn copy(&mut self, draft: &Draft, count: usize, out: &mut Draft) -> Result<()> {
         let tree = draft.tree();

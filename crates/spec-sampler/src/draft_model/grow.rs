@@ -9,7 +9,7 @@ use decode_core::{
 use super::ModelState;
 use super::cache::{SharedCache, User};
 use crate::select::Selection;
-use crate::sizing::Calibration;
+use crate::sizing::{Calibration, guess_cost};
 
 // `cargo xtask bench draft-model` measures what these constants are worth.
 /// The most nodes that one pass expands. On a CPU, this many rows cost little more than one.
@@ -24,8 +24,6 @@ const CANDIDATES: usize = 16;
 const SHARPNESS: f32 = 1.5;
 /// While drafting does not pay, one step in this many still drafts, to see whether that has changed.
 const PROBE_EVERY: usize = 32;
-/// What evaluating a guess costs, in tokens, as a multiple of the least score. A sizer asks for half of that cost.
-const GUESS_COST_PER_MIN_SCORE: f32 = 2.0;
 /// The coverage that is assumed at first: hopeful enough for drafting to start.
 const FIRST_COVERAGE: f32 = 0.7;
 /// The weights of the newest outcome in the running averages. Hits are noisier than times, and so need more of them.
@@ -53,7 +51,7 @@ impl Experience {
     /// Whether a pass that expands nodes with this total chance of being reached saves more time than it takes.
     fn pays(&self, reach: f32, limits: DraftLimits) -> bool {
         let (Some(worth), Some(seconds)) = (limits.token_worth, self.pass_seconds) else { return true };
-        f64::from(reach * self.coverage - GUESS_COST_PER_MIN_SCORE * limits.min_score) * worth.as_secs_f64() > seconds
+        f64::from(reach * self.coverage - guess_cost(limits)) * worth.as_secs_f64() > seconds
     }
 
     fn time_pass(&mut self, seconds: f64) {
@@ -181,8 +179,7 @@ impl TreeGrower {
         experience: &Experience,
     ) -> Vec<usize> {
         let (tree, scores) = (self.tree.tree(), self.tree.scores());
-        let guess_cost = GUESS_COST_PER_MIN_SCORE * limits.min_score;
-        let promising = |&node: &usize| tree.depth(node) < limits.depth && scores[node] >= guess_cost;
+        let promising = |&node: &usize| tree.depth(node) < limits.depth && scores[node] >= guess_cost(limits);
         let mut frontier: Vec<_> = (first_new..tree.len()).filter(promising).collect();
         frontier.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
         frontier.truncate(width);

@@ -10,8 +10,9 @@ mod state;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use calibration::Calibration;
+pub(crate) use calibration::{Calibration, claim};
 use decode_core::{Draft, DraftLimits, Result, Step, TokenId};
+pub(crate) use state::guess_cost;
 use state::{Bounds, State};
 
 use crate::error::{check_cost, check_size};

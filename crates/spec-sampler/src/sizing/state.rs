@@ -36,6 +36,11 @@ const RECENT: f64 = 0.05;
 /// nothing of the next.
 const LONGEST_DRAFTING: f64 = 2.0;
 
+/// What evaluating a guess costs, in tokens, by the `limits` that a sizer gave.
+pub(crate) fn guess_cost(limits: DraftLimits) -> f32 {
+    limits.min_score / BENEFIT_OF_DOUBT as f32
+}
+
 /// The caller's settings.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bounds {

@@ -1,13 +1,14 @@
 use std::time::Duration;
 
 use decode_core::{
-    Draft, DraftLimits, Drafter, Error, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, Start, Step,
-    Stopwatch, Strategy, TokenId, Verified,
+    Draft, DraftLimits, Drafter, Error, HeadLevel, Node, NodeId, Output, Plain, Result, RowQuery, Sequence, Start,
+    Step, Stopwatch, Strategy, TokenId, Verified,
 };
 
 use super::Run;
+use crate::head::{HeadGrower, Setting};
 use crate::select::Selection;
-use crate::{DraftSizer, Target, Verifier};
+use crate::{DraftHead, DraftSizer, Target, Verifier};
 
 /// Makes the tokens that a [`Plain`] would, in fewer calls to the model, by evaluating a drafter's guesses with each.
 ///
@@ -20,6 +21,7 @@ pub struct Speculative<D> {
     drafter_is_open: bool,
     /// What went wrong in `cancel`, which has no way to say so.
     cancel_error: Option<Error>,
+    head: Option<HeadGrower>,
     sizer: DraftSizer,
     branching: usize,
     verifier: Verifier,
@@ -27,20 +29,29 @@ pub struct Speculative<D> {
     forced: Vec<TokenId>,
     /// The forced tokens and the drafter's guesses.
     offer: Draft,
-    /// The offer, less what cannot be accepted.
+    /// The offer, less what cannot be accepted, and with the head's guesses.
     usable: Draft,
     /// The part of that which is being evaluated.
     draft: Draft,
-    source: Source,
+    making: Making,
 }
 
-/// Where the draft that is being evaluated came from.
+/// How the newest draft is or was made.
 #[derive(Clone, Copy, Debug)]
-enum Source {
-    /// The drafter had no part in it: it is the root alone, or forced tokens alone.
-    NoGuesses,
-    /// The drafter took `time` over it, and its first `trunk` nodes below the root are forced.
-    Drafter { time: Duration, trunk: usize },
+struct Making {
+    limits: DraftLimits,
+    /// How many requests share the model.
+    requests: usize,
+    /// How many of the first nodes below the root are forced.
+    trunk: usize,
+    /// How long guessing took. There is none if the draft is the root alone, or forced tokens alone.
+    time: Option<Duration>,
+}
+
+impl Making {
+    fn new(limits: DraftLimits, requests: usize) -> Self {
+        Self { limits, requests, trunk: 0, time: None }
+    }
 }
 
 impl<D: Drafter> Speculative<D> {
@@ -51,6 +62,7 @@ impl<D: Drafter> Speculative<D> {
             drafter,
             drafter_is_open: false,
             cancel_error: None,
+            head: None,
             sizer: DraftSizer::adaptive(),
             branching: usize::MAX,
             verifier: Verifier::new(),
@@ -59,7 +71,7 @@ impl<D: Drafter> Speculative<D> {
             offer: Draft::default(),
             usable: Draft::default(),
             draft: Draft::default(),
-            source: Source::NoGuesses,
+            making: Making::new(DraftLimits::new(0), 1),
         }
     }
 
@@ -67,6 +79,13 @@ impl<D: Drafter> Speculative<D> {
     #[must_use]
     pub fn sizer(self, sizer: DraftSizer) -> Self {
         Self { sizer, ..self }
+    }
+
+    /// Joins the guesses of the model's trained head, if it has one, to the drafter's. For the head alone, the drafter
+    /// is `()`. An adaptive sizer charges each level of the head, and leaves out those that do not pay.
+    #[must_use]
+    pub fn head(self, head: DraftHead) -> Self {
+        Self { head: Some(HeadGrower::new(head)), ..self }
     }
 
     /// Limits the guesses below one node; 1 gives chains. By default there is no limit.
@@ -85,11 +104,15 @@ impl<D: Drafter> Speculative<D> {
     /// Tells the drafter how its guesses fared, and the sizer what they cost.
     fn learn(&mut self, step: &mut Step<'_>) -> Result<()> {
         self.sizer.observe_step(step);
-        let Source::Drafter { time, trunk } = self.source else { return Ok(()) };
-        let verdict = self.verifier.verdict();
-        let learning = Stopwatch::start();
+        let (verdict, learning) = (self.verifier.verdict(), Stopwatch::start());
+        if let Some(head) = &mut self.head {
+            head.learn(verdict.tokens());
+        }
+        let Making { time: Some(time), trunk, .. } = self.making else { return Ok(()) };
         self.drafter.observe(Verified::new(self.draft.tree(), verdict.accepted(), step.rows))?;
-        self.sizer.observe_guesses(&self.usable, trunk, time + learning.elapsed(), verdict.tokens());
+        let time = time + learning.elapsed();
+        self.sizer.observe_guesses(&self.usable, trunk, time, verdict.tokens());
+        self.run.drafting += time;
         Ok(())
     }
 
@@ -98,18 +121,29 @@ impl<D: Drafter> Speculative<D> {
         let root = self.verifier.verdict().next_root();
         let limits = self.run.limits(self.sizer.limits(step.requests).branching(self.branching), step);
         self.draft.reset(root);
-        self.source = Source::NoGuesses;
-        if limits.nodes > 0 {
-            let trunk = self.gather_offer(root, limits)?;
-            self.drop_hopeless(root)?;
-            self.sizer.trim_below(&self.usable, trunk, limits, step.requests, &mut self.draft)?;
+        self.run.propose(self.draft.tree());
+        self.making = Making::new(limits, step.requests);
+        if limits.nodes == 0 {
+            return Ok(());
         }
+        self.gather_offer(root, limits)?;
+        self.drop_hopeless(root)?;
+        if let (Some(head), Some(tip)) = (&mut self.head, self.run.tip) {
+            head.begin(&self.usable, self.making.trunk, tip, limits);
+        }
+        if self.head_nodes().is_empty() { self.choose_guesses() } else { Ok(()) }
+    }
+
+    /// Makes the best of the usable guesses the next nodes.
+    fn choose_guesses(&mut self) -> Result<()> {
+        let Making { limits, requests, trunk, .. } = self.making;
+        self.sizer.trim_below(&self.usable, trunk, limits, requests, &mut self.draft)?;
         self.run.propose(self.draft.tree());
         Ok(())
     }
 
-    /// Fills the offer with the forced tokens and the drafter's guesses after them. Returns how many are forced.
-    fn gather_offer(&mut self, root: TokenId, limits: DraftLimits) -> Result<usize> {
+    /// Fills the offer with the forced tokens and the drafter's guesses after them.
+    fn gather_offer(&mut self, root: TokenId, limits: DraftLimits) -> Result<()> {
         self.forced.clear();
         self.run.plain.forced(&mut self.forced)?;
         let trunk = self.forced.len().min(limits.nodes).min(limits.depth);
@@ -125,23 +159,20 @@ impl<D: Drafter> Speculative<D> {
         } else if rest.nodes > 0 && rest.depth > 0 {
             self.drafter.draft_below(history, rest, &mut self.offer)?;
         }
-        if trunk == 0 || self.offer.guesses() > trunk {
-            self.source = Source::Drafter { time: drafting.elapsed(), trunk };
-        }
-        Ok(trunk)
+        self.making.trunk = trunk;
+        self.making.time = (trunk == 0 || self.offer.guesses() > trunk).then(|| drafting.elapsed());
+        Ok(())
     }
 
-    /// Leaves out guesses that cannot be picked, and end tokens, after which no row is needed.
+    /// Leaves out the guesses that are of no use, and those below them.
     fn drop_hopeless(&mut self, root: TokenId) -> Result<()> {
-        let (tree, Run { plain, model, .. }) = (self.offer.tree(), &self.run);
+        let tree = self.offer.tree();
         if tree.tokens().first() != Some(&root) {
             return Err(Error::other("the drafter replaced the draft's root; it may only add guesses"));
         }
         // A chance of 0 marks a guess to leave out, so every other gets a positive one.
         self.selection.rank(&self.offer, DraftLimits::new(usize::MAX).min_score(f32::MIN_POSITIVE), |node, _| {
-            let token = tree.tokens()[node];
-            let allowed = (token as usize) < model.vocab_size && (tree.depth(node) > 1 || plain.allows(token));
-            let useful = allowed && !plain.stopper().is_end_token(token);
+            let useful = self.run.is_useful(tree.tokens()[node], tree.depth(node));
             if useful { self.offer.scores()[node].max(f32::MIN_POSITIVE) } else { 0.0 }
         });
         self.selection.copy(&self.offer, usize::MAX, &mut self.usable)
@@ -160,6 +191,7 @@ impl<D: Drafter> Speculative<D> {
 impl<D: Drafter> Strategy for Speculative<D> {
     fn start(&mut self, start: Start<'_>) -> Result<()> {
         self.run.start(start)?;
+        self.head.take_if(|_| !start.limits.has_head);
         self.draft.reset(start.root.token());
         self.drafter.start(start.prompt)?;
         self.drafter_is_open = true;
@@ -183,6 +215,23 @@ impl<D: Drafter> Strategy for Speculative<D> {
         Ok(())
     }
 
+    fn head_nodes(&self) -> &[Node] {
+        self.head.as_ref().map_or(&[], HeadGrower::questions)
+    }
+
+    fn take_guesses(&mut self, level: HeadLevel<'_>) -> Result<()> {
+        let Some(head) = self.head.as_mut().filter(|head| !head.questions().is_empty()) else { return Ok(()) };
+        let joining = Stopwatch::start();
+        let is_useful = |token, depth| self.run.is_useful(token, depth);
+        head.take(level, &mut self.drafter, &Setting { history: self.run.plain.history(), is_useful: &is_useful })?;
+        *self.making.time.get_or_insert_default() += level.time + joining.elapsed();
+        if !head.questions().is_empty() {
+            return Ok(());
+        }
+        head.copy(&mut self.usable)?;
+        self.choose_guesses()
+    }
+
     fn committed(&self) -> Option<&Sequence> {
         self.run.plain.committed()
     }
@@ -198,6 +247,7 @@ impl<D: Drafter> Strategy for Speculative<D> {
     /// The drafter gets the text so far at once, since nobody may ask for the answer.
     fn cancel(&mut self) {
         self.run.cancel();
+        self.head.iter_mut().for_each(HeadGrower::stop);
         if let Err(error) = self.close_drafter() {
             self.cancel_error = Some(error);
         }

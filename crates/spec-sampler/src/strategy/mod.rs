@@ -3,9 +3,11 @@
 mod matching;
 mod rejection;
 
+use std::time::Duration;
+
 use decode_core::{
     DraftLimits, DraftStats, Limits, Node, NodeId, Output, Plain, Result, Rollback, RowQuery, Span, Start, Step,
-    Strategy, TokenTree,
+    Strategy, TokenId, TokenTree,
 };
 pub use matching::Speculative;
 pub use rejection::RejectionSampling;
@@ -23,11 +25,19 @@ struct Run {
     nodes: Vec<Node>,
     tip: Option<NodeId>,
     stats: DraftStats,
+    drafting: Duration,
 }
 
 impl Run {
     fn new(plain: Plain) -> Self {
-        Self { plain, model: Limits::new(0), nodes: Vec::new(), tip: None, stats: DraftStats::default() }
+        Self {
+            plain,
+            model: Limits::new(0),
+            nodes: Vec::new(),
+            tip: None,
+            stats: DraftStats::default(),
+            drafting: Duration::ZERO,
+        }
     }
 
     /// The prompt goes without a draft, so that the first token is not held up.
@@ -80,8 +90,15 @@ impl Run {
         limits
     }
 
+    /// Whether `token` can be picked at this `depth` of a draft, and is no end token, after which no row is needed.
+    fn is_useful(&self, token: TokenId, depth: usize) -> bool {
+        let is_allowed = (token as usize) < self.model.vocab_size && (depth > 1 || self.plain.allows(token));
+        is_allowed && !self.plain.stopper().is_end_token(token)
+    }
+
     /// Makes `tree`, whose root is the newest token, the next thing to evaluate.
     fn propose(&mut self, tree: &TokenTree) {
+        self.nodes.clear();
         for (node, &token) in tree.tokens().iter().enumerate() {
             let parent = tree.parent(node).map(|parent| self.nodes[parent].id()).or(self.tip);
             self.nodes.push(Node::new(token, parent));
@@ -96,6 +113,7 @@ impl Run {
     fn finish(&mut self) -> Result<Output> {
         let mut output = self.plain.finish()?;
         output.stats.drafts = Some(self.stats.clone());
+        output.stats.drafting = self.drafting;
         Ok(output)
     }
 }
