@@ -17,6 +17,8 @@ pub(crate) struct Layout {
     pub(crate) needs: Needs,
     /// The distinct ways in which attention blocks see the cache.
     pub(crate) views: Vec<View>,
+    /// The first position that the attention blocks which are loaded next can see.
+    pub(crate) first_position: usize,
     /// The bytes of each stripe that are taken.
     end: usize,
     placed: Vec<(Packed, Matrix)>,
@@ -24,7 +26,15 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn new(instructions: InstructionSet, quantization: Option<Quantization>) -> Self {
-        Self { instructions, quantization, needs: Needs::default(), views: Vec::new(), end: 0, placed: Vec::new() }
+        Self {
+            instructions,
+            quantization,
+            needs: Needs::default(),
+            views: Vec::new(),
+            first_position: 0,
+            end: 0,
+            placed: Vec::new(),
+        }
     }
 
     pub(crate) fn projection(&mut self, projection: &Projection) -> Result<Packed, Error> {

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::layout::{Layout, Order};
 use super::storage::Storage;
@@ -19,6 +20,8 @@ pub struct Matrix {
     /// The stored row that `order` counts from.
     first: usize,
     order: Order,
+    /// Stored rows that take the place of that order.
+    chosen: Option<Arc<[usize]>>,
     /// How many rows of that order come before the view's own.
     skipped: usize,
     rows: usize,
@@ -27,7 +30,7 @@ pub struct Matrix {
 
 impl Matrix {
     pub(super) fn new(layout: Layout, storage: Storage, rows: usize, cols: usize) -> Self {
-        Self { layout, storage, first: 0, order: Order::Plain, skipped: 0, rows, cols }
+        Self { layout, storage, first: 0, order: Order::Plain, chosen: None, skipped: 0, rows, cols }
     }
 
     /// A view of `rows` rows from `first` on, in a matrix whose own rows are in their stored order.
@@ -44,6 +47,24 @@ impl Matrix {
     pub fn some_rows(&self, rows: Range<usize>) -> Self {
         assert!(rows.start <= rows.end && rows.end <= self.rows, "{rows:?} is not within {} rows", self.rows);
         Self { skipped: self.skipped + rows.start, rows: rows.len(), ..self.clone() }
+    }
+
+    /// A view of any of its rows, in any order. Each takes a read of its own.
+    ///
+    /// # Panics
+    /// If one is not within the matrix.
+    #[must_use]
+    pub fn chosen_rows(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let chosen: Arc<[usize]> = rows.into_iter().map(|row| self.some_rows(row..row + 1).place(0)).collect();
+        Self { skipped: 0, rows: chosen.len(), chosen: Some(chosen), ..self.clone() }
+    }
+
+    /// Where a row is stored.
+    fn place(&self, row: usize) -> usize {
+        match &self.chosen {
+            Some(chosen) => chosen[self.skipped + row],
+            None => self.first + self.order.place(self.skipped + row),
+        }
     }
 
     /// The number of outputs.
@@ -98,7 +119,11 @@ impl Matrix {
         }
         let row_bytes = self.storage.bytes(self.cols);
         bytes.resize(rows.len() * row_bytes, 0);
-        let places = rows.map(|row| self.first + self.order.place(self.skipped + row));
+        let places = rows.map(|row| self.place(row));
+        if self.chosen.is_some() {
+            let mut rows = places.zip(bytes.chunks_exact_mut(row_bytes));
+            return rows.try_for_each(|(place, row)| self.layout.read(place..place + 1, row));
+        }
         let (Some(lowest), Some(highest)) = (places.clone().min(), places.clone().max()) else { return Ok(()) };
         if matches!(self.order, Order::Plain) {
             return self.layout.read(lowest..highest + 1, bytes);

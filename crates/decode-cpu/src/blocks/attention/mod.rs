@@ -116,7 +116,12 @@ impl Attention {
             shelf,
             window: *window,
             rotary: *rotary,
-            view: layout.view(View { window: *window, queries_per_row: heads.group(), panel }),
+            view: layout.view(View {
+                window: *window,
+                first: layout.first_position,
+                queries_per_row: heads.group(),
+                panel,
+            }),
             scale: *scale,
             sinks: sinks.clone(),
             gate,

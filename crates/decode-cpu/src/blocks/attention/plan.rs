@@ -38,6 +38,8 @@ pub(crate) struct Tile {
 pub(crate) struct View {
     /// How many tokens a query sees.
     pub(crate) window: Option<usize>,
+    /// The first position that any query sees.
+    pub(super) first: usize,
     pub(super) queries_per_row: usize,
     pub(super) panel: usize,
 }
@@ -65,7 +67,7 @@ impl View {
         let first_segment = paths.iter().map(|path| path.origin / SEGMENT * SEGMENT).min().unwrap_or(0);
         let mut tiles = Vec::new();
         for start in (first_segment..paths.iter().map(Path::end).max().unwrap_or(0)).step_by(SEGMENT) {
-            let parts: Vec<_> = paths.iter().map(|path| path.part(start, window)).collect();
+            let parts: Vec<_> = paths.iter().map(|path| path.part(start, window, self.first)).collect();
             let mut first = 0;
             for alike in parts.chunk_by(|a, b| mostly_same(a.places, b.places)).flat_map(|alike| alike.chunks(max_rows))
             {
@@ -85,9 +87,9 @@ impl Path {
     }
 
     /// The part in the segment that begins at `start`, which is empty if the window sees nothing of it.
-    fn part(&self, start: usize, window: usize) -> Part<'_> {
+    fn part(&self, start: usize, window: usize, first_position: usize) -> Part<'_> {
         let (first, end) = (start.max(self.origin), self.end().min(start + SEGMENT));
-        let first_seen = first.max(self.end().saturating_sub(window));
+        let first_seen = first.max(self.end().saturating_sub(window)).max(first_position);
         if first_seen >= end {
             return Part::default();
         }
