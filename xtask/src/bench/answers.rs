@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -20,8 +19,6 @@ pub(super) fn prompts(category: Option<&str>) -> Result<Vec<String>> {
 /// The answers of one `decode generate`.
 pub(super) struct Answers {
     pub(super) lines: Vec<Value>,
-    /// From the first request to the last answer.
-    pub(super) seconds: f64,
     /// The process's largest resident size, where the system tells it.
     pub(super) peak_bytes: Option<f64>,
 }
@@ -40,16 +37,14 @@ impl Answers {
         writeln!(stdin, "{}", json!({"prompt": "a", "max_new_tokens": 0, "min_new_tokens": 0}))?;
         output.next();
 
-        let began = Instant::now();
         writeln!(stdin, "{}", requests.join("\n"))?;
         let answers = output.by_ref().take(requests.len());
         let lines = answers.map(|line| Ok(serde_json::from_str(&line?)?)).collect::<Result<_>>()?;
-        let seconds = began.elapsed().as_secs_f64();
         // The process lives until its input closes.
         let peak_bytes = peak_bytes(child.id());
         drop(stdin);
         ensure!(child.wait()?.success(), "decode generate {flags} failed");
-        Ok(Self { lines, seconds, peak_bytes })
+        Ok(Self { lines, peak_bytes })
     }
 
     /// The total of a statistic over the answers with this category or id; over all for "".

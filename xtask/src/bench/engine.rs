@@ -7,51 +7,9 @@ use serde_json::json;
 
 use super::Target::{AtLeast, AtMost, Faster};
 use super::answers::Answers;
-use super::few_rows::step_milliseconds;
-use super::server::{Server, converted, llama_bench};
+use super::server::{converted, llama_bench};
 use super::{MODEL, Outcome, RATE, Row, binary, figure, peer};
 use crate::shell::{self, command};
-
-const CATEGORIES: [&str; 2] = ["grounded", "open"];
-
-pub(super) fn generation() -> Result<Outcome> {
-    let server = Server::run(MODEL, "f16")?;
-    let fast = Answers::run(MODEL, None, "-n 160")?;
-    let plain = Answers::run(MODEL, None, "-n 160 --draft none")?;
-    let theirs = |category| server.plain(category, "decode_tokens_per_s");
-    let ours = |label| ("our plain decoding", plain.rate(label));
-    let mut rows = Vec::new();
-    for category in CATEGORIES {
-        let decoding = Row::new(
-            format!("Plain decoding, {category}"),
-            RATE,
-            plain.rate(category),
-            theirs(category)?,
-            AtLeast(1.0),
-        );
-        let prefill = server.plain(category, "prefill_tokens_per_s")?;
-        let prefill = Row::new(format!("Prefill, {category}"), RATE, plain.prefill(category), prefill, AtLeast(1.0));
-        rows.extend(match category {
-            "grounded" => [
-                decoding.headline("Plain decoding, against llama.cpp's server"),
-                prefill.headline("Prefill, against llama.cpp's server"),
-            ],
-            _ => [decoding, prefill],
-        });
-    }
-    let ids = fast.lines.iter().filter_map(|answer| answer["id"].as_str());
-    let worst = ids
-        .min_by(|a, b| (fast.rate(a) / plain.rate(a)).total_cmp(&(fast.rate(b) / plain.rate(b))))
-        .context("no answers")?;
-    let grounded = |other, least| Row::new("Speculation, grounded", RATE, fast.rate("grounded"), other, AtLeast(least));
-    rows.extend([
-        grounded(theirs("grounded")?, 2.5).headline("Grounded text, against plain llama.cpp"),
-        grounded(server.best_ngram("grounded"), 1.5).headline("Grounded text, against llama.cpp's n-grams"),
-        Row::new("Speculation, open", RATE, fast.rate("open"), ours("open"), AtLeast(1.1)),
-        Row::new("Speculation, the prompt that gains least", RATE, fast.rate(worst), ours(worst), AtLeast(0.97)),
-    ]);
-    Ok(Ok(rows))
-}
 
 pub(super) fn calls() -> Result<Outcome> {
     let gguf = converted(MODEL, "f16")?;
@@ -86,31 +44,6 @@ pub(super) fn beams(python: &Path) -> Result<Outcome> {
     let theirs = shell::read_json(command(python, "").args([peer("engine/beams.py"), peer("engine/prompts.jsonl")]))?;
     let steps = theirs.iter().filter_map(|line| line["engine"].as_str().zip(line["step_ms"].as_f64()));
     let fastest = steps.min_by(|a, b| a.1.total_cmp(&b.1)).context("beams.py timed nothing")?;
-    let row = Row::new("A step of 4 beams", "ms", step_milliseconds("--num-beams 4")?, fastest, Faster(2.0));
-    Ok(Ok(vec![row.headline(format!("4 beams at bf16, against {}", fastest.0))]))
-}
-
-pub(super) fn gguf() -> Result<Outcome> {
-    if let Some(why) = shell::llama_cpp_obstacle() {
-        return Ok(Err(why.into()));
-    }
-    let (server, gguf) = (Server::run(MODEL, "q8_0")?, converted(MODEL, "q8_0")?);
-    let ours = |flags| Answers::run(&gguf, None, &format!("--backend llama-cpp -n 160 {flags}"));
-    let (plain, fast) = (ours("--draft none")?, ours("")?);
-    let theirs = |category| server.plain(category, "decode_tokens_per_s");
-    let decoding = |category| {
-        Ok(Row::new(
-            format!("Plain decoding, {category}"),
-            RATE,
-            plain.rate(category),
-            theirs(category)?,
-            AtLeast(0.97),
-        ))
-    };
-    let mut rows = CATEGORIES.into_iter().map(decoding).collect::<Result<Vec<_>>>()?;
-    rows.extend([
-        Row::new("Speculation, grounded", RATE, fast.rate("grounded"), server.best_ngram("grounded"), AtLeast(1.0)),
-        Row::new("Speculation, open", RATE, fast.rate("open"), theirs("open")?, AtLeast(0.97)),
-    ]);
-    Ok(Ok(rows))
+    let ours = 1e3 / Answers::run(MODEL, Some("open"), "-n 40 --min-new-tokens 40 --num-beams 4")?.rate("");
+    Ok(Ok(vec![Row::new("A step of 4 beams", "ms", ours, fastest, Faster(2.0))]))
 }

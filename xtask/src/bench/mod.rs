@@ -3,18 +3,17 @@
 mod answers;
 mod chart;
 mod engine;
-mod few_rows;
 mod gpu;
 mod ngram;
+mod pacing;
 mod page;
 mod quantised;
 mod recurrent;
-mod requests;
 mod results;
+mod samplers;
 mod server;
 mod serving;
 mod spec_bench;
-mod steps;
 
 use std::path::PathBuf;
 
@@ -48,6 +47,9 @@ pub struct Args {
     /// granite-4.0-350m as a q4_k_m file, for the serving suite
     #[arg(long, value_name = "FILE")]
     agent_model: Option<PathBuf>,
+    /// Another model for the pacing suite [default: SmolLM2-1.7B-Instruct as q4_k_m]
+    #[arg(long, value_name = "MODEL")]
+    pacing_model: Option<PathBuf>,
     /// A Python with torch, transformers and ctranslate2, for the beams and gpu suites
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
@@ -64,12 +66,10 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Suite {
-    Engine,
     Calls,
-    FewRows,
     DraftModel,
     Beams,
-    Requests,
+    Pacing,
     #[value(name = "q8_0")]
     Q8_0,
     #[value(name = "q4_k_m")]
@@ -82,7 +82,6 @@ enum Suite {
     Recurrent,
     Serving,
     Divergence,
-    Gguf,
     Samplers,
     Ngram,
     SpecBench,
@@ -91,7 +90,7 @@ enum Suite {
 }
 
 impl Suite {
-    /// Its name on the command line, which also names its file of results and its table.
+    /// Its name on the command line, which also names its table and its file of results, if it is on the page.
     fn name(self) -> String {
         self.to_possible_value().expect("no suite is hidden").get_name().to_owned()
     }
@@ -103,9 +102,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
     if !args.no_build && suites != [Suite::Gpu] {
-        let gguf = suites.contains(&Suite::Gguf) && shell::llama_cpp_obstacle().is_none();
-        let mut build = cargo("build --release -p decode-cli -p decode-benches --bins");
-        shell::run(build.args(gguf.then_some("--features=decode-cli/llama-cpp")))?;
+        shell::run(&mut cargo("build --release -p decode-cli -p decode-benches --bins"))?;
     }
 
     for &suite in suites {
@@ -113,12 +110,10 @@ pub fn run(args: &Args) -> Result<()> {
         eprintln!("measuring {name}");
         let mut machine = machine();
         let rows = match suite {
-            Suite::Engine => engine::generation()?,
             Suite::Calls => engine::calls()?,
-            Suite::FewRows => Ok(few_rows::run()?),
             Suite::DraftModel => engine::draft_model()?,
             Suite::Beams => engine::beams(&args.python)?,
-            Suite::Requests => requests::run()?,
+            Suite::Pacing => Ok(pacing::run(args.pacing_model.as_deref())?),
             Suite::Q8_0 => quantised::Q8_0.speed()?,
             Suite::Q4KM => quantised::Q4_K_M.speed()?,
             Suite::Q4_0 => quantised::Q4_0.speed()?,
@@ -127,8 +122,7 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Recurrent => recurrent::run(args.recurrent.as_deref())?,
             Suite::Serving => serving::run(args.agent_model.as_deref())?,
             Suite::Divergence => quantised::divergence()?,
-            Suite::Gguf => engine::gguf()?,
-            Suite::Samplers => Ok(steps::samplers()?),
+            Suite::Samplers => Ok(samplers::run()?),
             Suite::SpecBench => spec_bench::greedy(args.questions.as_deref())?,
             Suite::SpecBenchSampled => spec_bench::sampled(args.questions.as_deref())?,
             Suite::Ngram => ngram::run(args.replay.as_deref())?,
@@ -140,10 +134,12 @@ pub fn run(args: &Args) -> Result<()> {
         match rows {
             Ok(rows) => {
                 println!("{}", page::with_targets(&rows));
-                Measured { machine, rows }.save(&name)?;
-                page::write()?;
+                if page::has_table(&name)? {
+                    Measured { machine, rows }.save(&name)?;
+                    page::write()?;
+                }
             }
-            Err(why) => println!("skipped {name}, and kept its last figures: {why}"),
+            Err(why) => println!("skipped {name}: {why}"),
         }
     }
     Ok(())

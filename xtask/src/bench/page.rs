@@ -18,6 +18,11 @@ pub(super) fn write() -> Result<()> {
     Ok(std::fs::write(root().join(PAGE), page)?)
 }
 
+/// Whether the page shows this suite. The figures of any other are only printed.
+pub(super) fn has_table(suite: &str) -> Result<bool> {
+    Ok(std::fs::read_to_string(root().join(PAGE))?.contains(&marker(suite)))
+}
+
 /// A suite's table stands between this and the next [`END`].
 fn marker(suite: &str) -> String {
     format!("<!-- {suite} -->")

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::Target::Faster;
-use super::answers::prompts;
 use super::{Row, cores, figure, peer};
 use crate::shell::{self, command};
 
@@ -39,11 +38,6 @@ pub(super) fn call_of_five(gguf: &Path, our_calls: &[Value], target: f64) -> Res
 pub(super) struct Server(Vec<Value>);
 
 impl Server {
-    /// Every mode on every prompt, with answers of up to 160 tokens.
-    pub(super) fn run(model: &str, kind: &str) -> Result<Self> {
-        Self::on(&converted(model, kind)?, &prompts(None)?, 160, "")
-    }
-
     /// The listed modes, or else all.
     pub(super) fn on(gguf: &Path, requests: &[String], new_tokens: usize, modes: &str) -> Result<Self> {
         let file = shell::target().join("peer-prompts.jsonl");

@@ -1,7 +1,7 @@
 //! How many guesses a step should evaluate.
 //!
 //! The constants here and in the submodules are checked by the tests `sizing` and `world`, which run the sizer on
-//! made-up machines and compare it with the best fixed size. `cargo xtask bench engine` measures them on a real one.
+//! made-up machines and compare it with the best fixed size. `cargo xtask bench large-q4_k_m` measures them on a real one.
 
 mod calibration;
 mod cost;
