@@ -5,7 +5,7 @@ use decode_core::NodeTable;
 
 use crate::Error;
 use crate::activations::Activations;
-use crate::blocks::{Ancestor, Tile, ancestors};
+use crate::blocks::{Ancestor, Tile, View, ancestors};
 use crate::kept::{Kept, Newcomer, Walk};
 use crate::weights::Weights;
 
@@ -38,17 +38,25 @@ impl Band {
         nodes: &[Newcomer],
     ) -> Result<(), Error> {
         self.walk = kept.admit(table, nodes)?;
-        self.slots = nodes.iter().map(|node| node.slot).collect();
-        self.positions = nodes.iter().map(|node| table.position(node.slot)).collect();
-        self.wanted = (0..nodes.len()).filter(|&row| nodes[row].wants_row).collect();
-        self.rotations = weights.rotaries.iter().map(|rotary| rotations(rotary, &self.positions)).collect();
-        self.tiles = weights
-            .views
-            .iter()
-            .map(|view| view.tiles(table, kept.keys_and_values(view.window), &self.slots))
-            .collect();
+        self.place(weights, table, &Vec::from_iter(nodes.iter().map(|node| node.slot)));
+        self.wanted.retain(|&row| nodes[row].wants_row);
+        self.look(&weights.views, table, kept);
         self.ancestors = kept.convolved.as_ref().map(|trail| ancestors(table, trail, &self.slots)).unwrap_or_default();
         Ok(())
+    }
+
+    /// Takes on the nodes in `slots`, each of which asks for a row.
+    pub(crate) fn place(&mut self, weights: &Weights, table: &NodeTable, slots: &[usize]) {
+        self.slots = slots.to_vec();
+        self.positions = slots.iter().map(|&slot| table.position(slot)).collect();
+        self.wanted = (0..slots.len()).collect();
+        self.rotations = weights.rotaries.iter().map(|rotary| rotations(rotary, &self.positions)).collect();
+    }
+
+    /// Works out what the nodes attend to in each of `views`.
+    pub(crate) fn look(&mut self, views: &[View], table: &NodeTable, kept: &mut Kept) {
+        let tiles = |view: &View| view.tiles(table, kept.keys_and_values(view.window), &self.slots);
+        self.tiles = views.iter().map(tiles).collect();
     }
 
     pub(crate) fn rows(&self) -> usize {

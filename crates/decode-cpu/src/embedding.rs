@@ -2,6 +2,7 @@
 
 use decode_checkpoint::{Architecture, Matrix};
 use decode_core::NodeTable;
+use fearless_simd::Level;
 
 use crate::Error;
 use crate::activations::Activations;
@@ -34,6 +35,11 @@ impl Embedding {
         }
     }
 
+    /// The same for a trained head, which takes no learned positions and may have a table of its `own`.
+    pub(crate) fn for_head(self, own: Option<&Matrix>) -> Self {
+        Self { tokens: own.cloned().unwrap_or(self.tokens), positions: None, ..self }
+    }
+
     pub(crate) fn run(
         &self,
         panels: &Panels,
@@ -43,20 +49,25 @@ impl Embedding {
     ) -> Result<(), Error> {
         state.reshape(slots.len(), self.tokens.cols());
         for (row, &slot) in slots.iter().enumerate() {
-            let mut values = look_up(&self.tokens, table.token(slot) as usize)?;
-            if self.rounds {
-                round_to_q8_0(panels.level(), &mut values);
-            }
-            values.iter_mut().for_each(|value| *value *= self.scale);
-            if let Some(positions) = &self.positions {
-                let position = look_up(positions, table.position(slot))?;
-                values.iter_mut().zip(position).for_each(|(value, position)| *value += position);
-            }
-            if let Some(norm) = &self.norm {
-                norm.apply_to_head(panels.level(), &mut values);
-            }
-            state.write_row(row, &values);
+            state.write_row(row, &self.row(panels.level(), table, slot)?);
         }
         Ok(())
+    }
+
+    /// The state of the node in `slot`.
+    pub(crate) fn row(&self, level: Level, table: &NodeTable, slot: usize) -> Result<Vec<f32>, Error> {
+        let mut values = look_up(&self.tokens, table.token(slot) as usize)?;
+        if self.rounds {
+            round_to_q8_0(level, &mut values);
+        }
+        values.iter_mut().for_each(|value| *value *= self.scale);
+        if let Some(positions) = &self.positions {
+            let position = look_up(positions, table.position(slot))?;
+            values.iter_mut().zip(position).for_each(|(value, position)| *value += position);
+        }
+        if let Some(norm) = &self.norm {
+            norm.apply_to_head(level, &mut values);
+        }
+        Ok(values)
     }
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use crate::activations::BAND_ROWS;
 use crate::band::Band;
 use crate::blocks::{Pass, Residual, Scratch};
+use crate::head::{Head, Work};
 use crate::kept::{Kept, Newcomer};
 use crate::weights::Weights;
 use crate::{Error, kernels};
@@ -20,21 +21,29 @@ pub(crate) struct Forward {
     /// The bands of a pass, which go through a block before any goes on to the next.
     bands: Vec<Band>,
     scratch: Scratch,
-    /// The final states of the rows that wait for the head, which takes them a band at a time.
+    /// The final states of the rows that wait for the output matrix, which takes them a band at a time.
     states: Vec<f32>,
+    /// The block after which only a node that asks for a row goes on. A trained head needs every node's final state.
+    last_kept: Option<usize>,
 }
 
 impl Forward {
-    pub(crate) fn new(weights: &Weights) -> Self {
+    pub(crate) fn new(weights: &Weights, has_head: bool) -> Self {
         let count = if weights.blocks.iter().any(Residual::has_experts) { BANDS_WITH_EXPERTS } else { 1 };
         let bands = std::iter::repeat_with(Band::default).take(count).collect();
-        Self { bands, scratch: Scratch::new(&weights.panels), states: Vec::new() }
+        let last_kept = weights.blocks.iter().rposition(Residual::keeps_something).filter(|_| !has_head);
+        Self { bands, scratch: Scratch::new(&weights.panels), states: Vec::new(), last_kept }
+    }
+
+    /// Lends a trained head its buffers.
+    pub(crate) fn work<'a>(&'a mut self, weights: &'a Weights, table: &'a NodeTable, kept: &'a mut Kept) -> Work<'a> {
+        Work { weights, table, pass: Pass { panels: &weights.panels, kept, scratch: &mut self.scratch } }
     }
 
     /// Has `kept` keep `nodes`, and fills `logits` with the rows that they ask for.
     pub(crate) fn run(
         &mut self,
-        weights: &Weights,
+        (weights, mut head): (&Weights, Option<&mut Head>),
         table: &NodeTable,
         kept: &mut Kept,
         nodes: &[Newcomer],
@@ -43,21 +52,27 @@ impl Forward {
         let mut outputs = logits.chunks_mut(BAND_ROWS * table.limits().vocab_size);
         self.states.clear();
         for nodes in nodes.chunks(self.bands.len() * BAND_ROWS) {
-            self.pass(weights, table, kept, nodes)?;
+            self.pass((weights, head.as_deref_mut()), table, kept, nodes)?;
             while self.states.len() >= BAND_ROWS * weights.hidden
                 && let Some(output) = outputs.next()
             {
-                self.head(weights, BAND_ROWS, output);
+                self.write_logits(weights, BAND_ROWS, output);
             }
         }
         if let Some(output) = outputs.next() {
-            self.head(weights, self.states.len() / weights.hidden, output);
+            self.write_logits(weights, self.states.len() / weights.hidden, output);
         }
         Ok(())
     }
 
-    fn pass(&mut self, weights: &Weights, table: &NodeTable, kept: &mut Kept, nodes: &[Newcomer]) -> Result<(), Error> {
-        let Self { bands, scratch, states } = self;
+    fn pass(
+        &mut self,
+        (weights, mut head): (&Weights, Option<&mut Head>),
+        table: &NodeTable,
+        kept: &mut Kept,
+        nodes: &[Newcomer],
+    ) -> Result<(), Error> {
+        let Self { bands, scratch, states, last_kept } = self;
         let (panels, bands) = (&weights.panels, &mut bands[..nodes.len().div_ceil(BAND_ROWS)]);
         for (band, nodes) in bands.iter_mut().zip(nodes.chunks(BAND_ROWS)) {
             band.plan(weights, table, kept, nodes)?;
@@ -67,23 +82,23 @@ impl Forward {
             }
         }
 
-        // Only a row of logits needs what comes after the last thing that is kept.
-        let last_kept = weights.blocks.iter().rposition(Residual::keeps_something);
-        let mut pass = Pass { panels, kept, scratch };
+        let mut work = Work { weights, table, pass: Pass { panels, kept, scratch } };
         let mut going: Vec<&mut Band> = bands.iter_mut().collect();
         for (index, block) in weights.blocks.iter().enumerate() {
-            let is_last_kept = Some(index) == last_kept;
-            block.run(&mut pass, &mut going, is_last_kept);
+            let is_last_kept = Some(index) == *last_kept;
+            block.run(&mut work.pass, &mut going, is_last_kept);
             going.retain(|band| !is_last_kept || !band.wanted.is_empty());
         }
 
         for band in going {
-            let normalised = &mut scratch.outputs[0];
-            weights.final_norm.apply(panels.level(), &band.state, normalised);
+            weights.final_norm.apply_in_place(panels.level(), &mut band.state, &mut work.pass.scratch.outputs[0]);
             for &row in &band.wanted {
                 let start = states.len();
                 states.resize(start + weights.hidden, 0.0);
-                normalised.read_row(row, &mut states[start..]);
+                band.state.read_row(row, &mut states[start..]);
+            }
+            if let Some(head) = &mut head {
+                head.follow(&mut work, band)?;
             }
         }
         kept.finish_pass(table);
@@ -91,12 +106,12 @@ impl Forward {
     }
 
     /// Turns the first `rows` of the final states into logits.
-    fn head(&mut self, weights: &Weights, rows: usize, logits: &mut [f32]) {
+    fn write_logits(&mut self, weights: &Weights, rows: usize, logits: &mut [f32]) {
         let Scratch { input, outputs: [output, ..], .. } = &mut self.scratch;
         input.write(|input| input.write_rows(&self.states[..rows * weights.hidden], weights.hidden));
         self.states.drain(..rows * weights.hidden);
-        weights.head.parts(rows, output).for_each(|(index, part)| {
-            weights.panels.multiply_part(&weights.head, index, input, part);
+        weights.output.parts(rows, output).for_each(|(index, part)| {
+            weights.panels.multiply_part(&weights.output, index, input, part);
             if weights.logit_scale != 1.0 || weights.logit_cap.is_some() {
                 kernels::scale_and_cap(weights.panels.level(), part, weights.logit_scale, weights.logit_cap);
             }

@@ -56,9 +56,23 @@ impl Layout {
         self.matrix(&projection.weight, projection.bias.as_deref(), None)
     }
 
-    /// Its errors go straight into the logits, so it keeps 8 bits.
-    pub(crate) fn head(&mut self, matrix: &Matrix) -> Result<Packed, Error> {
-        self.matrix(matrix, None, self.quantization.map(|_| Quantization::Q8_0))
+    pub(crate) fn output(&mut self, matrix: &Matrix) -> Result<Packed, Error> {
+        self.matrix(matrix, None, self.output_quantization())
+    }
+
+    /// The output matrix keeps 8 bits, as its errors go straight into the logits.
+    pub(crate) fn output_quantization(&self) -> Option<Quantization> {
+        self.quantization.map(|_| Quantization::Q8_0)
+    }
+
+    /// Whether weights are quantised while loading.
+    pub(crate) fn quantises(&self) -> bool {
+        self.quantization.is_some()
+    }
+
+    /// Whether any matrix so far is quantised.
+    pub(crate) fn has_blocks(&self) -> bool {
+        self.placed.iter().any(|(packed, _)| packed.is_quantised())
     }
 
     fn matrix(
@@ -85,7 +99,6 @@ impl Layout {
     pub(crate) fn pack(&self) -> Result<Panels, Error> {
         let mut memory = memory::allocate(STRIPES * self.end)?;
         self.placed.iter().try_for_each(|(packed, matrix)| packed.pack(matrix, &mut memory))?;
-        let quantised = self.placed.iter().any(|(packed, _)| packed.is_quantised());
-        Ok(Panels { memory, instructions: self.instructions, quantised })
+        Ok(Panels { memory, instructions: self.instructions, quantised: self.has_blocks() })
     }
 }

@@ -6,6 +6,7 @@ mod blocks;
 mod embedding;
 mod error;
 mod forward;
+mod head;
 mod instructions;
 mod kept;
 mod kernels;

@@ -7,6 +7,7 @@ pub struct CpuOptions {
     pub(crate) context: Option<usize>,
     pub(crate) rows_per_call: Option<usize>,
     pub(crate) anchors: Option<usize>,
+    pub(crate) head_vocabulary: Option<usize>,
     pub(crate) quantization: Option<Quantization>,
     pub(crate) cache_type: Option<CacheType>,
     pub(crate) instruction_set: Option<InstructionSet>,
@@ -50,7 +51,16 @@ impl CpuOptions {
         Self { anchors: Some(anchors), ..self }
     }
 
-    /// Quantises the weights while loading them. The embedding and the head get 8 bits, and routers stay as they are.
+    /// Has a trained head guess from the first `tokens` of the vocabulary, and from the rarer ones that the sequence's
+    /// scope has seen lately. `usize::MAX` gives it the whole vocabulary.
+    ///
+    /// The default is 16 times the model's width, and at least 8,192. Those take about as long as the head itself.
+    #[must_use]
+    pub fn head_vocabulary(self, tokens: usize) -> Self {
+        Self { head_vocabulary: Some(tokens), ..self }
+    }
+
+    /// Quantises the weights while loading them. The embedding and the output get 8 bits, and routers stay as they are.
     /// Weights that are already quantised are refused.
     #[must_use]
     pub fn quantize(self, quantization: Quantization) -> Self {
@@ -71,7 +81,12 @@ impl CpuOptions {
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        for (setting, limit) in [("context", self.context), ("rows_per_call", self.rows_per_call)] {
+        let limits = [
+            ("context", self.context),
+            ("rows_per_call", self.rows_per_call),
+            ("head_vocabulary", self.head_vocabulary),
+        ];
+        for (setting, limit) in limits {
             if limit == Some(0) {
                 return Err(Error::ZeroLimit { setting });
             }

@@ -20,6 +20,8 @@ pub(crate) struct Needs {
     /// The lines of a state, and of a node's update to it.
     pub(crate) state: usize,
     pub(crate) log: usize,
+    /// What a trained head keeps of every node, beside its keys and values.
+    pub(crate) head_bytes: usize,
 }
 
 impl Needs {
@@ -33,7 +35,7 @@ impl Needs {
     /// The nodes whose keys and values fit in `bytes`, or those of one page. Short sequences fill no window, so it
     /// counts on none being freed.
     pub(crate) fn nodes_within(self, bytes: usize, stored: CacheType) -> usize {
-        let page_bytes = PAGE_PLACES * (self.full + self.windowed) * number_bytes(stored);
+        let page_bytes = PAGE_PLACES * ((self.full + self.windowed) * number_bytes(stored) + self.head_bytes);
         (bytes / page_bytes.max(1)).max(1).saturating_mul(PAGE_PLACES)
     }
 

@@ -26,7 +26,7 @@ use crate::{Error, InstructionSet, Quantization};
 /// Outputs read from the file at once while packing, so that little is held twice. They fill each stripe alike.
 const PIECE: usize = STRIPES * PART;
 /// The outputs that a thread computes together: one or two panels, and one group of the next product's inputs.
-const PART: usize = 32;
+pub(crate) const PART: usize = 32;
 /// Splitting all the way down lets a thread stream its half in order while the other steals only what is left.
 const PARTS_PER_JOB: usize = 2;
 
