@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use decode_core::{FinishReason, Sequence, Stats, TokenId};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -156,6 +158,8 @@ struct StatsJson {
 
 #[derive(Serialize)]
 struct Rates {
+    steps: usize,
+    draft_ms: f64,
     accept_rates: Vec<f64>,
     draft_rates: Vec<f64>,
     advance_rates: Vec<f64>,
@@ -172,15 +176,21 @@ impl StatsJson {
             model_calls: stats.model_calls,
             drafted: drafts.map_or(0, |drafts| drafts.drafted()),
             accepted: drafts.map_or(0, |drafts| drafts.accepted()),
-            prefill_ms: stats.prefill.as_micros() as f64 / 1e3,
-            decode_ms: stats.decode.as_micros() as f64 / 1e3,
+            prefill_ms: milliseconds(stats.prefill),
+            decode_ms: milliseconds(stats.decode),
             rates: drafts.map(|drafts| Rates {
+                steps: drafts.steps(),
+                draft_ms: milliseconds(stats.drafting),
                 accept_rates: drafts.accept_rates(),
                 draft_rates: drafts.draft_rates(),
                 advance_rates: drafts.advance_rates(),
             }),
         }
     }
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
 }
 
 /// A list whose items are made as they are written.

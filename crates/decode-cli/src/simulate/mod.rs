@@ -1,11 +1,13 @@
 //! `decode simulate`.
 
+mod measured;
 mod plot;
 
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use measured::Measured;
 use serde_json::{Value, json};
 use spec_sampler::{AcceptRates, Costs, Simulator};
 
@@ -25,6 +27,10 @@ pub(crate) struct Args {
     /// The chance of each draft token, given that those before it were accepted [default: 0.85,0.3,0,0,0]
     #[arg(long, value_name = "RATES", allow_hyphen_values = true)]
     accept_rates: Option<String>,
+    /// Take the costs, and the rates unless they are given, from answers of `generate --json` with and without drafts
+    /// (- for standard input)
+    #[arg(long, value_name = "FILE", group = "costs", conflicts_with_all = ["draft_cost", "verify_cost"])]
+    answers: Option<PathBuf>,
     /// Steps to simulate
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..=100_000_000))]
     steps: u64,
@@ -52,6 +58,7 @@ struct Prediction {
 }
 
 struct Gains {
+    costs: Costs,
     /// The speed-up over plain decoding for each draft length, from 1.
     speedups: Vec<f64>,
     /// The length that gains most, or 0 if none gains.
@@ -60,9 +67,15 @@ struct Gains {
 
 pub(crate) fn run(args: &Args, output: &mut Output) -> Result<()> {
     let usage = |error: spec_sampler::Error| Usage(error.to_string());
-    let rates = args.rates().map_err(usage)?;
-    let costs = args.costs().map_err(usage)?;
-    let gains = costs.map(|costs| Gains { speedups: rates.speedups(costs), best_nextn: rates.best_nextn(costs) });
+    let measured = args.answers.as_deref().map(Measured::read).transpose()?;
+    let rates = match &measured {
+        Some(measured) if args.accept_rates.is_none() => measured.rates(args.nextn),
+        _ => args.rates(),
+    };
+    let rates = rates.map_err(usage)?;
+    let costs = measured.map_or_else(|| args.costs(), |measured| measured.costs().map(Some)).map_err(usage)?;
+    let gains =
+        costs.map(|costs| Gains { costs, speedups: rates.speedups(costs), best_nextn: rates.best_nextn(costs) });
     if let (Some(path), Some(gains)) = (&args.plot, &gains) {
         std::fs::write(path, plot::svg(gains)?).with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -111,6 +124,8 @@ impl Prediction {
             "steps": self.steps,
         });
         if let Some(gains) = &self.gains {
+            answer["draft_cost"] = json!(gains.costs.draft());
+            answer["verify_cost"] = json!(gains.costs.verify());
             answer["speedup"] = json!(gains.speedups);
             answer["best_nextn"] = json!(gains.best_nextn);
         }
@@ -124,6 +139,7 @@ impl Prediction {
         writeln!(text, "tokens per step  {expected:.4} expected, {simulated:.4} over {steps} steps")?;
         let Some(gains) = gains else { return Ok(text) };
 
+        writeln!(text, "cost of a guess  {:.4} to make, {:.4} to check", gains.costs.draft(), gains.costs.verify())?;
         writeln!(text, "\nnextn  speed-up")?;
         for (nextn, speedup) in (1..).zip(&gains.speedups) {
             let mark = if nextn == gains.best_nextn { "  best" } else { "" };

@@ -64,6 +64,8 @@ class _Stats(TypedDict):
 class Stats(_Stats, total=False):
     """What a request cost."""
 
+    steps: int
+    draft_ms: float
     accept_rates: list[float]
     draft_rates: list[float]
     advance_rates: list[float]

@@ -19,6 +19,16 @@ impl Costs {
         Ok(Self { draft: check_cost("draft", draft)?, verify: check_cost("verify", verify)? })
     }
 
+    /// The cost of drafting one token.
+    pub fn draft(self) -> f64 {
+        self.draft
+    }
+
+    /// The cost of verifying one more.
+    pub fn verify(self) -> f64 {
+        self.verify
+    }
+
     fn of_step(self, length: usize) -> f64 {
         1.0 + length as f64 * (self.draft + self.verify)
     }

@@ -3,8 +3,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use decode_core::{
-    DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, RowQuery, Sampler, Sequence, Start, Step, Strategy,
-    TokenTree,
+    DraftLimits, Model, Node, NodeId, Output, Plain, Result, Rng, RowQuery, Sampler, Sequence, Start, Step, Stopwatch,
+    Strategy, TokenTree,
 };
 
 use super::Run;
@@ -99,7 +99,9 @@ impl<M: Model> Strategy for RejectionSampling<M> {
         }
         let root = verdict.next_root();
         if !chain_goes_on {
+            let drafting = Stopwatch::start();
             self.draw_chain()?;
+            self.run.drafting += drafting.elapsed();
         }
         let first = if chain_goes_on { self.part.end + 1 } else { 0 };
         let limits = self.run.limits(DraftLimits::new(self.chain.tokens().len() - first).branching(1), &step);
