@@ -40,16 +40,15 @@ impl Engine {
 
     /// Loads a model onto the backend that `options` name.
     pub fn open_with(model: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        let loaded = load::target(model.as_ref(), options)?;
         // Both models come first, since the memory for requests is a share of what they leave.
-        let draft = load::draft(options);
+        let (loaded, draft) = load::models(model.as_ref(), options)?;
         let mut engine = Self::from_boxed(loaded.model, loaded.tokenizer, &loaded.end_tokens);
         engine.builder.set_generation_config(loaded.generation_config);
         engine.builder.prompts.has_longer_context = loaded.has_longer_context;
         engine.runner = loaded.runner;
         match draft {
             Some(draft) => {
-                let with_draft = draft.and_then(|draft| engine.draft_model(draft.model, &*draft.tokenizer));
+                let with_draft = engine.draft_model(draft.model, &*draft.tokenizer);
                 with_draft.map_err(|error| Error::DraftModel(Box::new(error)))
             }
             None => Ok(engine),

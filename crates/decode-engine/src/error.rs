@@ -32,6 +32,9 @@ pub enum Error {
     /// A key asks for guesses from a draft model, and none is loaded.
     #[error("{}", self.naming(LoadOption::name))]
     NoDraftModel { key: Key },
+    /// A request asks for guesses from a trained head, and the model has none.
+    #[error("{}", self.naming(LoadOption::name))]
+    NoHead,
     /// The request may need more memory than [all requests together](crate::Engine::request_memory) are given.
     #[error(
         "the request may need {} MiB of memory, and the limit is {} MiB; lower max_new_tokens, top_logprobs or the \
@@ -85,6 +88,7 @@ impl Error {
             Self::Conflict { key, .. } | Self::PromptTooLong { key, .. } | Self::NoDraftModel { key } => {
                 Some(key.name())
             }
+            Self::NoHead => Some(Key::Draft.name()),
             Self::NothingAllowed { keys } => keys.first().copied(),
             _ => None,
         }
@@ -109,6 +113,9 @@ impl Error {
             }
             Self::NoDraftModel { key } => {
                 format!("{key}: this needs a model to draft with; load one with {draft_model}")
+            }
+            Self::NoHead => {
+                format!("{}: it is head, and no trained head is loaded; load one with {draft_model}", Key::Draft)
             }
             // A larger cache holds no more branches, and no more rows.
             Self::OutOfRoom { cause: cause @ (TooManyTips { .. } | TooManyRows { .. }) } => {

@@ -20,9 +20,12 @@ pub(crate) struct ModelFlags {
     /// A branch, tag or commit of the model on the hub [default: main]
     #[arg(long)]
     revision: Option<String>,
-    /// A smaller model with the same tokenizer, to draft with
+    /// A smaller model with the same tokenizer, or a trained head, to draft with
     #[arg(long, value_name = "MODEL")]
     draft_model: Option<PathBuf>,
+    /// Leave out the trained head that comes with the model
+    #[arg(long)]
+    no_head: bool,
     /// What runs the model. All but cpu need the feature of their name [default: cpu, and llama-cpp for a GGUF
     /// file that needs it]
     #[arg(long, value_parser = one_of::<Backend>(Backend::NAMES))]
@@ -69,7 +72,7 @@ impl ModelFlags {
     }
 
     fn options(&self) -> Result<LoadOptions> {
-        let mut options = LoadOptions::new().progress(download_bar()?);
+        let mut options = LoadOptions::new().head(!self.no_head).progress(download_bar()?);
         if let Some(revision) = &self.revision {
             options = options.revision(revision);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decode_core::{Drafter, Plain, Scope, TokenId};
 use ngram_cache::{CacheOptions, DraftCache};
-use spec_sampler::{Both, DraftModel, DraftSizer, RejectionSampling, Speculative};
+use spec_sampler::{Both, DraftHead, DraftModel, DraftSizer, RejectionSampling, Speculative};
 use token_data::Chain;
 
 use super::keeper::Keeper;
@@ -26,24 +26,34 @@ pub(crate) struct Drafts {
     pub(crate) model: Option<DraftModel<AnyModel>>,
     /// In one request's copy, its prediction, or else an outline of its tools' calls.
     pub(super) prediction: Option<Arc<Prediction>>,
-    // A sizer learns how far to trust a drafter's scores, so each kind of draft has its own.
-    recycle_sizer: DraftSizer,
-    ngram_sizer: DraftSizer,
-    model_sizer: DraftSizer,
-    prediction_sizer: DraftSizer,
+    has_head: bool,
+    for_recycle: Learned,
+    for_ngram: Learned,
+    for_model: Learned,
+    for_head: Learned,
+    for_prediction: Learned,
+}
+
+/// How far to trust a drafter's scores, and the head's beside them. Each kind of draft has its own.
+#[derive(Clone, Default)]
+struct Learned {
+    sizer: DraftSizer,
+    head: DraftHead,
 }
 
 impl Drafts {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(has_head: bool) -> Self {
         let options = CacheOptions::default().max_bytes(DEFAULT_CACHE_BYTES);
         Self {
             cache: DraftCache::new(options).expect("the default size is within the cache's limits"),
             model: None,
             prediction: None,
-            recycle_sizer: DraftSizer::adaptive(),
-            ngram_sizer: DraftSizer::adaptive(),
-            model_sizer: DraftSizer::adaptive(),
-            prediction_sizer: DraftSizer::adaptive(),
+            has_head,
+            for_recycle: Learned::default(),
+            for_ngram: Learned::default(),
+            for_model: Learned::default(),
+            for_head: Learned::default(),
+            for_prediction: Learned::default(),
         }
     }
 
@@ -57,10 +67,11 @@ impl Drafts {
         drafts
     }
 
-    /// Refuses speculation that needs a draft model, if there is none.
+    /// Refuses speculation that needs a draft model or a head, if there is none.
     pub(super) fn check(&self, how: Speculation) -> Result<()> {
         match how {
             Speculation::Match { draft: DraftKind::Model, .. } => self.model(Key::Draft).map(drop),
+            Speculation::Match { draft: DraftKind::Head, .. } if !self.has_head => Err(Error::NoHead),
             Speculation::Match { .. } => Ok(()),
             Speculation::Rejection { .. } => self.model(Key::Verify).map(drop),
         }
@@ -101,21 +112,25 @@ impl Drafts {
         size: Option<usize>,
         branching: Option<usize>,
     ) -> Result<Box<dyn Job>> {
-        let (mut drafter, mut shared_sizer): (AnyDrafter, _) = match draft {
+        let (mut drafter, mut learned): (AnyDrafter, _) = match draft {
             DraftKind::None => return Ok(Box::new(plain)),
-            DraftKind::Recycle => (self.with_model(self.cache.recycler()), &self.recycle_sizer),
-            DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.ngram_sizer),
-            DraftKind::Model => (Box::new(self.model(Key::Draft)?.drafter()), &self.model_sizer),
+            DraftKind::Recycle => (self.with_model(self.cache.recycler()), &self.for_recycle),
+            DraftKind::Ngram => (self.with_model(self.cache.drafter()), &self.for_ngram),
+            DraftKind::Model => (Box::new(self.model(Key::Draft)?.drafter()), &self.for_model),
+            DraftKind::Head => (Box::new(()), &self.for_head),
         };
         if let Some(prediction) = &self.prediction {
             drafter = Box::new(Both::new(PredictionDrafter::new(prediction.clone()), drafter));
-            shared_sizer = &self.prediction_sizer;
+            learned = &self.for_prediction;
         }
         let sizer = match size {
             Some(size) => DraftSizer::fixed(size).blame(Key::DraftSize)?,
-            None => shared_sizer.clone(),
+            None => learned.sizer.clone(),
         };
         let mut strategy = Speculative::new(plain, drafter).sizer(sizer);
+        if matches!(draft, DraftKind::Recycle | DraftKind::Head) {
+            strategy = strategy.head(learned.head.clone());
+        }
         if let Some(branching) = branching {
             strategy = strategy.branching(branching);
         }

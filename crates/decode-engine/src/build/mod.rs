@@ -65,7 +65,7 @@ impl Builder {
             grammars: Grammars::new(tokenizer.clone()),
             prompts: Prompts::new(tokenizer, limits, memory_limit),
             format: OnceLock::new(),
-            drafts: Drafts::new(),
+            drafts: Drafts::new(limits.has_head),
             limits,
             memory_limit,
             end_tokens: end_tokens.to_vec(),

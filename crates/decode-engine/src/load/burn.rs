@@ -8,7 +8,7 @@ use crate::{CacheType, Error, Result};
 pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Result<Loaded> {
     // The device comes first, so that a missing one is reported before any download.
     let adapter = backend.open().map_err(decode_core::Error::from)?;
-    let checkpoint = options.loader().open(name)?;
+    let checkpoint = options.checkpoint(name)?;
     let mut model = BurnModel::load(&checkpoint, adapter.device()).map_err(decode_core::Error::from)?;
     match options.cache_type {
         None | Some(CacheType::F32) => {}

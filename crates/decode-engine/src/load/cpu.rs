@@ -20,7 +20,7 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     if let Some(cache_type) = options.cache_type {
         settings = settings.cache_type(cache_type);
     }
-    let checkpoint = options.loader().open(name)?;
+    let checkpoint = options.checkpoint(name)?;
     let model = CpuModel::load_with(&checkpoint, &settings).map_err(refusal)?;
     let longer = checkpoint.architecture().long_context.as_ref();
     let has_longer_context = longer.is_some_and(|longer| longer.context > model.limits().context);

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use backend::Backend;
-use decode_checkpoint::{Checkpoint, Encoder, Loader};
+use decode_checkpoint::{Checkpoint, DraftFiles, Encoder, Loader};
 use decode_core::TokenId;
 pub use options::{LoadOption, LoadOptions};
 use serde_json::{Map, Value};
@@ -45,21 +45,42 @@ impl Loaded {
     }
 }
 
-pub(crate) fn target(name: &Path, options: &LoadOptions) -> Result<Loaded> {
+/// The model, and the draft model if there is one.
+pub(crate) fn models(name: &Path, options: &LoadOptions) -> Result<(Loaded, Option<Loaded>)> {
     let backends = backends(name, options, cfg!(feature = "llama-cpp"));
     check(name, backends[0], options)?;
-    first_that_runs(&backends, |backend| load(name, backend, options))
+    let of_draft = |error| Error::DraftModel(Box::new(error));
+    let mut options = options.clone();
+    let draft_options = draft_options(&options);
+    let mut draft_name = options.draft_model.take();
+    if let Some(name) = &draft_name
+        && let DraftFiles::Head(head) =
+            draft_options.loader().fetch_draft(name).map_err(|error| of_draft(error.into()))?
+    {
+        (options.attached_head, draft_name) = (Some(head), None);
+    }
+
+    let target = first_that_runs(&backends, |backend| load(name, backend, &options))?;
+    if options.attached_head.is_some() && !target.model.limits().has_head {
+        let problem = format!("is a trained head, which cannot be run on {}; use the backend cpu", target.runner);
+        return Err(Error::BadOption { option: LoadOption::DraftModel, problem });
+    }
+    let draft = draft_name.map(|name| draft_model(&name, draft_options)).transpose().map_err(of_draft)?;
+    Ok((target, draft))
 }
 
-/// The draft model, if there is one. It takes those of the options that apply to it.
-pub(crate) fn draft(options: &LoadOptions) -> Option<Result<Loaded>> {
-    let name = options.draft_model.as_ref()?;
-    let mut options = options.clone();
+/// Those of the options that apply to a draft model.
+fn draft_options(options: &LoadOptions) -> LoadOptions {
+    let mut options = options.clone().head(false);
     options.quantize = None;
     options.revision = None;
+    options
+}
+
+fn draft_model(name: &Path, mut options: LoadOptions) -> Result<Loaded> {
     options.backend.take_if(|backend| *backend == Backend::LlamaCpp && !Loader::names_gguf(name));
     let backends = backends(name, &options, cfg!(feature = "llama-cpp"));
-    Some(first_that_runs(&backends, |backend| load(name, backend, &options)))
+    first_that_runs(&backends, |backend| load(name, backend, &options))
 }
 
 /// The backends to try, in order.

@@ -1,11 +1,12 @@
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use decode_checkpoint::{Loader, Progress};
+use decode_checkpoint::{Checkpoint, Loader, Progress};
 use decode_core::{CacheType, Quantization};
 
 use super::Backend;
+use crate::{Error, Result};
 
 /// A setting of [`LoadOptions`], as an error names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,9 @@ pub struct LoadOptions {
     pub(super) cache_type: Option<CacheType>,
     pub(super) revision: Option<String>,
     pub(super) draft_model: Option<PathBuf>,
+    pub(super) skips_head: bool,
+    /// The files of `draft_model`, once that is known to be a trained head.
+    pub(super) attached_head: Option<PathBuf>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
@@ -111,10 +115,17 @@ impl LoadOptions {
         Self { revision: Some(revision.into()), ..self }
     }
 
-    /// Also loads a smaller model with the same tokenizer, to draft with.
+    /// Also loads something to draft with: a smaller model with the same tokenizer, or a head that was trained for
+    /// this model. Such a head takes the place of the model's own.
     #[must_use]
     pub fn draft_model(self, model: impl Into<PathBuf>) -> Self {
         Self { draft_model: Some(model.into()), ..self }
+    }
+
+    /// Whether to load the trained head that comes with the model, if one does. The default is true.
+    #[must_use]
+    pub fn head(self, is_wanted: bool) -> Self {
+        Self { skips_head: !is_wanted, ..self }
     }
 
     /// Calls `report` as each file is downloaded.
@@ -123,7 +134,16 @@ impl LoadOptions {
         Self { progress: Some(Arc::new(report)), ..self }
     }
 
+    /// The model with the head that it is to have.
     #[allow(dead_code, reason = "a build with no runner loads nothing")]
+    pub(super) fn checkpoint(&self, name: &Path) -> Result<Checkpoint> {
+        let checkpoint = self.loader().head(!self.skips_head && self.attached_head.is_none()).open(name)?;
+        match &self.attached_head {
+            Some(head) => checkpoint.with_head(head).map_err(|error| Error::DraftModel(Box::new(error.into()))),
+            None => Ok(checkpoint),
+        }
+    }
+
     pub(super) fn loader(&self) -> Loader {
         let mut loader = Loader::new();
         if let Some(revision) = &self.revision {

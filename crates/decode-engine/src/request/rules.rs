@@ -204,6 +204,10 @@ impl Rules<'_> {
             let why = "is rejection, which would be biased on n-gram drafts; use draft: model, or verify: match";
             self.refuse([Key::Verify], [Key::Draft], why);
         }
+        if keys.draft == Some(DraftKind::Head) {
+            let why = "is rejection, which needs a draft model; use draft: model, or verify: match";
+            self.refuse([Key::Verify], [Key::Draft], why);
+        }
         if keys.has_effect(Key::Verify) {
             let why = "gives guesses that verify: rejection cannot use; leave it out, or use verify: match";
             self.refuse([Key::Prediction], [Key::Verify], why);

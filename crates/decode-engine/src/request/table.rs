@@ -186,8 +186,8 @@ keys! {
     }
 
     "Speculation" {
-        /// Where guesses come from: n-grams with the model's earlier predictions, n-grams alone, the draft model alone,
-        /// or nowhere. The default is recycle, and none with beams.
+        /// Where guesses come from: n-grams with the model's earlier predictions and its trained head, n-grams alone,
+        /// the draft model alone, the head alone, or nowhere. The default is recycle, and none with beams.
         Draft draft: DraftKind = About::new("SOURCE"), neutral |&draft| draft == DraftKind::None;
         /// A text that the answer will resemble. It feeds the drafts, and changes no token.
         Prediction prediction: String = About::new("TEXT").role(Role::Drafts), neutral String::is_empty;

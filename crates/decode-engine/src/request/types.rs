@@ -64,7 +64,7 @@ words! {
     SamplerOrder { Transformers: "transformers", LlamaCpp: "llama.cpp" }
     Truncate { None: "none", OldestTurns: "oldest_turns" }
     LogprobsMode { Raw: "raw", Processed: "processed" }
-    DraftKind { Recycle: "recycle", Ngram: "ngram", Model: "model", None: "none" }
+    DraftKind { Recycle: "recycle", Ngram: "ngram", Model: "model", Head: "head", None: "none" }
     VerifyRule { Match: "match", Rejection: "rejection" }
 }
 

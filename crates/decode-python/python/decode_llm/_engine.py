@@ -36,6 +36,7 @@ class Engine:
         *,
         revision: str | None = None,
         draft_model: str | os.PathLike[str] | None = None,
+        head: bool = True,
         threads: SupportsIndex | None = None,
         context: SupportsIndex | None = None,
         quantize: Literal["q8_0", "q4_0"] | None = None,
@@ -44,7 +45,7 @@ class Engine:
         draft_cache: DraftCache | None = None,
     ) -> None:
         self._handle = Handle(
-            model, revision, draft_model, threads, context, quantize, cache_type, batch_size, draft_cache
+            model, revision, draft_model, head, threads, context, quantize, cache_type, batch_size, draft_cache
         )
 
     @overload

@@ -405,6 +405,7 @@ class Handle:
         model: _Path,
         revision: str | None,
         draft_model: _Path | None,
+        head: bool,
         threads: _Int | None,
         context: _Int | None,
         quantize: str | None,

@@ -39,6 +39,7 @@ impl Handle {
         model: PathBuf,
         revision: Option<String>,
         draft_model: Option<PathBuf>,
+        head: bool,
         threads: Option<i64>,
         context: Option<i64>,
         quantize: Option<&str>,
@@ -47,7 +48,7 @@ impl Handle {
         draft_cache: Option<&DraftCache>,
     ) -> PyResult<Self> {
         let batch_size = batch_size.map(|size| positive("batch_size", size, MAX_BATCH_SIZE)).transpose()?;
-        let mut options = LoadOptions::new();
+        let mut options = LoadOptions::new().head(head);
         if let Some(revision) = revision {
             options = options.revision(revision);
         }
