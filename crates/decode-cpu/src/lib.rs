@@ -3,6 +3,7 @@
 mod activations;
 mod band;
 mod blocks;
+mod cores;
 mod embedding;
 mod error;
 mod forward;
@@ -21,6 +22,7 @@ mod stripes;
 mod threads;
 mod weights;
 
+pub use cores::performance_cores;
 pub use decode_core::{CacheType, Quantization};
 pub use error::Error;
 pub use instructions::InstructionSet;

@@ -10,7 +10,7 @@ use crate::kept::{Kept, Needs, Newcomer};
 use crate::logits::Logits;
 use crate::threads::Threads;
 use crate::weights::Weights;
-use crate::{CacheType, CpuOptions, Error, memory};
+use crate::{CacheType, CpuOptions, Error, memory, performance_cores};
 
 /// By default the cache may take a half of the free memory, and a call's rows a quarter. In a recurrent model, half of
 /// the former is for states: an eighth for running sequences, and a sixteenth each for anchors and for ended sequences.
@@ -42,7 +42,7 @@ impl CpuModel {
     /// Reads the weights into memory.
     pub fn load_with(checkpoint: &Checkpoint, options: &CpuOptions) -> Result<Self, Error> {
         options.check()?;
-        let mut threads = Threads::new(options.threads.unwrap_or_else(Threads::usual_count))?;
+        let mut threads = Threads::new(options.threads.unwrap_or_else(performance_cores))?;
         let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
         let (weights, head) = threads.run(|| Weights::load(&architecture, checkpoint.head(), options))?;
         let usual_type = if weights.is_quantised { CacheType::F16 } else { CacheType::F32 };

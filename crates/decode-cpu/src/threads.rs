@@ -23,12 +23,6 @@ impl Threads {
         builder.build().map(Self).map_err(|cause| Error::Spawn { threads, cause: cause.to_string() })
     }
 
-    /// One for each physical core that this process may use. Two threads on one core share its vector units.
-    pub(crate) fn usual_count() -> usize {
-        let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-        allowed.min(sysinfo::System::physical_core_count().unwrap_or(allowed)).max(1)
-    }
-
     /// Runs `work` in the pool and keeps every other thread awake meanwhile. A pass through a model has hundreds of
     /// parallel phases of some microseconds each, and waking a thread for each would take longer than the phase.
     ///
@@ -73,11 +67,17 @@ fn help_until(done: &AtomicBool) {
 #[cfg(test)]
 mod tests {
     use std::panic::{AssertUnwindSafe, catch_unwind};
-    use std::sync::{Arc, mpsc};
+    use std::sync::{Arc, Condvar, OnceLock, mpsc};
     use std::thread;
     use std::time::Duration;
 
+    use decode_checkpoint::Checkpoint;
+    use rayon::prelude::*;
+
     use super::*;
+    use crate::InstructionSet;
+    use crate::activations::Activations;
+    use crate::layout::Layout;
 
     /// Only a hang takes this long over one run, however busy the machine is.
     const WATCHDOG: Duration = Duration::from_secs(30);
@@ -126,6 +126,35 @@ mod tests {
         });
         began.recv().unwrap();
         assert_eq!(threads.run(move || ended.try_recv()), Ok(()));
+    }
+
+    #[test]
+    fn a_slow_worker_leaves_most_of_its_half_of_a_product_to_the_other_and_changes_no_bit() {
+        let checkpoint = Checkpoint::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../xtask/tests/data/tiny/llama"));
+        let source = checkpoint.unwrap().architecture().embedding.clone();
+        let mut layout = Layout::new(InstructionSet::current(), None);
+        let (matrix, panels) = (layout.output(&source).unwrap(), layout.pack().unwrap());
+        let mut input = panels.input();
+        input.write(|input| input.write_rows(&source.to_f32().unwrap()[..3 * source.cols()], source.cols()));
+        let (mut alone, mut uneven) = (Activations::default(), Activations::default());
+        Threads::new(1).unwrap().run(|| panels.multiply(&matrix, &input, &mut alone));
+
+        // The thread that starts first is so slow that the other does three quarters of the parts during its first.
+        let (slow, done, progress) = (OnceLock::new(), Mutex::new(0), Condvar::new());
+        Threads::new(2).unwrap().run(|| {
+            let parts = matrix.parts(input.rows(), &mut uneven);
+            let most = parts.len() * 3 / 4;
+            parts.for_each(|(index, part)| {
+                if *slow.get_or_init(rayon::current_thread_index) == rayon::current_thread_index() {
+                    let waited = progress.wait_timeout_while(done.lock().unwrap(), WATCHDOG, |done| *done < most);
+                    assert!(!waited.unwrap().1.timed_out(), "the slow worker was dealt more than a quarter");
+                }
+                panels.multiply_part(&matrix, index, &input, part);
+                *done.lock().unwrap() += 1;
+                progress.notify_all();
+            });
+        });
+        assert!(alone.lines().iter().zip(uneven.lines()).all(|(alone, uneven)| alone.0 == uneven.0));
     }
 
     #[test]

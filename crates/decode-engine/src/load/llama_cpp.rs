@@ -7,7 +7,7 @@ use crate::Result;
 
 pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
     let mut settings = LlamaCppOptions::new();
-    if let Some(threads) = options.threads {
+    if let Some(threads) = options.threads.or_else(usual_threads) {
         settings = settings.threads(threads);
     }
     if let Some(layers) = options.gpu_layers {
@@ -29,4 +29,15 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
         has_longer_context: false,
         model: Box::new(model),
     })
+}
+
+/// The count that our own runner finds, within llama.cpp's limit.
+#[cfg(feature = "cpu")]
+fn usual_threads() -> Option<usize> {
+    Some(decode_cpu::performance_cores().min(512))
+}
+
+#[cfg(not(feature = "cpu"))]
+fn usual_threads() -> Option<usize> {
+    None
 }

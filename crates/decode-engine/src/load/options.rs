@@ -78,7 +78,7 @@ impl LoadOptions {
         Self { backend: Some(backend), ..self }
     }
 
-    /// The threads of our runner or of llama.cpp. The default is one per core. Burn takes no such setting.
+    /// The threads of our runner or of llama.cpp. The default is one per performance core. Burn takes no such setting.
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
