@@ -7,7 +7,7 @@
 //! - `INSTRUCTION_SET`: `avx512-vnni`, `avx512`, `avx2`, `neon-dotprod` or `portable`
 //! - `SIMD_STEPS_DOWN`: 1 for the second-best SIMD level, which is AVX2 on a processor with AVX-512
 //! - `QUANTIZE`: `q8_0` or `q4_0`
-//! - `CACHE_TYPE`: `f32` or `f16`
+//! - `CACHE_TYPE`: `f32`, `f16`, `i16` or `q8_0`
 //! - `THREADS`
 
 use std::time::Instant;
@@ -16,7 +16,7 @@ use anyhow::Context;
 use decode_benches::median;
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, NodeId, SimdLevel};
-use decode_cpu::{CacheType, CpuModel, CpuOptions, InstructionSet, Quantization};
+use decode_cpu::{CpuModel, CpuOptions, InstructionSet, Quantization};
 
 const SIZES: [usize; 8] = [1, 2, 4, 5, 6, 8, 12, 16];
 const ROUNDS: usize = 11;
@@ -67,8 +67,8 @@ fn options() -> anyhow::Result<CpuOptions> {
     if let Some(quantization) = choice("QUANTIZE", &[("q8_0", Quantization::Q8_0), ("q4_0", Quantization::Q4_0)])? {
         options = options.quantize(quantization);
     }
-    if let Some(cache_type) = choice("CACHE_TYPE", &[("f32", CacheType::F32), ("f16", CacheType::F16)])? {
-        options = options.cache_type(cache_type);
+    if let Ok(cache_type) = std::env::var("CACHE_TYPE") {
+        options = options.cache_type(cache_type.parse()?);
     }
     if let Ok(threads) = std::env::var("THREADS") {
         options = options.threads(threads.parse().context("THREADS is not a number")?);

@@ -32,7 +32,12 @@ impl Floats {
         &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
     }
 
-    pub(crate) fn values(&self) -> &[f32] {
+    /// The same, for a kernel whose numbers may be floats or integers.
+    pub(crate) fn reset_words(&mut self, len: usize) -> &mut [u32] {
+        bytemuck::cast_slice_mut(self.reset(len))
+    }
+
+    pub(crate) fn words(&self) -> &[u32] {
         bytemuck::cast_slice(&self.0)
     }
 }

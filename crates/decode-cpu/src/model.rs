@@ -45,8 +45,7 @@ impl CpuModel {
         let mut threads = Threads::new(options.threads.unwrap_or_else(performance_cores))?;
         let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
         let (weights, head) = threads.run(|| Weights::load(&architecture, checkpoint.head(), options))?;
-        let usual_type = if weights.is_quantised { CacheType::F16 } else { CacheType::F32 };
-        let stored = options.cache_type.unwrap_or(usual_type);
+        let stored = options.cache_type_for(weights.is_quantised);
         let logits = Logits::new(architecture.vocab_size);
         let (limits, anchors) = fit_in_memory(&architecture, (weights.needs, stored), logits.row_bytes(), options);
         let table = NodeTable::new(limits.shape_independent(true).has_head(head.is_some()));

@@ -19,7 +19,7 @@ impl CpuOptions {
         Self::default()
     }
 
-    /// Runs on this many threads, from 1 to 1,024. The default is one per physical core.
+    /// Runs on this many threads, from 1 to 1,024. The default is [`performance_cores`](crate::performance_cores).
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
@@ -67,7 +67,8 @@ impl CpuOptions {
         Self { quantization: Some(quantization), ..self }
     }
 
-    /// Stores the KV cache in this type. The default is f32 with unquantised weights, and f16 with quantised ones.
+    /// Stores the KV cache in this type. The default is f32 with unquantised weights. With quantised ones it is i16
+    /// on x86-64, and f16 elsewhere.
     #[must_use]
     pub fn cache_type(self, cache_type: CacheType) -> Self {
         Self { cache_type: Some(cache_type), ..self }
@@ -78,6 +79,12 @@ impl CpuOptions {
     #[must_use]
     pub fn instruction_set(self, instruction_set: InstructionSet) -> Self {
         Self { instruction_set: Some(instruction_set), ..self }
+    }
+
+    pub(crate) fn cache_type_for(&self, quantised_weights: bool) -> CacheType {
+        // NEON multiplies 16-bit integers no faster than floats.
+        const NARROW: CacheType = if cfg!(target_arch = "x86_64") { CacheType::I16 } else { CacheType::F16 };
+        self.cache_type.unwrap_or(if quantised_weights { NARROW } else { CacheType::F32 })
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

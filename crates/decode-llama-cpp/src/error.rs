@@ -28,6 +28,8 @@ pub enum Error {
          `vulkan`"
     )]
     NoGpu { layers: usize },
+    #[error("llama.cpp has no cache of {cache_type}; use f32, f16 or q8_0")]
+    CacheType { cache_type: decode_core::CacheType },
     #[error("llama.cpp cannot make a context of {tokens} tokens: {cause}; try a smaller one")]
     Context { tokens: u32, cause: String },
     #[error("llama.cpp failed to evaluate a batch: {cause}")]

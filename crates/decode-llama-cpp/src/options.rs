@@ -46,7 +46,8 @@ impl LlamaCppOptions {
         Self { gpu_layers: Some(layers), ..self }
     }
 
-    /// The width of the KV cache. The default is llama.cpp's, 16 bits.
+    /// The numbers of the KV cache. The default is llama.cpp's, f16. It has no i16, and its q8_0 needs heads of a
+    /// multiple of 32 numbers.
     #[must_use]
     pub fn cache_type(self, cache_type: CacheType) -> Self {
         Self { cache_type: Some(cache_type), ..self }
@@ -69,6 +70,8 @@ impl LlamaCppOptions {
             LlamaContextParams::default().with_n_ctx(context).with_n_threads(threads).with_n_threads_batch(threads);
         Ok(match self.cache_type.unwrap_or(CacheType::F16) {
             CacheType::F16 => params,
+            CacheType::Q8_0 => params.with_type_k(KvCacheType::Q8_0).with_type_v(KvCacheType::Q8_0),
+            cache_type @ CacheType::I16 => return Err(Error::CacheType { cache_type }),
             // Flash attention would round the cache to 16 bits each time it read it.
             CacheType::F32 => params
                 .with_type_k(KvCacheType::F32)

@@ -30,7 +30,7 @@ pub(crate) struct ModelFlags {
     /// file that needs it]
     #[arg(long, value_parser = one_of::<Backend>(Backend::NAMES))]
     backend: Option<Backend>,
-    /// Threads to run on [default: one per core]
+    /// Threads to run on [default: one per performance core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// Layers that llama.cpp runs on the GPU [default: all, if it has one]
@@ -42,7 +42,7 @@ pub(crate) struct ModelFlags {
     /// Quantise the weights while loading them
     #[arg(long, value_name = "TYPE", ignore_case = true, value_parser = one_of::<Quantization>(Quantization::NAMES))]
     quantize: Option<Quantization>,
-    /// The width of the KV cache [default: f32, or f16 with quantised weights]
+    /// The numbers of the KV cache [default: f32, or 16 bits with quantised weights]
     #[arg(long, value_name = "TYPE", ignore_case = true, value_parser = one_of::<CacheType>(CacheType::NAMES))]
     cache_type: Option<CacheType>,
 }

@@ -12,6 +12,11 @@ pub enum CacheType {
     F32,
     /// 16-bit floats. They take half the memory, which also makes long contexts faster.
     F16,
+    /// 16-bit integers, with a scale for each head of each token. They are about as large and as precise as 16-bit
+    /// floats, and x86 processors multiply them faster.
+    I16,
+    /// 8-bit integers, with a scale for each 32. They take little more than half the memory of 16 bits.
+    Q8_0,
 }
 
 /// The blocks that weights can be quantised to while they are loaded. They are those of GGUF files of the same names.
@@ -55,5 +60,5 @@ macro_rules! names {
         }
     };
 }
-names!(CacheType, "cache type", F32: "f32", F16: "f16");
+names!(CacheType, "cache type", F32: "f32", F16: "f16", I16: "i16", Q8_0: "q8_0");
 names!(Quantization, "quantisation", Q8_0: "q8_0", Q4_0: "q4_0");

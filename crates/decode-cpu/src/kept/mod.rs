@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use decode_core::kept::{self, States};
 pub(crate) use decode_core::kept::{Buffer, Newcomer, Step, Update, Walk};
-pub(crate) use needs::{Needs, PAGE_PLACES, number_bytes};
+pub(crate) use needs::{Needs, PAGE_PLACES, Room};
 pub(crate) use pool::Pool;
 
 use crate::CacheType;
@@ -29,8 +29,8 @@ pub(crate) struct Kept {
 
 impl Kept {
     pub(crate) fn new(needs: Needs, stored: CacheType, anchors: usize) -> Self {
-        let keys_and_values = |numbers: usize, reach| {
-            (numbers > 0).then(|| Trail::new(Pool::of_pages(PAGE_PLACES, numbers * number_bytes(stored)), reach))
+        let keys_and_values = |room: Room, reach| {
+            (room.numbers > 0).then(|| Trail::new(Pool::of_pages(PAGE_PLACES, room.bytes(stored)), reach))
         };
         let pool = |lines: usize, spare| Pool::of_buffers(lines * size_of::<Line>(), spare);
         let mut places = kept::Kept::new(anchors);

@@ -6,7 +6,7 @@ use std::path::Path;
 use decode_checkpoint::Checkpoint;
 use decode_core::testing::check_model;
 use decode_core::{Model, Node, NodeId, Rng, TokenId};
-use decode_cpu::{CpuModel, CpuOptions, InstructionSet, Quantization};
+use decode_cpu::{CacheType, CpuModel, CpuOptions, InstructionSet, Quantization};
 use serde_json::{Value, from_value};
 
 use crate::{DATA, chain, check_long_paths, oracle, random_tokens, rows};
@@ -34,6 +34,23 @@ fn every_block_matches_the_oracle_on_every_instruction_set() {
             let got = rows(&mut CpuModel::load_with(checkpoint, &options).unwrap(), &chain(&tokens, None));
             let error = oracle::worst_error(&got, &want);
             assert!(error < 1e-4, "{name} on {}: {error}", set.name());
+        }
+    });
+}
+
+#[test]
+fn every_family_stays_near_the_oracle_with_a_cache_of_integers() {
+    for_each_family(|name, checkpoint| {
+        let tokens = random_tokens(5, 55);
+        let want = oracle::logits(checkpoint.architecture(), &tokens);
+        for (cache_type, tolerance) in [(CacheType::I16, 1e-3), (CacheType::Q8_0, 0.05)] {
+            let options = CpuOptions::new().threads(1).cache_type(cache_type);
+            let got = rows(&mut CpuModel::load_with(checkpoint, &options).unwrap(), &chain(&tokens, None));
+            // The median, since a rounding can send a row to other experts.
+            let rows = got.chunks(1).zip(&want);
+            let mut errors = Vec::from_iter(rows.map(|(got, want)| oracle::worst_error(got, &vec![want.clone()])));
+            errors.sort_by(f64::total_cmp);
+            assert!(errors[errors.len() / 2] < tolerance, "{name} with {cache_type}: {errors:?}");
         }
     });
 }
@@ -158,8 +175,17 @@ fn token_by_token(model: &mut CpuModel, path: &[TokenId]) -> Vec<f32> {
 
 #[test]
 fn random_forests_have_the_bits_of_token_by_token_decoding() {
+    check_forests(CpuOptions::new());
+}
+
+#[test]
+fn random_forests_keep_their_bits_with_a_cache_of_bytes() {
+    check_forests(CpuOptions::new().cache_type(CacheType::Q8_0));
+}
+
+fn check_forests(options: CpuOptions) {
     for_each_family(|name, checkpoint| {
-        let load = |threads| CpuModel::load_with(checkpoint, &CpuOptions::new().threads(threads).anchors(3)).unwrap();
+        let load = |threads| CpuModel::load_with(checkpoint, &options.clone().threads(threads).anchors(3)).unwrap();
         let (model, mut plain) = (load(2), load(1));
         let mut forest =
             Forest { model, rng: Rng::new(7), paths: HashMap::new(), promised: Vec::new(), anchors: Vec::new() };

@@ -30,13 +30,15 @@ fn an_impossible_thread_count_is_refused() {
 }
 
 #[test]
-fn a_cache_of_f16_takes_half_the_memory() {
-    let [full, half] = [CacheType::F32, CacheType::F16].map(|cache_type| {
+fn a_narrower_cache_takes_less_memory() {
+    let types = [CacheType::F32, CacheType::F16, CacheType::I16, CacheType::Q8_0];
+    let pages = types.map(|cache_type| {
         let mut model = load(CpuOptions::new().cache_type(cache_type));
         model.extend(&[Node::new(1, None)]).unwrap();
         model.cache_bytes()
     });
-    assert_eq!(full, 2 * half);
+    // The bytes of a head of one block. Integers have a scale, and bytes a multiplier too.
+    assert_eq!(pages.map(|page| page * 128 / pages[0]), [128, 64, 64 + 4, 32 + 4 + 2]);
 }
 
 #[test]
@@ -67,11 +69,15 @@ fn a_call_with_too_many_rows_is_refused() {
 fn the_default_limits_fit_in_the_machine() {
     let memory = std::fs::read_to_string("/proc/meminfo").unwrap();
     let total = memory.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024;
-    let mut model = load(CpuOptions::new());
-    model.extend(&Node::chain(&random_tokens(1, 128), None)).unwrap();
-    let limits = model.limits();
-    assert!((4..=total / 2 / model.cache_bytes()).contains(&(limits.capacity / 128)), "{limits:?}");
-    assert!((256..=total / 4 / (4 * limits.vocab_size)).contains(&limits.rows_per_call), "{limits:?}");
+    let [wide, narrow] = [CacheType::F32, CacheType::Q8_0].map(|cache_type| {
+        let mut model = load(CpuOptions::new().cache_type(cache_type));
+        model.extend(&Node::chain(&random_tokens(1, 128), None)).unwrap();
+        let limits = model.limits();
+        assert!((4..=total / 2 / model.cache_bytes()).contains(&(limits.capacity / 128)), "{limits:?}");
+        assert!((256..=total / 4 / (4 * limits.vocab_size)).contains(&limits.rows_per_call), "{limits:?}");
+        limits.capacity
+    });
+    assert!(narrow > wide, "{narrow} tokens of q8_0, and {wide} of f32");
 }
 
 #[test]

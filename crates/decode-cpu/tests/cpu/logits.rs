@@ -89,13 +89,15 @@ fn several_tokens_on_a_warm_cache_give_the_rows_of_one_at_a_time() {
 }
 
 #[test]
-fn attention_past_one_segment_matches_the_oracle_with_either_cache() {
+fn attention_past_one_segment_matches_the_oracle_with_every_cache() {
     // Between them: shared heads of keys, scaled frequencies, norms of heads, and a head as wide as a panel.
     for (name, len) in [("llama3", 400), ("qwen3", 270)] {
         let (checkpoint, tokens) = (open(name), random_tokens(5, len));
         let want = oracle::logits(checkpoint.architecture(), &tokens);
         for set in InstructionSet::available() {
-            for (cache_type, tolerance) in [(CacheType::F32, 2e-5), (CacheType::F16, 5e-3)] {
+            for (cache_type, tolerance) in
+                [(CacheType::F32, 2e-5), (CacheType::F16, 5e-3), (CacheType::I16, 5e-3), (CacheType::Q8_0, 0.1)]
+            {
                 let options = CpuOptions::new().threads(1).instruction_set(set).cache_type(cache_type);
                 let got = rows(&mut CpuModel::load_with(&checkpoint, &options).unwrap(), &chain(&tokens, None));
                 let error = oracle::worst_error(&got, &want);

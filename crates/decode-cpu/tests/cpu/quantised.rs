@@ -41,13 +41,14 @@ fn long_quantised_paths_have_the_same_bits_in_any_call_and_on_any_threads() {
 }
 
 #[test]
-fn the_cache_is_f16_by_default_only_with_quantised_weights() {
+fn the_cache_has_16_bits_by_default_only_with_quantised_weights() {
     let page = |options: CpuOptions| {
         let mut model = CpuModel::load_with(&open("llama"), &options.threads(1)).unwrap();
         model.extend(&[Node::new(1, None)]).unwrap();
         model.cache_bytes()
     };
     let quantised = CpuOptions::new().quantize(Quantization::Q8_0);
-    assert_eq!(2 * page(quantised.clone()), page(CpuOptions::new()));
+    let narrow = if cfg!(target_arch = "x86_64") { CacheType::I16 } else { CacheType::F16 };
+    assert_eq!(page(quantised.clone()), page(CpuOptions::new().cache_type(narrow)));
     assert_eq!(page(quantised.cache_type(CacheType::F32)), page(CpuOptions::new()));
 }

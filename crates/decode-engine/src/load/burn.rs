@@ -17,6 +17,10 @@ pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Resu
             let refusal = |error: decode_burn::Error| Error::BadOption { option, problem: error.to_string() };
             model = model.cache_dtype(DType::F16).map_err(refusal)?;
         }
+        Some(integers @ (CacheType::I16 | CacheType::Q8_0)) => {
+            let problem = format!("is {integers}, and Burn's backends take f32 or f16");
+            return Err(Error::BadOption { option: LoadOption::CacheType, problem });
+        }
     }
     if let Some(tokens) = options.context {
         model = model.context(tokens);

@@ -40,7 +40,7 @@ class Engine:
         threads: SupportsIndex | None = None,
         context: SupportsIndex | None = None,
         quantize: Literal["q8_0", "q4_0"] | None = None,
-        cache_type: Literal["f32", "f16"] | None = None,
+        cache_type: Literal["f32", "f16", "i16", "q8_0"] | None = None,
         batch_size: SupportsIndex | None = None,
         draft_cache: DraftCache | None = None,
     ) -> None:

@@ -2,25 +2,33 @@
 
 mod cache;
 mod plan;
+mod queries;
 mod segment;
+mod store;
+#[cfg(test)]
+mod tests;
 mod tiles;
+mod weights;
 
-use cache::{Cache, Shelf};
+use cache::{Cache, Shelf, Side};
 use decode_checkpoint::{self as source, KeysAndValues, QueryGrowth};
 use fearless_simd::Level;
 pub(crate) use plan::{Tile, View};
+use queries::Queries;
+use store::Store;
 use tiles::{Heads, Partial};
 
 use super::router::sigmoid;
 use super::{Pass, Scratch};
-use crate::Error;
 use crate::activations::Activations;
 use crate::band::Band;
-use crate::kept::{Kept, Trail};
-use crate::kernels::{self, Nonlinearity};
+use crate::kept::Kept;
+use crate::kernels::Nonlinearity;
+use crate::kernels::attention::panel_width;
 use crate::layout::Layout;
 use crate::norm::Norm;
 use crate::packed::Packed;
+use crate::{CacheType, Error};
 
 #[derive(Debug)]
 pub(super) struct Attention {
@@ -59,7 +67,8 @@ enum Gate {
 
 #[derive(Debug, Default)]
 pub(super) struct Buffers {
-    /// `[row][head][dimension]`: the queries, and then what they attended to.
+    queries: Queries,
+    /// `[row][head][dimension]`.
     attended: Vec<f32>,
     partials: Vec<Partial>,
 }
@@ -87,7 +96,7 @@ impl Attention {
             output,
         } = source;
         let heads = Heads { queries: *heads, keys: *kv_heads, size: *head_dim };
-        let panel = kernels::panel_width(layout.instructions.level());
+        let panel = panel_width(layout.instructions.level());
         let query = layout.projection(query)?;
         let (own, shelf) = match keys_and_values {
             KeysAndValues::Own { key, key_norm, value, value_norm } => {
@@ -149,17 +158,19 @@ impl Attention {
             self.store(level, band, (keys, values), pass.kept);
             return &self.output;
         }
+        let stored = pass.kept.stored;
         rayon::join(
             || self.store(level, band, (keys, values), pass.kept),
-            || self.finish_queries(level, band, queries, &mut buffers.attended),
+            || self.finish_queries((level, stored), band, queries, &mut buffers.queries),
         );
 
-        let (stored, trail) = (pass.kept.stored, pass.kept.keys_and_values(self.window));
-        let cache = Cache { pool: &mut trail.pool, shelf: self.shelf, stored };
-        let source = tiles::Source { level, heads: self.heads, cache: &cache, tiles: &band.tiles[self.view] };
-        source.attend(self.sinks.as_deref(), &mut buffers.partials, &mut buffers.attended);
-
+        let cache = Cache { pool: &pass.kept.keys_and_values(self.window).pool, shelf: self.shelf, stored };
+        let tiles = &band.tiles[self.view];
+        let source = tiles::Source { level, heads: self.heads, queries: &buffers.queries, cache, tiles };
         let (attended, width) = (&mut buffers.attended, self.heads.queries * self.heads.size);
+        attended.resize(band.rows() * width, 0.0);
+        source.attend(self.sinks.as_deref(), &mut buffers.partials, attended);
+
         match &self.gate {
             Some(Gate::ByNumber(gate)) => {
                 queries.write_rows(attended, width);
@@ -179,33 +190,41 @@ impl Attention {
         &self.output
     }
 
-    fn finish_queries(&self, level: Level, band: &Band, queries: &Activations, finished: &mut Vec<f32>) {
-        let width = self.heads.queries * self.heads.size;
-        finished.resize(band.rows() * width, 0.0);
-        for (row, query) in finished.chunks_exact_mut(width).enumerate() {
-            queries.read_row(row, query);
-            for head in query.chunks_exact_mut(self.heads.size) {
-                place(level, head, self.query_norm.as_ref(), self.rotary.map(|rotary| band.rotation(rotary, row)));
-            }
+    fn finish_queries(
+        &self,
+        (level, stored): (Level, CacheType),
+        band: &Band,
+        queries: &Activations,
+        finished: &mut Queries,
+    ) {
+        let (size, group) = (self.heads.size, self.heads.group());
+        let shape = (self.heads.keys, band.rows() * group, self.shelf.dimensions);
+        finished.write((level, stored), shape, |key_head, index, query| {
+            let (row, query) = (index / group, &mut query[..size]);
+            queries.read_columns(row, (key_head * group + index % group) * size, query);
+            place(level, query, self.query_norm.as_ref(), self.rotary.map(|rotary| band.rotation(rotary, row)));
             let scale = self.scale * self.query_growth.map_or(1.0, |growth| growth.at(band.positions[row]));
             query.iter_mut().for_each(|value| *value *= scale);
-        }
+        });
     }
 
     fn store(&self, level: Level, band: &Band, (keys, values): (&Activations, &Activations), kept: &mut Kept) {
         let Some(own) = &self.own else { return };
-        let (stored, trail): (_, &mut Trail) = (kept.stored, kept.keys_and_values(self.window));
+        let mut store = Store::new(level, self.shelf, kept.stored);
+        let trail = kept.keys_and_values(self.window);
         let values = if own.value.is_some() { values } else { keys };
-        let (mut key, mut value, mut halves) = (vec![0.0; self.heads.size], vec![0.0; self.heads.size], Vec::new());
+        let size = self.heads.size;
         for (row, &slot) in band.slots.iter().enumerate() {
             let at = trail.place(slot).expect("every node of a pass has a place");
-            let mut cache = Cache { pool: &mut trail.pool, shelf: self.shelf, stored };
-            for head in 0..self.heads.keys {
-                keys.read_columns(row, head * key.len(), &mut key);
-                values.read_columns(row, head * value.len(), &mut value);
-                place(level, &mut key, own.key_norm.as_ref(), self.rotary.map(|rotary| band.rotation(rotary, row)));
-                place(level, &mut value, own.value_norm.as_ref(), None);
-                cache.store(head, at, (&key, &value), &mut halves);
+            let rotation = self.rotary.map(|rotary| band.rotation(rotary, row));
+            let sides = [(Side::Keys, keys, &own.key_norm, rotation), (Side::Values, values, &own.value_norm, None)];
+            for (side, source, norm, rotation) in sides {
+                for head in 0..self.heads.keys {
+                    store.write(&mut trail.pool, (side, head, at), |vector| {
+                        source.read_columns(row, head * size, &mut vector[..size]);
+                        place(level, &mut vector[..size], norm.as_ref(), rotation);
+                    });
+                }
             }
         }
     }

@@ -4,20 +4,20 @@ use std::ops::Range;
 
 use decode_core::NodeTable;
 
-use crate::kept::Trail;
-use crate::kernels::SEGMENT;
+use crate::kept::{PAGE_PLACES, Trail};
+use crate::kernels::attention::SEGMENT;
 
 /// The most queries in a tile, unless one row has more. Their weights for a segment take 24 KB, which fits in the
 /// first-level cache.
 const TILE_QUERIES: usize = 24;
 
-/// Places that follow one another within a panel of keys, holding positions that follow one another.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Run {
-    pub(super) place: usize,
-    pub(super) len: usize,
-    /// Where its scores start among those of the tile's panels.
-    pub(super) scores: usize,
+/// Some positions that follow one another, twice over.
+#[derive(Debug, Default)]
+pub(super) struct Runs {
+    /// Their places. No range crosses the end of a page.
+    pub(super) places: Vec<Range<usize>>,
+    /// Where their scores are among those of the tile's panels.
+    pub(super) scores: Vec<Range<usize>>,
 }
 
 /// One segment of positions for some neighbouring rows, whose paths are the same at the start of it.
@@ -26,9 +26,9 @@ pub(crate) struct Tile {
     pub(super) rows: Range<usize>,
     /// The first place of each panel of keys that any of the rows needs.
     pub(super) panels: Vec<usize>,
-    pub(super) shared: Vec<Run>,
+    pub(super) shared: Runs,
     /// What each row has after the shared runs.
-    pub(super) own: Vec<Vec<Run>>,
+    pub(super) own: Vec<Runs>,
     /// How many of the first positions lie before each row's window.
     pub(super) unseen: Vec<usize>,
 }
@@ -127,19 +127,34 @@ impl Tile {
         let common = |path: &&[usize]| path.iter().zip(paths[0]).take_while(|(a, b)| a == b).count();
         let shared = paths.iter().map(common).min().unwrap_or(0);
         let mut panels = Vec::new();
-        let mut runs = |places: &[usize]| -> Vec<Run> {
-            let run = |run: &[usize]| {
-                let start = run[0] - run[0] % panel;
-                let index = panels.iter().rposition(|&known| known == start).unwrap_or_else(|| {
-                    panels.push(start);
-                    panels.len() - 1
-                });
-                Run { place: run[0], len: run.len(), scores: index * panel + run[0] - start }
-            };
-            places.chunk_by(|&a, &b| a + 1 == b && b & (panel - 1) != 0).map(run).collect()
-        };
+        let mut runs = |places| Runs::new(places, panel, &mut panels);
         let (shared, own) = (runs(&paths[0][..shared]), paths.iter().map(|path| runs(&path[shared..])).collect());
         let unseen = parts.iter().map(|part| part.unseen).collect();
         Self { rows: first..first + paths.len(), panels, shared, own, unseen }
+    }
+}
+
+impl Runs {
+    /// Adds to `panels` those that `places` lie in.
+    fn new(places: &[usize], panel: usize, panels: &mut Vec<usize>) -> Self {
+        let mut runs = Self::default();
+        for run in places.chunk_by(|&a, &b| a + 1 == b && b & (panel - 1) != 0) {
+            let (place, start) = (run[0], run[0] - run[0] % panel);
+            let index = panels.iter().rposition(|&known| known == start).unwrap_or_else(|| {
+                panels.push(start);
+                panels.len() - 1
+            });
+            let score = index * panel + place - start;
+            append(&mut runs.scores, score..score + run.len(), true);
+            append(&mut runs.places, place..place + run.len(), !place.is_multiple_of(PAGE_PLACES));
+        }
+        runs
+    }
+}
+
+fn append(ranges: &mut Vec<Range<usize>>, range: Range<usize>, may_join: bool) {
+    match ranges.last_mut() {
+        Some(last) if may_join && last.end == range.start => last.end = range.end,
+        _ => ranges.push(range),
     }
 }

@@ -1,24 +1,26 @@
 //! Attention of one head over one tile.
 
 use std::cell::RefCell;
-use std::iter::repeat;
 
-use super::plan::{Run, Tile};
+use super::cache::{Head, Side};
+use super::plan::Tile;
 use super::tiles::{Partial, Source};
-use crate::activations::{Activations, Floats};
-use crate::kernels::{self, SEGMENT, Span};
+use super::weights;
+use crate::activations::Floats;
+use crate::kept::PAGE_PLACES;
+use crate::kernels::attention::{SEGMENT, Share, Span, is_integer, prefetch, score_panels, weigh_values, word_numbers};
 
-/// Places between the values being read and those being asked for, so that they arrive from memory in time. Like the
+/// Bytes between what is being read and what is being asked for, so that it arrives from memory in time. Like the
 /// other distances, it is timed by `cpu_calls` in the benchmarks, here at a depth of some thousands.
-const LOOK_AHEAD: usize = 14;
+const LOOK_AHEAD: usize = 16 << 10;
 
 #[derive(Default)]
 struct Scratch {
-    queries: Activations,
     /// By query, then as the places lie in the tile's panels.
     scores: Floats,
     /// By query, then position.
     weights: Floats,
+    integers: weights::Scratch,
 }
 
 thread_local! {
@@ -26,115 +28,96 @@ thread_local! {
 }
 
 impl Source<'_> {
-    /// `next` is the tile that this thread will likely take next.
-    pub(super) fn attend_to_tile(
-        &self,
-        queries: &[f32],
-        head: usize,
-        (tile, next): (&Tile, Option<&Tile>),
-        partial: &mut Partial,
-    ) {
+    /// `next` is the head and the tile that this thread will likely take next.
+    pub(super) fn attend_to_tile(&self, (head, tile): (usize, &Tile), next: (usize, &Tile), partial: &mut Partial) {
+        let (queries, head, group) = (self.queries.of(head), self.cache.head(head), self.heads.group());
+        let (kind, some) = ((self.level, self.cache.stored), tile.rows.start * group..tile.rows.end * group);
+        for places in by_page(&tile.panels, |&place| place) {
+            prefetch(head.beside_numbers(Side::Keys, places[0]));
+            prefetch(head.beside_numbers(Side::Values, places[0]));
+        }
+        let spans = self.spans((&head, tile), (&self.cache.head(next.0), next.1));
+        let (keys, values) = spans.split_at(tile.panels.len());
+        partial.shares.resize(some.len(), Share::default());
         SCRATCH.with_borrow_mut(|scratch| {
-            self.gather_queries(queries, head, tile, &mut scratch.queries);
-            self.score(head, tile, scratch);
-            self.softmax(tile, scratch, &mut partial.scales);
-            let weights = &scratch.weights.values().as_chunks().0[..partial.scales.len()];
-            self.weigh(head, tile, next, weights, &mut partial.values);
+            let scores = scratch.scores.reset_words(some.len() * tile.panels.len() * self.cache.shelf.panel);
+            score_panels(kind, keys, (&queries.lines, queries.scales.len()), some.clone(), scores);
+            let weights = scratch.weights.reset_words(some.len() * SEGMENT).as_chunks_mut().0;
+            if is_integer(self.cache.stored) {
+                let scores = (scores, &queries.scales[some]);
+                self.integer_weights((&head, tile), scores, (weights, &mut partial.shares), &mut scratch.integers);
+            } else {
+                self.float_weights(tile, scores, weights, &mut partial.shares);
+            }
+            self.weigh((&head, tile), values, weights, &mut partial.values);
         });
     }
 
-    fn gather_queries(&self, all: &[f32], head: usize, tile: &Tile, queries: &mut Activations) {
-        let (group, size) = (self.heads.group(), self.heads.size);
-        queries.reshape(tile.rows.len() * group, self.cache.shelf.dimensions);
-        for query in 0..queries.rows() {
-            let index = (tile.rows.start + query / group) * self.heads.queries + head * group + query % group;
-            queries.write_row(query, &all[index * size..][..size]);
-        }
-    }
-
-    fn score(&self, head: usize, tile: &Tile, Scratch { queries, scores, .. }: &mut Scratch) {
-        let stride = tile.panels.len() * self.cache.shelf.panel;
-        let scores = scores.reset(queries.rows() * stride);
-        for (index, &place) in tile.panels.iter().enumerate() {
-            let next = match tile.panels.get(index + 1) {
-                Some(&place) => self.cache.keys(head, place),
-                None => self.cache.values(head, tile.shared[0].place, 0, 0),
-            };
-            let (keys, scores) =
-                (span(self.cache.keys(head, place), next), &mut scores[index * self.cache.shelf.panel..]);
-            kernels::score_panel(
-                (self.level, self.cache.stored),
-                keys,
-                queries.lines(),
-                queries.rows(),
-                scores,
-                stride,
-            );
-        }
-    }
-
-    fn softmax(&self, tile: &Tile, Scratch { queries, scores, weights }: &mut Scratch, scales: &mut Vec<(f32, f32)>) {
-        let weights = weights.reset(queries.rows() * SEGMENT).as_chunks_mut().0;
-        scales.clear();
-        let scores = scores.values().chunks_exact(tile.panels.len() * self.cache.shelf.panel);
-        for (query, (weights, scores)) in weights.iter_mut().zip(scores).enumerate() {
-            let (row, mut len) = (query / self.heads.group(), 0);
-            for runs in [&tile.shared, &tile.own[row]] {
-                for joined in runs.chunk_by(|a, b| a.scores + a.len == b.scores) {
-                    let last = joined[joined.len() - 1];
-                    let scores = &scores[joined[0].scores..last.scores + last.len];
-                    weights[len..][..scores.len()].copy_from_slice(scores);
-                    len += scores.len();
-                }
-            }
-            // The softmax starts at the row's own first position, so that its bits do not depend on the tile's.
-            let unseen = tile.unseen[row];
-            if unseen > 0 {
-                weights.copy_within(unseen..len, 0);
-            }
-            scales.push(kernels::softmax(self.level, weights, len - unseen));
-            if unseen > 0 {
-                weights.copy_within(..len - unseen, unseen);
-                weights[..unseen].fill(0.0);
+    /// The tile's keys, and then its shared values by page, part and run. Each asks for a later one, or for the keys of
+    /// the next tile.
+    fn spans<'a>(&self, (head, tile): (&Head<'a>, &Tile), (next_head, next): (&Head<'a>, &Tile)) -> Vec<Span<'a>> {
+        let parts = self.cache.shelf.dimensions / self.cache.shelf.panel;
+        let len = tile.panels.len() + parts * tile.shared.places.len();
+        let mut spans = Vec::with_capacity(len + next.panels.len());
+        spans.extend(tile.panels.iter().map(|&place| head.keys(place)));
+        for runs in by_page(&tile.shared.places, |run| run.start) {
+            for part in 0..parts {
+                spans.extend(runs.iter().map(|run| head.values(run, part)));
             }
         }
+        let next_panels = next.panels.iter().take(LOOK_AHEAD.div_ceil(spans[0].bytes.len()));
+        spans.extend(next_panels.map(|&place| next_head.keys(place)));
+        look_ahead(&mut spans);
+        spans.truncate(len);
+        spans
     }
 
-    fn weigh(&self, head: usize, tile: &Tile, next: Option<&Tile>, weights: &[[f32; SEGMENT]], output: &mut Floats) {
-        let (group, stride, panel) = (self.heads.group(), self.cache.shelf.dimensions, self.cache.shelf.panel);
-        let output = output.reset(weights.len() * stride);
-        output.fill(0.0);
-        let shared_len = tile.shared.iter().map(|run| run.len).sum();
-        let mut spans = Vec::with_capacity(tile.shared.len());
-        for part in 0..stride / panel {
-            let values = |run: &Run, part| self.cache.values(head, run.place, run.len, part);
-            let after = match (part + 1) * panel < stride {
-                true => values(&tile.shared[0], part + 1),
-                false => self.cache.keys(head, next.unwrap_or(tile).panels[0]),
-            };
-            let own = tile.own.iter().enumerate().map(|(row, runs)| (runs, row * group..(row + 1) * group, shared_len));
-            for (runs, queries, position) in [(&tile.shared, 0..weights.len(), 0)].into_iter().chain(own) {
-                let lines = runs.iter().map(|run| values(run, part));
+    fn weigh(
+        &self,
+        (head, tile): (&Head<'_>, &Tile),
+        mut shared: &[Span<'_>],
+        weights: &[[u32; SEGMENT]],
+        output: &mut Floats,
+    ) {
+        let (stride, panel) = (self.cache.shelf.dimensions, self.cache.shelf.panel);
+        let (kind, group) = ((self.level, self.cache.stored), self.heads.group());
+        let output = output.reset_words(weights.len() * stride);
+        output.fill(0);
+        let mut word = 0;
+        for runs in by_page(&tile.shared.places, |run| run.start) {
+            for column in (0..stride).step_by(panel) {
+                weigh_values(kind, &shared[..runs.len()], (weights, word), (&mut output[column..], stride));
+                shared = &shared[runs.len()..];
+            }
+            word += runs.iter().map(|run| self.cache.whole_words(run).len()).sum::<usize>() / word_numbers(kind.1);
+        }
+
+        let mut spans = Vec::new();
+        let rows = tile.own.iter().zip(weights.chunks_exact(group)).zip(output.chunks_exact_mut(group * stride));
+        for ((own, weights), output) in rows.filter(|((own, _), _)| !own.places.is_empty()) {
+            for part in 0..stride / panel {
                 spans.clear();
-                // Sequences that grow side by side have runs of one place, and the next of those is too near.
-                let places: usize = runs.iter().map(|run| run.len).sum();
-                let later = lines.clone().skip((LOOK_AHEAD * runs.len()).div_ceil(places.max(1))).chain(repeat(after));
-                spans.extend(lines.zip(later).map(|(lines, later)| span(lines, later)));
-                if !spans.is_empty() {
-                    let output = (&mut output[part * panel..], stride);
-                    kernels::weigh_values(
-                        (self.level, self.cache.stored),
-                        &spans,
-                        weights,
-                        (queries, position),
-                        output,
-                    );
-                }
+                spans.extend(own.places.iter().map(|run| head.values(run, part)));
+                weigh_values(kind, &spans, (weights, word), (&mut output[part * panel..], stride));
             }
         }
     }
 }
 
-fn span<'a>(bytes: &'a [u8], next: &[u8]) -> Span<'a> {
-    Span { bytes, ahead: next.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr()) }
+/// Groups neighbouring `items` that lie in one page.
+fn by_page<T>(items: &[T], place: impl Fn(&T) -> usize) -> impl Iterator<Item = &[T]> {
+    items.chunk_by(move |a, b| place(a) / PAGE_PLACES == place(b) / PAGE_PLACES)
+}
+
+/// Has each span ask for the bytes that are read [`LOOK_AHEAD`] after its own, if there are any.
+fn look_ahead(spans: &mut [Span<'_>]) {
+    let (mut later, mut offset) = (0, LOOK_AHEAD);
+    for index in 0..spans.len() {
+        while let Some(span) = spans.get(later).filter(|span| offset >= span.bytes.len()) {
+            (later, offset) = (later + 1, offset - span.bytes.len());
+        }
+        let Some(target) = spans.get(later).map(|span| span.bytes.as_ptr().addr() + offset) else { return };
+        spans[index].ahead = target.wrapping_sub(spans[index].bytes.as_ptr().addr());
+        offset += spans[index].bytes.len();
+    }
 }

@@ -9,8 +9,15 @@ use rayon::prelude::*;
 
 use super::cache::Cache;
 use super::plan::Tile;
+use super::queries::Queries;
 use crate::activations::Floats;
-use crate::kernels::LEAST_EXPONENT;
+use crate::kernels::attention::{Share, merge};
+
+/// Heads are taken a few at a time, with about this many bytes of partial results for each thread. Those are then still
+/// in the processor's caches when they are merged, and a long context does not multiply their memory by the heads.
+const WAVE_BYTES: usize = 512 << 10;
+/// Merging fewer segments than this, over all queries, takes less time than another thread needs to take them over.
+const SEGMENTS_PER_JOB: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Heads {
@@ -31,57 +38,78 @@ impl Heads {
 pub(super) struct Partial {
     /// The values, weighted by e^(score - max).
     pub(super) values: Floats,
-    /// The maximum, and the sum of the weights.
-    pub(super) scales: Vec<(f32, f32)>,
+    pub(super) shares: Vec<Share>,
 }
 
 /// What a band attends to in one block.
 pub(super) struct Source<'a> {
     pub(super) level: Level,
     pub(super) heads: Heads,
-    pub(super) cache: &'a Cache<'a>,
+    pub(super) queries: &'a Queries,
+    pub(super) cache: Cache<'a>,
     pub(super) tiles: &'a [Tile],
 }
 
 impl Source<'_> {
-    /// Replaces each row of scaled queries (`[row][head][dimension]`) with what it attends to.
-    pub(super) fn attend(&self, sinks: Option<&[f32]>, partials: &mut Vec<Partial>, queries: &mut [f32]) {
-        let (tiles, count) = (self.tiles, self.tiles.len() * self.heads.keys);
-        partials.resize_with(partials.len().max(count), Partial::default);
-        // They are by head of keys, then tile.
-        partials[..count].par_iter_mut().enumerate().with_max_len(1).for_each(|(index, partial)| {
-            let (head, tile) = (index / tiles.len(), index % tiles.len());
-            self.attend_to_tile(queries, head, (&tiles[tile], tiles.get(tile + 1)), partial);
-        });
-        let rows = queries.par_chunks_mut(self.heads.queries * self.heads.size).enumerate().with_min_len(2);
-        rows.for_each(|(row, output)| self.merge(partials, sinks, row, output));
-    }
-
-    fn merge(&self, partials: &[Partial], sinks: Option<&[f32]>, row: usize, output: &mut [f32]) {
-        let (group, stride) = (self.heads.group(), self.cache.shelf.dimensions);
-        let tiles: Vec<_> = self.tiles.iter().enumerate().filter(|(_, tile)| tile.rows.contains(&row)).collect();
-        for (head, output) in output.chunks_exact_mut(self.heads.size).enumerate() {
-            let partials = &partials[head / group * self.tiles.len()..];
-            let parts = tiles.iter().map(|&(index, tile)| {
-                let (partial, query) = (&partials[index], (row - tile.rows.start) * group + head % group);
-                (partial.scales[query], &partial.values.values()[query * stride..])
+    /// Writes what each query attends to, as `[row][head][dimension]`.
+    pub(super) fn attend(&self, sinks: Option<&[f32]>, partials: &mut Vec<Partial>, output: &mut [f32]) {
+        let (tiles, Heads { keys, size, .. }, group) = (self.tiles, self.heads, self.heads.group());
+        let segments = tiles.iter().map(|tile| tile.rows.len() * group).sum::<usize>().max(1);
+        let head_bytes = segments * self.cache.shelf.dimensions * size_of::<f32>();
+        let wave = (WAVE_BYTES * rayon::current_num_threads() / head_bytes).clamp(1, keys);
+        partials.resize_with(partials.len().max(wave * tiles.len()), Partial::default);
+        for first in (0..keys).step_by(wave) {
+            // The partials are by head of keys, then tile.
+            let heads = wave.min(keys - first);
+            let partials = &mut partials[..heads * tiles.len()];
+            let task = |index: usize| ((first + index / tiles.len()).min(keys - 1), &tiles[index % tiles.len()]);
+            partials.par_iter_mut().enumerate().with_max_len(1).for_each(|(index, partial)| {
+                self.attend_to_tile(task(index), task(index + 1), partial);
             });
-            // A sink is a segment with one score and no value.
-            let parts = parts.chain(sinks.map(|sinks| ((sinks[head], 1.0), &[][..])));
-            let max = parts.clone().map(|((max, _), _)| max).fold(f32::NEG_INFINITY, f32::max);
-            let mut total = 0.0;
-            output.fill(0.0);
-            for ((own_max, sum), values) in parts {
-                let factor = (own_max - max).max(LEAST_EXPONENT).exp();
-                total += factor * sum;
-                for (output, value) in output.iter_mut().zip(values) {
-                    *output += factor * value;
-                }
-            }
-            let scale = total.recip();
-            for output in output {
-                *output *= scale;
-            }
+
+            let rows = output.chunks_exact_mut(keys * group * size);
+            let groups: Vec<_> =
+                rows.flat_map(|row| row.chunks_exact_mut(group * size).skip(first).take(heads)).collect();
+            let least = (SEGMENTS_PER_JOB * groups.len()).div_ceil(heads * segments);
+            let groups = groups.into_par_iter().enumerate().with_min_len(least);
+            groups.for_each_init(Merger::default, |merger, (index, output)| {
+                let (row, head) = (index / heads, index % heads);
+                let sinks = sinks.map(|sinks| &sinks[(first + head) * group..]);
+                merger.run(self, (&partials[head * tiles.len()..], sinks), row, output);
+            });
+        }
+    }
+}
+
+/// What the merging of segments works in.
+#[derive(Default)]
+struct Merger<'a> {
+    /// Those with the row in them, and where its first query is in each.
+    partials: Vec<(&'a Partial, usize)>,
+    segments: Vec<(Share, &'a [u32])>,
+    factors: Vec<f32>,
+}
+
+impl<'a> Merger<'a> {
+    /// Merges the segments of the queries of one `row` that share a head of keys, from that head's `partials`.
+    fn run(
+        &mut self,
+        source: &Source<'_>,
+        (partials, sinks): (&'a [Partial], Option<&[f32]>),
+        row: usize,
+        output: &mut [f32],
+    ) {
+        let (group, stride) = (source.heads.group(), source.cache.shelf.dimensions);
+        let with_row = source.tiles.iter().zip(partials).filter(|(tile, _)| tile.rows.contains(&row));
+        self.partials.clear();
+        self.partials.extend(with_row.map(|(tile, partial)| (partial, (row - tile.rows.start) * group)));
+        for (head, output) in output.chunks_exact_mut(source.heads.size).enumerate() {
+            self.segments.clear();
+            self.segments.extend(self.partials.iter().map(|&(partial, first)| {
+                (partial.shares[first + head], &partial.values.words()[(first + head) * stride..])
+            }));
+            let segments = (&self.segments[..], sinks.map(|sinks| sinks[head]));
+            merge((source.level, source.cache.stored), segments, &mut self.factors, output);
         }
     }
 }
