@@ -11,6 +11,8 @@ use crate::skips::Skips;
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const WASM32: &str = "wasm32-unknown-unknown";
 const LINKER: &str = "aarch64-linux-gnu-gcc";
+/// Its fullest processor has `dotprod` and `i8mm`, so the tests run every NEON kernel.
+const EMULATOR: &str = "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu";
 const PINNED: &str = "xtask/cross/tokens.txt";
 
 /// The crates with vector code of their own. The rest are the same on every processor, as the pinned tokens show.
@@ -46,7 +48,7 @@ fn aarch64(rustc: &Path) -> Result<()> {
     let emulated = |words: &str| {
         let mut cargo = cross_cargo(rustc, AARCH64, words);
         cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", LINKER);
-        cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu");
+        cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", EMULATOR);
         cargo.env("PROPTEST_CASES", EMULATED_CASES);
         cargo
     };

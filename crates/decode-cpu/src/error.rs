@@ -15,6 +15,8 @@ pub enum Error {
     ZeroLimit { setting: &'static str },
     #[error("the weights are already quantised, as {stored}; leave out `quantize`")]
     AlreadyQuantized { stored: decode_checkpoint::BlockType },
+    #[error("{variable} is {given:?}; on this processor it can be {}", available.join(", "))]
+    InstructionSet { variable: &'static str, given: String, available: Vec<&'static str> },
     #[error("could not start {threads} threads ({cause}); use fewer")]
     Spawn { threads: usize, cause: String },
 }

@@ -20,6 +20,8 @@ mod options;
 mod packed;
 mod stripes;
 mod threads;
+#[doc(hidden)]
+pub mod timing;
 mod weights;
 
 pub use cores::performance_cores;

@@ -10,7 +10,7 @@ use crate::kept::{Kept, Needs, Newcomer};
 use crate::logits::Logits;
 use crate::threads::Threads;
 use crate::weights::Weights;
-use crate::{CacheType, CpuOptions, Error, memory, performance_cores};
+use crate::{CacheType, CpuOptions, Error, InstructionSet, memory, performance_cores};
 
 /// By default the cache may take a half of the free memory, and a call's rows a quarter. In a recurrent model, half of
 /// the former is for states: an eighth for running sequences, and a sixteenth each for anchors and for ended sequences.
@@ -44,7 +44,9 @@ impl CpuModel {
         options.check()?;
         let mut threads = Threads::new(options.threads.unwrap_or_else(performance_cores))?;
         let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
-        let (weights, head) = threads.run(|| Weights::load(&architecture, checkpoint.head(), options))?;
+        // The level in force is this thread's, and not the pool's.
+        let instructions = options.instruction_set.map_or_else(InstructionSet::usual, Ok)?;
+        let (weights, head) = threads.run(|| Weights::load(&architecture, checkpoint.head(), instructions, options))?;
         let stored = options.cache_type_for(weights.is_quantised);
         let logits = Logits::new(architecture.vocab_size);
         let (limits, anchors) = fit_in_memory(&architecture, (weights.needs, stored), logits.row_bytes(), options);

@@ -74,8 +74,8 @@ impl CpuOptions {
         Self { cache_type: Some(cache_type), ..self }
     }
 
-    /// Runs the kernels of this instruction set, to test or time them. The default is the best one, or the one that
-    /// goes with the [`SimdLevel`](decode_core::SimdLevel) in force.
+    /// Runs the kernels of this instruction set, to test or time them. The default is the one that the environment
+    /// variable `DECODE_INSTRUCTION_SET` names, or else the one that goes with the [`SimdLevel`](decode_core::SimdLevel) in force.
     #[must_use]
     pub fn instruction_set(self, instruction_set: InstructionSet) -> Self {
         Self { instruction_set: Some(instruction_set), ..self }

@@ -85,27 +85,31 @@ impl<'a> Panel<'a> {
     /// The steps, in the order of their inputs.
     #[inline(always)]
     pub(crate) fn steps(self) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.len).map(move |step| &self.memory[self.offset_of_step(step)..][..self.place.step_bytes])
-    }
-
-    /// Where a step starts, to prefetch from. Steps past the panel's end are those of the next panels.
-    #[inline(always)]
-    pub(crate) fn start_of_step(self, step: usize) -> *const u8 {
-        self.memory.as_ptr().wrapping_add(self.offset_of_step(step))
+        (0..self.len).map(move |step| self.step(step))
     }
 
     #[inline(always)]
-    fn offset_of_step(self, step: usize) -> usize {
-        let (step, stride) = (self.first + step, self.memory.len() / STRIPES);
-        step % STRIPES * stride + self.place.start + step / STRIPES * self.place.step_bytes
+    pub(crate) fn len(self) -> usize {
+        self.len
     }
 
-    /// Where the panel would start in `stripe` if the steps before it were shared out evenly. It is near enough to
-    /// prefetch from.
     #[inline(always)]
-    pub(crate) fn start_in(self, stripe: usize) -> *const u8 {
-        let read = self.first * self.place.step_bytes / STRIPES;
-        self.memory.as_ptr().wrapping_add(stripe * (self.memory.len() / STRIPES) + self.place.start + read)
+    pub(crate) fn step(self, index: usize) -> &'a [u8] {
+        let (step, Place { start, step_bytes, .. }) = (self.first + index, self.place);
+        &self.memory[step % STRIPES * self.stride() + start + step / STRIPES * step_bytes..][..step_bytes]
+    }
+
+    /// The bytes from one stripe to the next.
+    #[inline(always)]
+    pub(crate) fn stride(self) -> usize {
+        self.memory.len() / STRIPES
+    }
+
+    /// Where the panel would start in the first stripe if the steps before it were shared out evenly. It is near enough
+    /// to prefetch from.
+    #[inline(always)]
+    pub(crate) fn even_start(self) -> *const u8 {
+        self.memory.as_ptr().wrapping_add(self.place.start + self.first * self.place.step_bytes / STRIPES)
     }
 }
 

@@ -37,6 +37,7 @@ impl Weights {
     pub(crate) fn load(
         source: &Architecture,
         trained_head: Option<&source::Head>,
+        instructions: InstructionSet,
         options: &CpuOptions,
     ) -> Result<(Self, Option<Head>), Error> {
         // Every field is named, so that a new one cannot be overlooked.
@@ -58,7 +59,6 @@ impl Weights {
             logit_cap,
             suppressed_tokens,
         } = source;
-        let instructions = options.instruction_set.unwrap_or_else(InstructionSet::current);
         let mut layout = Layout::new(instructions, options.quantization);
         let layer_inputs = layer_inputs.as_ref().map(|inputs| LayerInputs::load(inputs, &mut layout)).transpose()?;
         let mut blocks = Vec::new();

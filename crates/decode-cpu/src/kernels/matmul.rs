@@ -47,7 +47,9 @@ pub(crate) fn multiply_panel(
         #[cfg(target_arch = "x86_64")]
         Vectors::Avx512(lanes) => multiply::<_, 2>(lanes, format, panel, NEAR, input, output),
         #[cfg(target_arch = "x86_64")]
-        Vectors::Avx2(lanes) => multiply::<_, 2>(lanes, format, panel, NEAR, input, output),
+        Vectors::Avx2Vnni(lanes, _) | Vectors::Avx2(lanes) => {
+            multiply::<_, 2>(lanes, format, panel, NEAR, input, output)
+        }
         _ => with_portable_lanes!(lanes => multiply::<_, 4>(lanes, format, panel, NEAR, input, output)),
     }
 }

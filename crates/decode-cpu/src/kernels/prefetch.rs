@@ -27,6 +27,14 @@ fn prefetch_with_hint<const HINT: i32>(address: *const i8) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<HINT>(address);
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: The same holds on aarch64.
+    unsafe {
+        match HINT {
+            3 => std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)),
+            _ => std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)),
+        }
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }

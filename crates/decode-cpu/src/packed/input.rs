@@ -1,9 +1,9 @@
 //! The rows that matrices multiply.
 
-use fearless_simd::Level;
 use rayon::prelude::*;
 
 use super::{PART, PARTS_PER_JOB, Packed};
+use crate::InstructionSet;
 use crate::activations::{Activations, Line};
 use crate::kernels::quantised::{InputGroup, quantise_inputs};
 
@@ -13,20 +13,20 @@ pub(crate) struct Input {
     values: Activations,
     /// `[input / 32][row]`.
     groups: Vec<InputGroup>,
-    /// The level that makes the codes, if they are needed.
-    quantiser: Option<Level>,
+    /// The instructions that the codes are made for, if they are needed.
+    quantiser: Option<InstructionSet>,
 }
 
 /// 32 columns of every row of an [`Input`], which one thread can write.
 pub(crate) struct Part<'a> {
     lines: &'a mut [Line],
     groups: &'a mut [InputGroup],
-    quantiser: Option<Level>,
+    quantiser: Option<InstructionSet>,
 }
 
 impl Input {
-    pub(crate) fn new(level: Level, quantised: bool) -> Self {
-        Self { values: Activations::default(), groups: Vec::new(), quantiser: quantised.then_some(level) }
+    pub(crate) fn new(instructions: InstructionSet, quantised: bool) -> Self {
+        Self { values: Activations::default(), groups: Vec::new(), quantiser: quantised.then_some(instructions) }
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -36,9 +36,9 @@ impl Input {
     /// Has `fill` give the shape and the values.
     pub(crate) fn write(&mut self, fill: impl FnOnce(&mut Activations)) {
         fill(&mut self.values);
-        if let Some(level) = self.quantiser {
+        if let Some(set) = self.quantiser {
             self.make_room();
-            quantise_inputs(level, self.values.lines(), self.values.rows(), &mut self.groups);
+            quantise_inputs(set.level(), set.vectors(), self.values.lines(), self.values.rows(), &mut self.groups);
         }
     }
 
@@ -77,7 +77,7 @@ impl Input {
         &self.values
     }
 
-    pub(super) fn groups(&self) -> &[InputGroup] {
+    pub(crate) fn groups(&self) -> &[InputGroup] {
         &self.groups[..self.values.lines().len() / 2]
     }
 
@@ -90,8 +90,8 @@ impl Part<'_> {
     /// Has `fill` give the values, as `[column / 16][row]`.
     pub(crate) fn write(self, fill: impl FnOnce(&mut [Line])) {
         fill(self.lines);
-        if let Some(level) = self.quantiser {
-            quantise_inputs(level, self.lines, self.groups.len(), self.groups);
+        if let Some(set) = self.quantiser {
+            quantise_inputs(set.level(), set.vectors(), self.lines, self.groups.len(), self.groups);
         }
     }
 }

@@ -24,7 +24,7 @@ impl Panels {
 
     /// An empty input for any of the matrices.
     pub(crate) fn input(&self) -> Input {
-        Input::new(self.level(), self.quantised)
+        Input::new(self.instructions, self.quantised)
     }
 
     pub(crate) fn multiply(&self, matrix: &Packed, input: &Input, output: &mut Activations) {

@@ -41,9 +41,8 @@ impl Source {
         match (matrix.block_type(), quantization) {
             (Some(stored), Some(_)) => Err(Error::AlreadyQuantized { stored }),
             (Some(stored), None) => {
-                let format = BlockFormat::ALL.into_iter().find(|format| format.block_type() == stored);
                 // A type with no kernel is read as f32, and held in 8 bits.
-                Ok(format.map_or(Self::Quantised(Format::F32, Quantization::Q8_0), Self::Blocks))
+                Ok(BlockFormat::of(stored).map_or(Self::Quantised(Format::F32, Quantization::Q8_0), Self::Blocks))
             }
             (None, _) => {
                 let format = match matrix.dtype() {

@@ -25,15 +25,25 @@ struct Panel {
 impl Panel {
     /// Takes every byte from `byte`, but for the floating-point scales, which are finite and of either sign.
     fn new(format: BlockFormat, rng: &mut Rng, byte: impl Fn(&mut Rng) -> u8) -> Self {
-        let kind = format.block_type();
-        let mut rows: Vec<u8> = (0..COLUMNS * INPUTS / kind.numbers() * kind.bytes()).map(|_| byte(rng)).collect();
-        for block in rows.chunks_exact_mut(kind.bytes()) {
+        Self::with_scales(format, rng, byte, |rng, _| f16::from_f32(between(rng, -1.0, 1.0)))
+    }
+
+    /// Takes the 16-bit scales from `scale`, which is told the place of the block in its column.
+    fn with_scales(
+        format: BlockFormat,
+        rng: &mut Rng,
+        byte: impl Fn(&mut Rng) -> u8,
+        scale: impl Fn(&mut Rng, usize) -> f16,
+    ) -> Self {
+        let (kind, blocks) = (format.block_type(), INPUTS / format.block_type().numbers());
+        let mut rows: Vec<u8> = (0..COLUMNS * blocks * kind.bytes()).map(|_| byte(rng)).collect();
+        for (index, block) in rows.chunks_exact_mut(kind.bytes()).enumerate() {
             if format == BlockFormat::Mxfp4 {
                 block[0] = between(rng, 120.0, 135.0) as u8;
                 continue;
             }
             for half in block[format.halves_and_words().0].as_chunks_mut().0 {
-                *half = f16::from_f32(between(rng, -1.0, 1.0)).to_le_bytes();
+                *half = scale(rng, index % blocks).to_le_bytes();
             }
         }
         Self::of_rows(format, &rows)
@@ -60,7 +70,7 @@ impl Panel {
     }
 
     fn multiply(&self, set: InstructionSet, rows: &[f32]) -> Vec<[f32; COLUMNS]> {
-        let (mut input, mut output) = (Input::new(set.level(), true), Activations::default());
+        let (mut input, mut output) = (Input::new(set, true), Activations::default());
         input.write(|input| input.write_rows(rows, INPUTS));
         output.reshape(input.rows(), COLUMNS);
         let panel = self.packed();
@@ -127,6 +137,22 @@ fn the_greatest_codes_and_inputs_do_not_saturate() {
         for byte in [0x00, 0x7F, 0x80, 0xFF] {
             Panel::new(format, &mut rng, |_| byte).check(inputs.as_flattened(), 1e-6);
         }
+    }
+}
+
+#[test]
+fn blocks_whose_scales_are_zero_or_far_apart_are_exact_too() {
+    let mut rng = Rng::new(6);
+    let inputs: Vec<f32> = (0..3 * INPUTS).map(|index| [127.0, -3.0, 50.0][index % 3]).collect();
+    let scales =
+        [f16::ZERO, f16::NEG_ZERO, f16::MIN_POSITIVE_SUBNORMAL, -f16::MIN_POSITIVE_SUBNORMAL, f16::ONE, f16::MAX];
+    // Each column's first block is not zero, so that there is something to measure an error by.
+    let scale = |rng: &mut Rng, block: usize| {
+        let allowed = &scales[if block == 0 { 2 } else { 0 }..];
+        allowed[rng.next_u64() as usize % allowed.len()]
+    };
+    for format in BlockFormat::ALL {
+        Panel::with_scales(format, &mut rng, |rng| rng.next_u64() as u8, scale).check(&inputs, 1e-6);
     }
 }
 

@@ -26,6 +26,23 @@ impl DotProduct {
     }
 }
 
+/// Proof that it has `smmla` too, which the feature `i8mm` brings.
+#[cfg(target_arch = "aarch64")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MatrixProduct(DotProduct);
+
+#[cfg(target_arch = "aarch64")]
+impl MatrixProduct {
+    pub(super) fn detect() -> Option<Self> {
+        DotProduct::detect().filter(|_| std::arch::is_aarch64_feature_detected!("i8mm")).map(Self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn dot_product(self) -> DotProduct {
+        self.0
+    }
+}
+
 /// Evaluates `$body` with `$lanes` the portable lanes of this target.
 macro_rules! with_portable_lanes {
     ($lanes:ident => $body:expr) => {{
@@ -68,6 +85,7 @@ impl<S: Simd> Lanes for Portable<S> {
         simd;
         fn vectorize(work: impl FnOnce()) -> () = simd.vectorize(work);
         fn load(words: &[u32]) -> i32x4<S> = u32x4::from_slice(simd, &words[..4]).bitcast();
+        fn store(a: i32x4<S>, words: &mut [u32]) -> () = a.bitcast::<u32x4<S>>().store_slice(&mut words[..4]);
         fn splat(value: i32) -> i32x4<S> = i32x4::splat(simd, value);
         fn and(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a & b;
         fn xor(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = a ^ b;
@@ -77,6 +95,7 @@ impl<S: Simd> Lanes for Portable<S> {
         fn shift_right_signed(a: i32x4<S>, bits: usize) -> i32x4<S> = a >> bits as u32;
         fn to_floats(a: i32x4<S>) -> f32x4<S> = a.to_float();
         fn cast_to_floats(bits: i32x4<S>) -> f32x4<S> = bits.bitcast();
+        fn cast_to_ints(a: f32x4<S>) -> i32x4<S> = a.bitcast();
         fn load_halves(bits: &[u16]) -> f32x4<S> = halves::widen_four(simd, &bits.as_chunks().0[0]);
         fn load_bf16(bits: &[u16]) -> f32x4<S> = (u32x4::load_array(simd, bits.as_chunks().0[0].map(u32::from)) << 16).bitcast();
         fn look_up(table: &[u8; 16], indices: i32x4<S>) -> i32x4<S> =
@@ -86,9 +105,16 @@ impl<S: Simd> Lanes for Portable<S> {
         fn splat_float(value: f32) -> f32x4<S> = f32x4::splat(simd, value);
         fn add_floats(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a + b;
         fn multiply(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a * b;
+        fn divide(a: f32x4<S>, b: f32x4<S>) -> f32x4<S> = a / b;
         fn multiply_add(a: f32x4<S>, b: f32x4<S>, c: f32x4<S>) -> f32x4<S> = a.mul_add(b, c);
         fn add_shorts(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = (shorts(a) + shorts(b)).bitcast();
-        fn join_shorts(a: i32x4<S>, factor: i16) -> i32x4<S> = shorts(a).pairwise_dot_product(factor);
+        fn high_bytes(a: i32x4<S>) -> i32x4<S> = (shorts(a) >> 8).bitcast();
+        fn multiply_shorts(a: i32x4<S>, b: i32x4<S>) -> i32x4<S> = shorts(a).pairwise_dot_product(shorts(b));
+    }
+
+    #[inline(always)]
+    fn byte<const PLACES: i32>(self, a: i32x4<S>, index: usize) -> i32x4<S> {
+        self.field(a, 8 * index, 255) * PLACES
     }
 
     #[inline(always)]

@@ -1,9 +1,8 @@
 //! The kinds of block that have a kernel, and how each lies in a panel.
 //!
 //! A panel holds, block after block, the blocks of its 32 columns interleaved: first their 16-bit scales, as
-//! `[half][column]`, and then the rest, as `[32-bit word][column]`. The words are those of GGML's layout, in which four
-//! neighbouring bytes already belong to four neighbouring inputs. Only the fifth bits of Q5_0 and Q5_1 are reordered,
-//! so that bit `q` of byte `b` belongs to input `4q + b`.
+//! `[half][column]`, and then the rest, as `[32-bit word][column]`. A *long* block has eight groups of 32 inputs, and its
+//! first words hold their integer scales, as in GGML. Then come the codes, group by group, as `codes.rs` lays them out.
 
 use std::ops::Range;
 
@@ -49,6 +48,11 @@ impl BlockFormat {
         Self::Mxfp4,
     ];
 
+    /// That of a type which has a kernel.
+    pub(crate) fn of(kind: BlockType) -> Option<Self> {
+        Self::ALL.into_iter().find(|format| format.block_type() == kind)
+    }
+
     /// The type in the file.
     pub(crate) const fn block_type(self) -> BlockType {
         match self {
@@ -87,7 +91,7 @@ impl BlockFormat {
         }
     }
 
-    /// Where a block has its 16-bit scales, and where its words.
+    /// Where a block has its 16-bit scales before it is packed, and where its words.
     #[inline(always)]
     pub(crate) const fn halves_and_words(self) -> (Range<usize>, Range<usize>) {
         let end = self.bytes();
@@ -101,16 +105,38 @@ impl BlockFormat {
 
     /// The groups of 32 inputs in a block.
     #[inline(always)]
-    pub(super) const fn groups(self) -> usize {
+    pub(crate) const fn groups(self) -> usize {
+        if self.is_long() { 8 } else { 1 }
+    }
+
+    #[inline(always)]
+    pub(super) const fn is_long(self) -> bool {
+        matches!(self, Self::Q2K | Self::Q3K | Self::Q4K | Self::Q5K | Self::Q6K | Self::Iq4Xs | Self::Iq3S)
+    }
+
+    /// The words of integer scales.
+    #[inline(always)]
+    pub(crate) const fn scale_words(self) -> usize {
         match self {
-            Self::Q2K | Self::Q3K | Self::Q4K | Self::Q5K | Self::Q6K | Self::Iq4Xs | Self::Iq3S => 8,
-            _ => 1,
+            Self::Q2K | Self::Q6K => 4,
+            Self::Q3K | Self::Q4K | Self::Q5K => 3,
+            Self::Iq4Xs | Self::Iq3S => 2,
+            _ => 0,
+        }
+    }
+
+    /// The width of a code in a panel, which is also the number of words in a group.
+    #[inline(always)]
+    pub(crate) const fn stored_bits(self) -> usize {
+        match self {
+            Self::Iq4Nl | Self::Iq4Xs | Self::Iq3S | Self::Mxfp4 => 4,
+            _ => self.bits(),
         }
     }
 
     /// The width of a code once it is unpacked.
     #[inline(always)]
-    pub(super) const fn bits(self) -> u32 {
+    pub(super) const fn bits(self) -> usize {
         match self {
             Self::Q2K => 2,
             Self::Q3K => 3,
@@ -119,5 +145,24 @@ impl BlockFormat {
             Self::Q6K => 6,
             Self::Q8_0 | Self::Iq4Nl | Self::Iq4Xs => 8,
         }
+    }
+
+    /// Whether something is added to all the weights of a group. If not, its codes are *centred*: the middle one
+    /// stands for zero.
+    #[inline(always)]
+    pub(super) const fn has_offsets(self) -> bool {
+        matches!(self, Self::Q4_1 | Self::Q5_1 | Self::Q2K | Self::Q3K | Self::Q4K | Self::Q5K)
+    }
+
+    /// Whether each half of a group has a scale of its own.
+    #[inline(always)]
+    pub(super) const fn scales_halves(self) -> bool {
+        matches!(self, Self::Q2K | Self::Q3K | Self::Q6K)
+    }
+
+    /// Whether the integer scales can be negative.
+    #[inline(always)]
+    pub(super) const fn has_signed_scales(self) -> bool {
+        matches!(self, Self::Q3K | Self::Q6K | Self::Iq4Xs)
     }
 }

@@ -1,22 +1,34 @@
 //! The loop that every instruction set shares. Each format gets a function of its own, in which it is a constant.
 
-use super::dot::Dot;
+use super::dot::{Dot, Sums};
+use super::header::Header;
 use super::pace::Pace;
-use super::unpack::{Columns, Group};
+use super::unpack::{Block, Group};
 use super::{BlockFormat, COLUMNS, InputGroup, Product};
+use crate::activations::Line;
 use crate::kernels::lanes::Lanes;
 
-/// Keeps the codes of `VECTORS` vectors of columns in registers at once.
-pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, product: Product<'_>) {
+/// Keeps the codes of `VECTORS` vectors of columns in registers, and multiplies them by `ROWS` rows at once.
+pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
+    lanes: L,
+    dot: D,
+    product: Product<'_>,
+) {
     macro_rules! for_formats {
         ($($format:ident)*) => {
             match product.format {$(
+                // Plain decoding gets a copy with no loop over rows, in which the sums stay in registers.
+                BlockFormat::$format if product.output.len() == 2 => dot.run(lanes, #[inline(always)] || {
+                    let mut sums = [product.output[0], product.output[1]];
+                    stream::<L, D, 1, 1>(lanes, dot, BlockFormat::$format, Product { output: &mut sums, ..product });
+                    product.output.copy_from_slice(&sums);
+                }),
                 BlockFormat::$format => dot.run(lanes, #[inline(always)] || {
                     // Split in two, codes of 8 bits take twice the registers.
                     if const { D::SPLITS_BYTES && BlockFormat::$format.bits() == 8 } {
-                        stream::<L, D, 1>(lanes, dot, BlockFormat::$format, product)
+                        stream::<L, D, 1, 1>(lanes, dot, BlockFormat::$format, product)
                     } else {
-                        stream::<L, D, VECTORS>(lanes, dot, BlockFormat::$format, product)
+                        stream::<L, D, VECTORS, ROWS>(lanes, dot, BlockFormat::$format, product)
                     }
                 }),
             )*}
@@ -25,126 +37,128 @@ pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot:
     for_formats!(Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4);
 }
 
-/// Runs `$body` for each group of a block. If it `$unrolls`, the group's shifts and offsets become constants.
-macro_rules! for_each_group {
-    ($format:expr, $unrolls:expr, |$index:ident| $body:block) => {
-        if const { $unrolls } {
-            for_each_group!(@unrolled $format, $index, $body, 0 1 2 3 4 5 6 7);
-        } else {
-            for $index in 0..$format.groups() $body
-        }
-    };
-    (@unrolled $format:expr, $index:ident, $body:block, $($group:literal)*) => {$(
-        if $group < $format.groups() {
-            let $index = $group;
-            $body
-        }
-    )*};
-}
-
-/// Whether copies of a loop are worth their time to compile. With narrow vectors they take many minutes.
-const fn is_tuned<L: Lanes>() -> bool {
-    L::LEN > 4
-}
-
-#[inline(always)]
-fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize>(lanes: L, dot: D, format: BlockFormat, product: Product<'_>) {
-    // Plain decoding gets a copy with no loop over rows, in which nothing has to wait in registers.
-    match product.output.len() / 2 {
-        1 if const { is_tuned::<L>() } => stream_rows::<L, D, 1>(lanes, dot, format, 1, product),
-        rows => stream_rows::<L, D, VECTORS>(lanes, dot, format, rows, product),
-    }
-}
-
 /// Unpacks each group of weights once, and passes every row by it. The sums stay in the first-level cache: a load and
 /// a store hide behind eight products, and so any number of rows can share the unpacking.
 #[inline(always)]
-fn stream_rows<L: Lanes, D: Dot<L>, const VECTORS: usize>(
+fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
     lanes: L,
     dot: D,
     format: BlockFormat,
-    rows: usize,
     product: Product<'_>,
 ) {
     let Product { panel, mut inputs, output, .. } = product;
+    let (rows, width) = (output.len() / 2, VECTORS * L::LEN);
     let (low, high) = output[..2 * rows].split_at_mut(rows);
-    for (position, block) in panel.steps().enumerate() {
-        let columns = Columns::new(lanes, format, block);
-        let mut pace = Pace::new(panel, format, position, rows, L::LEN);
-        let block_inputs;
-        (block_inputs, inputs) = inputs.split_at(format.groups() * rows);
-        for_each_group!(format, is_tuned::<L>(), |index| {
-            let inputs = &block_inputs[index * rows..][..rows];
-            for first in (0..COLUMNS).step_by(VECTORS * L::LEN) {
+    let (mut header, mut pace) = (Header::new(), Pace::new(panel, format));
+    for step in 0..panel.len() {
+        let block = Block::new(format, panel.step(step));
+        if format.is_long() {
+            for vector in 0..COLUMNS / L::LEN {
+                let factors = header.read(lanes, format, block, vector * L::LEN);
+                rescale(lanes, factors, if vector * L::LEN < 16 { low } else { high }, vector * L::LEN);
+            }
+        }
+        for index in 0..format.groups() {
+            let group_inputs;
+            (group_inputs, inputs) = inputs.split_at(rows);
+            for pass in 0..COLUMNS / width {
+                let first = pass * width;
                 let mut weights = [Group::zero(lanes); VECTORS];
-                for (vector, weights) in weights.iter_mut().enumerate() {
-                    pace.before_unpacking();
-                    *weights = columns.starting_at(first + vector * L::LEN).unpack(format, index, D::SIGNED);
+                for vector in 0..VECTORS {
+                    pace.ask();
+                    weights[vector].unpack::<D>(lanes, format, block, &header, index, first + vector * L::LEN);
                 }
-                for ((input, low), high) in inputs.iter().zip(&mut *low).zip(&mut *high) {
-                    for (vector, weights) in weights.iter().enumerate() {
-                        pace.before_multiplying();
-                        let column = first + vector * L::LEN;
-                        let line = if column < 16 { &mut *low } else { &mut *high };
-                        let sums = &mut line.0[column % 16..];
-                        let sum = add_group(lanes, dot, format, weights, input, lanes.load_floats(sums));
-                        lanes.store_floats(sum, sums);
+                let mut row = 0;
+                while ROWS > 1 && row + ROWS <= rows {
+                    add_rows::<L, D, VECTORS, ROWS>(
+                        lanes,
+                        dot,
+                        format,
+                        &weights,
+                        group_inputs,
+                        [low, high],
+                        (row, first),
+                    );
+                    row += ROWS;
+                    if width == COLUMNS {
+                        pace.ask();
+                    }
+                }
+                for row in row..rows {
+                    add_rows::<L, D, VECTORS, 1>(lanes, dot, format, &weights, group_inputs, [low, high], (row, first));
+                    if width == COLUMNS {
+                        pace.ask();
                     }
                 }
             }
-        });
+            pace.finish_group();
+        }
+    }
+    if format.is_long() {
+        for vector in 0..COLUMNS / L::LEN {
+            let units = lanes.load_floats(&header.units[vector * L::LEN..]);
+            rescale(lanes, units, if vector * L::LEN < 16 { low } else { high }, vector * L::LEN);
+        }
     }
 }
 
+/// Multiplies every row's sums for the vector of columns that starts at `first`.
+#[inline(always)]
+fn rescale<L: Lanes>(lanes: L, factors: L::Floats, output: &mut [Line], first: usize) {
+    for line in output {
+        let sums = &mut line.0[first % 16..];
+        lanes.store_floats(lanes.multiply(lanes.load_floats(sums), factors), sums);
+    }
+}
+
+/// Adds the products of `weights` with `ROWS` rows to their lines of `output`, from the given row and column on.
+#[inline(always)]
+fn add_rows<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
+    lanes: L,
+    dot: D,
+    format: BlockFormat,
+    weights: &[Group<L>; VECTORS],
+    inputs: &[InputGroup],
+    [low, high]: [&mut [Line]; 2],
+    (first_row, first_column): (usize, usize),
+) {
+    let inputs: &[InputGroup; ROWS] = &inputs[first_row..first_row + ROWS].as_chunks().0[0];
+    let sums = dot.sums(lanes, format, weights, inputs);
+    for vector in 0..VECTORS {
+        let column = first_column + vector * L::LEN;
+        let lines = &mut (if column < 16 { &mut *low } else { &mut *high })[first_row..first_row + ROWS];
+        for row in 0..ROWS {
+            add_group::<L, D>(
+                lanes,
+                format,
+                &weights[vector],
+                sums[row][vector],
+                &inputs[row],
+                &mut lines[row].0[column % 16..],
+            );
+        }
+    }
+}
+
+/// The only rounding of a product is here, in the same order on every instruction set.
 #[inline(always)]
 fn add_group<L: Lanes, D: Dot<L>>(
     lanes: L,
-    dot: D,
     format: BlockFormat,
     weights: &Group<L>,
+    sums: Sums<L>,
     input: &InputGroup,
-    mut sum: L::Floats,
-) -> L::Floats {
-    let (bits, input_scale) = (format.bits(), lanes.splat_float(input.scale));
-    let start = match format {
-        BlockFormat::Q8_0 | BlockFormat::Iq4Nl | BlockFormat::Iq4Xs if D::SIGNED => 0,
-        BlockFormat::Q8_0 | BlockFormat::Iq4Nl | BlockFormat::Iq4Xs => input.less_128,
-        BlockFormat::Q4_0 => input.less_8,
-        BlockFormat::Q5_0 | BlockFormat::Iq3S | BlockFormat::Mxfp4 => input.less_16,
-        BlockFormat::Q4_1 | BlockFormat::Q5_1 | BlockFormat::Q4K | BlockFormat::Q5K => {
-            sum = lanes.multiply_add(weights.offsets[0], lanes.splat_float(input.total), sum);
-            0
-        }
-        BlockFormat::Q2K | BlockFormat::Q3K | BlockFormat::Q6K => {
-            return lanes.multiply_add(by_halves(lanes, dot, format, weights, input), input_scale, sum);
-        }
-    };
-    let products = dot.dot(lanes, bits, lanes.splat(start), &weights.codes, &input.codes);
-    lanes.multiply_add(lanes.to_floats(products), lanes.multiply(weights.scales[0], input_scale), sum)
-}
-
-/// The product of a group whose halves have scales of their own, in units of the input's scale.
-#[inline(always)]
-fn by_halves<L: Lanes, D: Dot<L>>(
-    lanes: L,
-    dot: D,
-    format: BlockFormat,
-    weights: &Group<L>,
-    input: &InputGroup,
-) -> L::Floats {
-    let starts = match format {
-        BlockFormat::Q6K => input.less_32,
-        BlockFormat::Q3K => [input.less_32[0] / 8, input.less_32[1] / 8],
-        _ => [0; 2],
-    };
-    let low = dot.dot(lanes, format.bits(), lanes.splat(starts[0]), &weights.codes[..4], &input.codes[..4]);
-    let high = dot.dot(lanes, format.bits(), lanes.splat(starts[1]), &weights.codes[4..], &input.codes[4..]);
-    let low = lanes.multiply(lanes.to_floats(low), weights.scales[0]);
-    let mut product = lanes.multiply_add(lanes.to_floats(high), weights.scales[1], low);
-    if format == BlockFormat::Q2K {
-        for (&offset, less_32) in weights.offsets.iter().zip(input.less_32) {
-            product = lanes.multiply_add(offset, lanes.splat_float((less_32 / -32) as f32), product);
+    output: &mut [f32],
+) {
+    let (mut sum, mut scale) = (lanes.load_floats(output), lanes.splat_float(input.scale));
+    if format.has_offsets() {
+        sum = lanes.multiply_add(weights.offsets[0], lanes.splat_float(input.totals[0]), sum);
+        if format.scales_halves() {
+            sum = lanes.multiply_add(weights.offsets[1], lanes.splat_float(input.totals[1]), sum);
         }
     }
-    product
+    if !format.is_long() {
+        scale = lanes.multiply(weights.scale, scale);
+    }
+    lanes.store_floats(lanes.multiply_add(D::total(lanes, format, sums, &weights.scales), scale, sum), output);
 }

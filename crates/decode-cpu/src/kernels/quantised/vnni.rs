@@ -1,29 +1,43 @@
-//! Quantised products with AVX-512's dot product of bytes.
+//! Quantised products with x86's dot product of bytes.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
+use std::arch::x86_64::{__m256i, __m512i, _mm256_dpbusd_avx_epi32, _mm512_dpbusd_epi32};
 
-use super::dot::Dot;
+use super::dot::{Dot, Sums, sum_of_quad};
+use super::{BlockFormat, InputGroup};
 use crate::kernels::lanes::Lanes;
-use crate::kernels::lanes::x86::{Avx512, Vnni};
+use crate::kernels::lanes::x86::{Avx2, Avx512, AvxVnni, Vnni};
 
-impl Dot<Avx512> for Vnni {
-    fn run(self, _lanes: Avx512, work: impl FnOnce()) {
-        #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-        fn enabled(work: impl FnOnce()) {
-            work();
-        }
-        // SAFETY: `_lanes` and `self` prove the features.
-        unsafe { enabled(work) }
-    }
+macro_rules! implement {
+    ($dot:ty, $lanes:ty, $vector:ty, $features:literal, $instruction:ident) => {
+        impl Dot<$lanes> for $dot {
+            fn run(self, _lanes: $lanes, work: impl FnOnce()) {
+                #[target_feature(enable = $features)]
+                #[inline(never)]
+                fn enabled(work: impl FnOnce()) {
+                    work();
+                }
+                // SAFETY: `_lanes` and `self` prove the features.
+                unsafe { enabled(work) }
+            }
 
-    #[inline(always)]
-    fn dot(self, lanes: Avx512, _bits: u32, start: __m512i, codes: &[__m512i], inputs: &[i32]) -> __m512i {
-        let mut sum = start;
-        for (&code, &input) in codes.iter().zip(inputs) {
-            // SAFETY: `self` proves the feature.
-            sum = unsafe { _mm512_dpbusd_epi32(sum, code, lanes.splat(input)) };
+            #[inline(always)]
+            fn add(
+                self,
+                lanes: $lanes,
+                format: BlockFormat,
+                sums: &mut Sums<$lanes>,
+                codes: $vector,
+                input: &InputGroup,
+                quad: usize,
+            ) {
+                let sum = &mut sums[sum_of_quad(format, quad)];
+                // SAFETY: `self` proves the feature.
+                *sum = unsafe { $instruction(*sum, codes, lanes.splat(input.codes[quad])) };
+            }
         }
-        sum
-    }
+    };
 }
+
+implement!(Vnni, Avx512, __m512i, "avx512f,avx512bw,avx512vnni", _mm512_dpbusd_epi32);
+implement!(AvxVnni, Avx2, __m256i, "avx2,fma,f16c,avxvnni", _mm256_dpbusd_avx_epi32);
