@@ -1,11 +1,16 @@
 //! Runs other programs from the root of the workspace.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+
+thread_local! {
+    static VARIABLES: RefCell<Vec<(String, String)>> = const { RefCell::new(Vec::new()) };
+}
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
@@ -24,7 +29,16 @@ pub fn command(program: impl AsRef<OsStr>, words: &str) -> Command {
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(about_xtask) {
         command.env_remove(name);
     }
+    command.envs(VARIABLES.with_borrow(Vec::clone));
     command
+}
+
+/// Gives these environment variables to every command that `work` makes.
+pub fn with_variables<T>(variables: &[(&str, &str)], work: impl FnOnce() -> T) -> T {
+    let before = VARIABLES.replace(variables.iter().map(|&(name, value)| (name.into(), value.into())).collect());
+    let result = work();
+    VARIABLES.set(before);
+    result
 }
 
 pub fn cargo(words: &str) -> Command {

@@ -4,7 +4,7 @@
 //! MODEL is a hub name, a folder or a GGUF file. Prints one JSON line per depth: the median milliseconds of a call by
 //! its nodes, and the rate of a 128-token prompt. The environment may set:
 //!
-//! - `INSTRUCTION_SET`: `avx512-vnni`, `avx512`, `avx2`, `neon-dotprod` or `portable`
+//! - `INSTRUCTION_SET`: a name that `InstructionSet::name` gives, such as `avx2`
 //! - `SIMD_STEPS_DOWN`: 1 for the second-best SIMD level, which is AVX2 on a processor with AVX-512
 //! - `QUANTIZE`: `q8_0` or `q4_0`
 //! - `CACHE_TYPE`: `f32`, `f16`, `i16` or `q8_0`

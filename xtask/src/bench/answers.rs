@@ -1,8 +1,8 @@
 //! Our side of whole generation: the `decode` command, on the peers' prompts.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -29,22 +29,21 @@ impl Answers {
     }
 
     pub(super) fn to(model: impl AsRef<Path>, requests: &[String], flags: &str) -> Result<Self> {
-        let mut decode = command(binary("decode"), &format!("generate --json --input - {flags} -m"));
-        let mut child = decode.arg(model.as_ref()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        let mut output = BufReader::new(stdout).lines();
-        // A request that needs no token is answered as soon as the model has loaded.
-        writeln!(stdin, "{}", json!({"prompt": "a", "max_new_tokens": 0, "min_new_tokens": 0}))?;
-        output.next();
+        let mut decode = Decode::start(model.as_ref(), flags)?;
+        decode.answer(requests)?;
+        decode.finish()
+    }
 
-        writeln!(stdin, "{}", requests.join("\n"))?;
-        let answers = output.by_ref().take(requests.len());
-        let lines = answers.map(|line| Ok(serde_json::from_str(&line?)?)).collect::<Result<_>>()?;
-        // The process lives until its input closes.
-        let peak_bytes = peak_bytes(child.id());
-        drop(stdin);
-        ensure!(child.wait()?.success(), "decode generate {flags} failed");
-        Ok(Self { lines, peak_bytes })
+    /// One process for each set of flags. They take turns at each request, and at going first, so that a drift in the
+    /// machine's speed hits both alike.
+    pub(super) fn in_turns(model: &Path, requests: &[String], flags: [&str; 2]) -> Result<[Self; 2]> {
+        let mut both = [Decode::start(model, flags[0])?, Decode::start(model, flags[1])?];
+        for (index, request) in requests.chunks(1).enumerate() {
+            both[index % 2].answer(request)?;
+            both[1 - index % 2].answer(request)?;
+        }
+        let [first, second] = both;
+        Ok([first.finish()?, second.finish()?])
     }
 
     /// The total of a statistic over the answers with this category or id; over all for "".
@@ -63,6 +62,43 @@ impl Answers {
 
     pub(super) fn prefill(&self, label: &str) -> f64 {
         (self.sum(label, "prompt_tokens") - self.sum(label, "cached_tokens")) * 1e3 / self.sum(label, "prefill_ms")
+    }
+}
+
+/// A running `decode generate`, and its answers so far.
+struct Decode {
+    child: Child,
+    input: ChildStdin,
+    output: Lines<BufReader<ChildStdout>>,
+    answers: Vec<Value>,
+}
+
+impl Decode {
+    fn start(model: &Path, flags: &str) -> Result<Self> {
+        let mut decode = command(binary("decode"), &format!("generate --json --input - {flags} -m"));
+        let mut child = decode.arg(model).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+        let mut output = BufReader::new(output).lines();
+        // A request that needs no token is answered as soon as the model has loaded.
+        writeln!(input, "{}", json!({"prompt": "a", "max_new_tokens": 0, "min_new_tokens": 0}))?;
+        output.next().with_context(|| format!("decode generate {flags} did not start"))??;
+        Ok(Self { child, input, output, answers: Vec::new() })
+    }
+
+    fn answer(&mut self, requests: &[String]) -> Result<()> {
+        writeln!(self.input, "{}", requests.join("\n"))?;
+        for line in self.output.by_ref().take(requests.len()) {
+            self.answers.push(serde_json::from_str(&line?)?);
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Answers> {
+        // The process lives until its input closes.
+        let peak_bytes = peak_bytes(self.child.id());
+        drop(self.input);
+        ensure!(self.child.wait()?.success(), "decode generate failed");
+        Ok(Answers { lines: self.answers, peak_bytes })
     }
 }
 

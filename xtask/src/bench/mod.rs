@@ -4,6 +4,7 @@ mod answers;
 mod chart;
 mod engine;
 mod gpu;
+mod limits;
 mod ngram;
 mod pacing;
 mod page;
@@ -78,6 +79,9 @@ enum Suite {
     Q4_0,
     #[value(name = "large-q4_k_m")]
     LargeQ4KM,
+    #[value(name = "large-q4_k_m-avx2")]
+    LargeQ4KMAvx2,
+    Limits,
     Experts,
     Recurrent,
     Serving,
@@ -118,6 +122,8 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Q4KM => quantised::Q4_K_M.speed()?,
             Suite::Q4_0 => quantised::Q4_0.speed()?,
             Suite::LargeQ4KM => quantised::LARGE_Q4_K_M.speed()?,
+            Suite::LargeQ4KMAvx2 => quantised::LARGE_Q4_K_M.speed_with_avx2()?,
+            Suite::Limits => Ok(limits::run()?),
             Suite::Experts => quantised::experts(args.experts.as_deref())?,
             Suite::Recurrent => recurrent::run(args.recurrent.as_deref())?,
             Suite::Serving => serving::run(args.agent_model.as_deref())?,
@@ -149,14 +155,21 @@ pub fn run(args: &Args) -> Result<()> {
 type Outcome = Result<Vec<Row>, String>;
 
 fn machine() -> String {
-    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let field =
-        |name| info.lines().find_map(|line| Some(line.split_once(':').filter(|(key, _)| key.trim() == name)?.1.trim()));
-    let simd = ["avx512f", "avx2"].into_iter().find(|flag| field("flags").is_some_and(|flags| flags.contains(flag)));
-    let model = field("model name").unwrap_or(std::env::consts::ARCH);
-    let family =
-        field("cpu family").zip(field("model")).map(|(family, model)| format!(" (family {family}, model {model})"));
+    let simd = ["avx512f", "avx2"].into_iter().find(|flag| has_flag(flag));
+    let model = processor("model name").unwrap_or(std::env::consts::ARCH.into());
+    let family = processor("cpu family").zip(processor("model"));
+    let family = family.map(|(family, model)| format!(" (family {family}, model {model})"));
     format!("{} cores of {model}{}, {}", cores(), family.unwrap_or_default(), simd.unwrap_or("no AVX2"))
+}
+
+/// What Linux says of the processor.
+fn processor(field: &str) -> Option<String> {
+    let info = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    info.lines().find_map(|line| Some(line.split_once(':').filter(|(key, _)| key.trim() == field)?.1.trim().into()))
+}
+
+fn has_flag(flag: &str) -> bool {
+    processor("flags").is_some_and(|flags| flags.contains(flag))
 }
 
 fn cores() -> usize {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Target::{AtLeast, AtMost, Lower, Within};
 use super::answers::{Answers, prompts};
 use super::server::{Server, call_of_five, converted};
-use super::{MEGABYTE, MODEL, Outcome, RATE, Row, binary, figure, peer};
+use super::{MEGABYTE, MODEL, Outcome, RATE, Row, binary, figure, has_flag, peer};
 use crate::shell::{self, command};
 
 /// A file, and how it is measured.
@@ -68,30 +68,60 @@ const MEMORY_ALLOWANCE: f64 = 150.0 * MEGABYTE;
 /// The prompt that the peer's first token is timed on, too.
 const FIRST_PROMPT: &str = "Why is the sea salty?";
 
+/// The rates of both sides, and what else their runs showed.
+struct Contests {
+    rows: Vec<Row>,
+    server: Server,
+    peak_bytes: Option<f64>,
+}
+
 impl Case {
     pub(super) fn speed(&self) -> Result<Outcome> {
         self.speed_of(&converted(self.model, self.kind)?)
     }
 
+    /// The rows that depend on the kernels, with both sides limited to AVX2.
+    pub(super) fn speed_with_avx2(&self) -> Result<Outcome> {
+        if !has_flag("avx2") {
+            return Ok(Err("this processor has no AVX2".into()));
+        }
+        let library = shell::read(&mut command(peer("build-llama-cpp-avx2"), ""))?;
+        let variables = [("DECODE_INSTRUCTION_SET", "avx2"), ("LD_LIBRARY_PATH", library.trim())];
+        let rows = shell::with_variables(&variables, || self.contests(&converted(self.model, self.kind)?))?.rows;
+        let labelled =
+            |row: Row| Row { headline: row.headline.map(|label| label.replacen(',', " with AVX2,", 1)), ..row };
+        Ok(Ok(rows.into_iter().map(labelled).collect()))
+    }
+
     fn speed_of(&self, gguf: &Path) -> Result<Outcome> {
+        let Contests { mut rows, server, peak_bytes } = self.contests(gguf)?;
+        let (theirs, bound) = (server.plain("all", "first_token_s")?, self.first_token_seconds.map_or(Lower, Within));
+        rows.push(Row::new("From start to first token", "s", first_token(gguf)?, theirs, bound));
+        if let (Some(ours), Ok((peer, bytes))) = (peak_bytes, server.plain("all", "peak_bytes")) {
+            let bound = (MEMORY_FACTOR * std::fs::metadata(gguf)?.len() as f64 + MEMORY_ALLOWANCE) / MEGABYTE;
+            rows.push(Row::new("Peak resident size", "MB", ours / MEGABYTE, (peer, bytes / MEGABYTE), Within(bound)));
+        }
+        Ok(Ok(rows))
+    }
+
+    fn contests(&self, gguf: &Path) -> Result<Contests> {
         let (grounded, open) = (self.requests("grounded")?, self.requests("open")?);
         let all = [grounded.clone(), open].concat();
-        let ours = |flags| Answers::to(gguf, &all, &format!("--backend cpu -n {} {flags}", self.new_tokens));
+        let flags = format!("--backend cpu -n {}", self.new_tokens);
         let serve = |requests, modes| Server::on(gguf, requests, self.new_tokens, modes);
 
         // The closest contests are run next to each other, as the machine's speed drifts.
         let server = serve(&all, "plain")?;
-        let (plain, fast) = (ours("--draft none")?, ours("")?);
+        let [plain, fast] = Answers::in_turns(gguf, &all, [&format!("{flags} --draft none"), &flags])?;
         let drafting = serve(&grounded, "ngram-simple ngram-map-k ngram-cache")?;
 
         let theirs = |key| server.plain("all", key);
         let plain_grounded = server.plain("grounded", "decode_tokens_per_s")?.1;
         let best = ("llama.cpp's best mode", drafting.best_ngram("grounded").1.max(plain_grounded));
-        let memory_bound = (MEMORY_FACTOR * std::fs::metadata(gguf)?.len() as f64 + MEMORY_ALLOWANCE) / MEGABYTE;
         let label = |what| format!("{} {}, {what}", self.size, self.kind);
         let our_plain = ("our plain decoding", plain.rate("open"));
         let calls = shell::read_json(command(binary("cpu_calls"), "").arg(gguf).arg("0"))?;
-        let mut rows = vec![
+        let rows = vec![
             Row::new(
                 "Plain decoding",
                 RATE,
@@ -111,24 +141,8 @@ impl Case {
             Row::new("Speculation, grounded", RATE, fast.rate("grounded"), best, AtLeast(self.targets.grounded))
                 .headline(label("grounded, against its best mode")),
             Row::new("Speculation, open", RATE, fast.rate("open"), our_plain, AtLeast(1.0)),
-            Row::new(
-                "From start to first token",
-                "s",
-                first_token(gguf)?,
-                theirs("first_token_s")?,
-                self.first_token_seconds.map_or(Lower, Within),
-            ),
         ];
-        if let (Some(ours), Ok((peer, bytes))) = (fast.peak_bytes, theirs("peak_bytes")) {
-            rows.push(Row::new(
-                "Peak resident size",
-                "MB",
-                ours / MEGABYTE,
-                (peer, bytes / MEGABYTE),
-                Within(memory_bound),
-            ));
-        }
-        Ok(Ok(rows))
+        Ok(Contests { rows, server, peak_bytes: fast.peak_bytes })
     }
 
     fn requests(&self, category: &str) -> Result<Vec<String>> {
