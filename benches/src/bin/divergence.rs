@@ -3,6 +3,7 @@
 //! usage: divergence ORIGINAL QUANTISED.gguf PROMPTS.jsonl PEER
 //! Prints one JSON line: the mean KL divergence of each, in nats, over every position of the prompts.
 //! `PEER QUANTISED.gguf` reads lines of token ids and writes the logits after each token, as raw floats.
+//! `CACHE_TYPE` in the environment sets the cache of our quantised model.
 
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -10,7 +11,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use decode_checkpoint::Checkpoint;
 use decode_core::{Model, Node, TokenId};
-use decode_cpu::CpuModel;
+use decode_cpu::{CpuModel, CpuOptions};
 use serde_json::{Value, json};
 
 fn main() -> Result<()> {
@@ -18,7 +19,12 @@ fn main() -> Result<()> {
         bail!("usage: divergence ORIGINAL QUANTISED.gguf PROMPTS.jsonl PEER");
     };
     let checkpoint = Checkpoint::open(original)?;
-    let (mut original, mut ours) = (CpuModel::load(&checkpoint)?, CpuModel::load(&Checkpoint::open(quantised)?)?);
+    let mut options = CpuOptions::new();
+    if let Ok(cache_type) = std::env::var("CACHE_TYPE") {
+        options = options.cache_type(cache_type.parse()?);
+    }
+    let mut original = CpuModel::load(&checkpoint)?;
+    let mut ours = CpuModel::load_with(&Checkpoint::open(quantised)?, &options)?;
     let mut peer = Command::new(peer).arg(quantised).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (mut to_peer, mut from_peer) = peer.stdin.take().zip(peer.stdout.take()).context("no pipes")?;
 

@@ -3,32 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde_json::json;
 
-use super::Target::{AtLeast, AtMost, Faster};
+use super::Target::{AtLeast, Faster};
 use super::answers::Answers;
-use super::server::{converted, llama_bench};
-use super::{MODEL, Outcome, RATE, Row, binary, figure, peer};
+use super::{MODEL, Outcome, RATE, Row, peer};
 use crate::shell::{self, command};
-
-pub(super) fn calls() -> Result<Outcome> {
-    let gguf = converted(MODEL, "f16")?;
-    let mut rows = Vec::new();
-    for depth in [0, 4000] {
-        let theirs = llama_bench(&gguf, &format!("-p 128 -n 32 -r 3 -d {depth}"))?;
-        let theirs = |matching| anyhow::Ok(("`llama-bench`", figure(&theirs, &matching, "avg_ts")?));
-        let ours = shell::read_json(&mut command(binary("cpu_calls"), &format!("{MODEL} {depth}")))?;
-        let ours = |key| figure(&ours, &json!({}), key);
-        let (one, name) = (ours("call_ms/1")?, |what| format!("{what} after {depth} tokens"));
-        let decoding = Row::new(name("Decoding"), RATE, 1e3 / one, theirs(json!({"n_prompt": 0}))?, AtLeast(1.0));
-        rows.extend([
-            if depth == 0 { decoding.headline("Plain decoding, against llama-bench") } else { decoding },
-            Row::new(name("Prefill"), RATE, ours("prefill_tokens_per_s")?, theirs(json!({"n_gen": 0}))?, AtLeast(1.0)),
-            Row::new(name("A call with 5 nodes"), "ms", ours("call_ms/5")?, ("a call with 1", one), AtMost(1.3)),
-        ]);
-    }
-    Ok(Ok(rows))
-}
 
 pub(super) fn draft_model() -> Result<Outcome> {
     let rate = |flags| anyhow::Ok(Answers::run("HuggingFaceTB/SmolLM2-1.7B-Instruct", Some("open"), flags)?.rate(""));

@@ -1,6 +1,7 @@
 //! Times each peer and our side back to back.
 
 mod answers;
+mod calls;
 mod chart;
 mod engine;
 mod gpu;
@@ -114,7 +115,7 @@ pub fn run(args: &Args) -> Result<()> {
         eprintln!("measuring {name}");
         let mut machine = machine();
         let rows = match suite {
-            Suite::Calls => engine::calls()?,
+            Suite::Calls => Ok(calls::run()?),
             Suite::DraftModel => engine::draft_model()?,
             Suite::Beams => engine::beams(&args.python)?,
             Suite::Pacing => Ok(pacing::run(args.pacing_model.as_deref())?),

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Target::{AtLeast, AtMost, Lower, Within};
 use super::answers::{Answers, prompts};
-use super::server::{Server, call_of_five, converted};
+use super::server::{Server, call_of_five, converted, with_avx2};
 use super::{MEGABYTE, MODEL, Outcome, RATE, Row, binary, figure, has_flag, peer};
 use crate::shell::{self, command};
 
@@ -85,9 +85,7 @@ impl Case {
         if !has_flag("avx2") {
             return Ok(Err("this processor has no AVX2".into()));
         }
-        let library = shell::read(&mut command(peer("build-llama-cpp-avx2"), ""))?;
-        let variables = [("DECODE_INSTRUCTION_SET", "avx2"), ("LD_LIBRARY_PATH", library.trim())];
-        let rows = shell::with_variables(&variables, || self.contests(&converted(self.model, self.kind)?))?.rows;
+        let rows = with_avx2(|| self.contests(&converted(self.model, self.kind)?))?.rows;
         let labelled =
             |row: Row| Row { headline: row.headline.map(|label| label.replacen(',', " with AVX2,", 1)), ..row };
         Ok(Ok(rows.into_iter().map(labelled).collect()))
@@ -177,5 +175,9 @@ pub(super) fn experts(gguf: Option<&Path>) -> Result<Outcome> {
 }
 
 pub(super) fn divergence() -> Result<Outcome> {
-    [Q8_0, Q4_K_M, Q4_0, LARGE_Q4_K_M].iter().map(Case::divergence).collect::<Result<_>>().map(Ok)
+    let mut rows = [Q8_0, Q4_K_M, Q4_0, LARGE_Q4_K_M].iter().map(Case::divergence).collect::<Result<Vec<_>>>()?;
+    let narrow = shell::with_variables(&[("CACHE_TYPE", "q8_0")], || Q8_0.divergence())?;
+    let (name, usual) = (format!("{}, with a cache of q8_0", narrow.name), ("the default cache", rows[0].ours));
+    rows.push(Row::new(name, &narrow.unit, narrow.ours, usual, Lower));
+    Ok(Ok(rows))
 }

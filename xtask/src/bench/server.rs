@@ -19,6 +19,12 @@ pub(super) fn converted(model: &str, kind: &str) -> Result<PathBuf> {
     Ok(shell::read(command(peer("engine/gguf"), kind).env("MODEL", model))?.trim().into())
 }
 
+/// Limits both sides to AVX2 in the programs that `work` runs.
+pub(super) fn with_avx2<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let library = shell::read(&mut command(peer("build-llama-cpp-avx2"), ""))?;
+    shell::with_variables(&[("DECODE_INSTRUCTION_SET", "avx2"), ("LD_LIBRARY_PATH", library.trim())], work)
+}
+
 pub(super) fn llama_bench(gguf: &Path, flags: &str) -> Result<Vec<Value>> {
     shell::read_json(command(native("llama-bench")?, &format!("-o jsonl -t {} {flags} -m", cores())).arg(gguf))
 }
