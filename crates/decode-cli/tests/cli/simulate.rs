@@ -35,3 +35,34 @@ fn bad_settings_are_wrong_usage() {
         assert!(run.status == Some(2) && run.stderr.contains(cause), "{run:?}");
     }
 }
+
+#[test]
+fn the_answers_of_a_run_give_the_rates_and_the_costs() {
+    let answer = |stats| json!({"id": 1, "sequences": [{}], "stats": stats}).to_string() + "\n";
+    let drafted = |steps: u32, rates| {
+        let (decode_ms, draft_ms) = (16 * steps, 2 * steps);
+        answer(
+            json!({"generated_tokens": 9, "steps": steps, "decode_ms": decode_ms, "draft_ms": draft_ms, "advance_rates": rates}),
+        )
+    };
+    let plain = answer(json!({"generated_tokens": 11, "decode_ms": 100}));
+    let run = drafted(10, json!([0.2])) + &drafted(30, json!([0.6, 0.5]));
+    let simulate =
+        |args: &[&str], input: &str| decode(&[&["simulate", "--json", "--answers", "-"], args].concat(), input);
+
+    let got = simulate(&[], &(run.clone() + &plain)).lines().remove(0);
+    assert_eq!(
+        (&got["accept_rates"], &got["draft_cost"], &got["verify_cost"]),
+        (&json!([0.5, 0.45]), &json!(0.1), &json!(0.2))
+    );
+    assert!((got["speedup"][1].as_f64().unwrap() - 1.725 / 1.6).abs() < 1e-9);
+    let others = simulate(&["--accept-rates", "1,1,1"], &(run.clone() + &plain)).lines().remove(0);
+    assert_eq!((&others["best_nextn"], &others["draft_cost"]), (&json!(3), &json!(0.1)));
+
+    for (input, cause) in
+        [(run, "--draft none"), (plain.clone(), "no answer that had a guess"), (plain + "{}", "line 2")]
+    {
+        let failed = simulate(&[], &input);
+        assert!(failed.status != Some(0) && failed.stderr.contains(cause), "{failed:?}");
+    }
+}

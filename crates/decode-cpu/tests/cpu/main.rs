@@ -5,6 +5,7 @@ mod forgetting;
 mod gguf;
 mod limits;
 mod logits;
+mod mtp;
 mod oracle;
 mod quantised;
 

@@ -6,6 +6,7 @@ mod device;
 mod errors;
 mod generation_config;
 mod handle;
+mod heads;
 mod keys;
 mod memory;
 mod prediction;
