@@ -51,7 +51,7 @@ enum Task {
     /// Fit one of the drafter's two networks to recorded traffic, and rewrite its weights
     Fit(fit::Args),
     /// Time each peer and our side back to back, and rewrite the benchmarks page
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// Fuzz the parsers of cache files, GGUF files, .npy files, rates and requests; needs cargo-fuzz and nightly Rust
     Fuzz {
         /// Seconds for each parser

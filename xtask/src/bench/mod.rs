@@ -5,6 +5,7 @@ mod calls;
 mod chart;
 mod engine;
 mod gpu;
+mod heads;
 mod limits;
 mod ngram;
 mod pacing;
@@ -37,15 +38,18 @@ pub struct Args {
     /// A folder of recorded traffic (*.jsonl.gz), for the ngram suite
     #[arg(long, value_name = "FOLDER")]
     replay: Option<PathBuf>,
-    /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the two spec-bench suites
+    /// Spec-Bench's questions, as JSON Lines of `prompt` and `category`, for the heads and spec-bench suites
     #[arg(long, value_name = "FILE")]
     questions: Option<PathBuf>,
     /// granite-3.1-1b-a400m-instruct as a q4_k_m file, for the experts suite
     #[arg(long, value_name = "FILE")]
     experts: Option<PathBuf>,
-    /// A model of Qwen3.5-0.8B's shape as a q4_k_m file, for the recurrent suite
+    /// A model of Qwen3.5-0.8B's shape as a q4_k_m file, for the recurrent and head-costs suites
     #[arg(long, value_name = "FILE")]
     recurrent: Option<PathBuf>,
+    /// A trained head for SmolLM2-135M-Instruct, for the heads suite
+    #[arg(long, value_name = "FOLDER")]
+    head: Option<PathBuf>,
     /// granite-4.0-350m as a q4_k_m file, for the serving suite
     #[arg(long, value_name = "FILE")]
     agent_model: Option<PathBuf>,
@@ -85,6 +89,8 @@ enum Suite {
     Limits,
     Experts,
     Recurrent,
+    Heads,
+    HeadCosts,
     Serving,
     Divergence,
     Samplers,
@@ -127,6 +133,8 @@ pub fn run(args: &Args) -> Result<()> {
             Suite::Limits => Ok(limits::run()?),
             Suite::Experts => quantised::experts(args.experts.as_deref())?,
             Suite::Recurrent => recurrent::run(args.recurrent.as_deref())?,
+            Suite::Heads => heads::gains(args.head.as_deref(), args.questions.as_deref())?,
+            Suite::HeadCosts => heads::costs(args.recurrent.as_deref())?,
             Suite::Serving => serving::run(args.agent_model.as_deref())?,
             Suite::Divergence => quantised::divergence()?,
             Suite::Samplers => Ok(samplers::run()?),

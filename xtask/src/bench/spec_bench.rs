@@ -11,7 +11,7 @@ use super::Target::{AtLeast, AtMost};
 use super::{MODEL, Outcome, RATE, Row, binary};
 use crate::shell::{self, command};
 
-const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub(super) const SMALL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /// Each fixed draft size, with the gain over n-grams that it should show.
 const DRAFT_SIZES: [(usize, f64); 2] = [(7, 1.1), (31, 1.2)];
 const DRAFTING_SHARE: f64 = 0.02;
@@ -46,12 +46,16 @@ const SAMPLED: Comparison = Comparison {
 };
 
 /// The lines of `spec_bench`, one for each question and mode.
-struct Answers(Vec<Value>);
+pub(super) struct Answers(Vec<Value>);
 
 impl Answers {
-    fn run(questions: &Path, model: &str, modes: &str) -> Result<Self> {
+    pub(super) fn run(questions: &Path, (model, head): (&str, Option<&Path>), modes: &str) -> Result<Self> {
         let questions = File::open(questions).with_context(|| questions.display().to_string())?;
-        let answers = shell::read_json(command(binary("spec_bench"), &format!("{model} {modes}")).stdin(questions))?;
+        let mut bench = command(binary("spec_bench"), model);
+        if let Some(head) = head {
+            bench.arg("--head").arg(head);
+        }
+        let answers = shell::read_json(bench.args(modes.split(' ')).stdin(questions))?;
         ensure!(!answers.is_empty(), "the file has no questions");
         Ok(Self(answers))
     }
@@ -67,13 +71,13 @@ impl Answers {
     }
 
     /// The total of one figure over the total of another.
-    fn ratio(&self, mode: &str, task: Option<&str>, [above, below]: [&str; 2]) -> f64 {
+    pub(super) fn ratio(&self, mode: &str, task: Option<&str>, [above, below]: [&str; 2]) -> f64 {
         let sum = |key| self.of(mode, task).filter_map(|answer| answer[key].as_f64()).sum::<f64>();
         sum(above) / sum(below)
     }
 
     /// Fails unless each answer of `mode` starts with that of `other`, which may have been cut short.
-    fn check_same_tokens(&self, mode: &str, other: &str) -> Result<()> {
+    pub(super) fn check_same_tokens(&self, mode: &str, other: &str) -> Result<()> {
         let tokens = |answer: &Value| serde_json::from_value::<Vec<u32>>(answer["token_ids"].clone());
         for (ours, theirs) in self.of(mode, None).zip(self.of(other, None)) {
             let question = &ours["question"];
@@ -97,7 +101,7 @@ pub(super) fn sampled(questions: Option<&Path>) -> Result<Outcome> {
 
 fn tokens_per_step(questions: &Path) -> Result<Vec<Row>> {
     let modes = DRAFT_SIZES.map(|(size, _)| format!("recycle:{size} ngram:{size}"));
-    let answers = Answers::run(questions, SMALL_MODEL, &modes.join(" "))?;
+    let answers = Answers::run(questions, (SMALL_MODEL, None), &modes.join(" "))?;
     let mut rows = Vec::new();
     for (size, gain) in DRAFT_SIZES {
         let (recycle, ngram) = (format!("recycle:{size}"), format!("ngram:{size}"));
@@ -115,7 +119,7 @@ fn tokens_per_step(questions: &Path) -> Result<Vec<Row>> {
 fn speeds(questions: &Path, comparison: &Comparison) -> Result<Vec<Row>> {
     let &Comparison { label, recycle, ngram, plain, over_ngrams, over_plain } = comparison;
     // The order is reversed for every other question, so the two drafters go first equally often.
-    let answers = Answers::run(questions, MODEL, &format!("{recycle} {plain} {ngram}"))?;
+    let answers = Answers::run(questions, (MODEL, None), &format!("{recycle} {plain} {ngram}"))?;
     answers.check_same_tokens(recycle, ngram)?;
     answers.check_same_tokens(recycle, plain)?;
     let mut rows = Vec::new();
