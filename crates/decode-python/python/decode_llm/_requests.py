@@ -125,9 +125,9 @@ class Request(TypedDict, total=False):
     """Report the log-probability of each of the prompt's tokens."""
     skip_special_tokens: bool | None
     """Leave special tokens out of the text. The default is true."""
-    draft: Literal["recycle", "ngram", "model", "none"] | None
-    """Where guesses come from: n-grams with the model's earlier predictions, n-grams alone, the draft model alone, or
-    nowhere. The default is recycle, and none with beams."""
+    draft: Literal["recycle", "ngram", "model", "head", "none"] | None
+    """Where guesses come from: n-grams with the model's earlier predictions and its trained head, n-grams alone, the
+    draft model alone, the head alone, or nowhere. The default is recycle, and none with beams."""
     prediction: str | None
     """A text that the answer will resemble. It feeds the drafts, and changes no token."""
     draft_size: SupportsIndex | Literal["adaptive"] | None
