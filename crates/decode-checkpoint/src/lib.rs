@@ -25,4 +25,4 @@ pub use error::{Error, Result};
 pub use gguf::gguf_generation_config;
 pub use loader::{DraftFiles, Loader};
 pub use metadata::Metadata;
-pub use weights::{BlockType, Dtype, Matrix};
+pub use weights::{BlockType, Coding, Dtype, Factors, Groups, Levels, Matrix};

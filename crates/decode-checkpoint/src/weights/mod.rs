@@ -9,7 +9,7 @@ mod safetensors;
 mod storage;
 mod tensors;
 
-pub use self::blocks::BlockType;
+pub use self::blocks::{BlockType, Coding, Factors, Groups, Levels};
 pub(crate) use self::layout::Order;
 pub use self::matrix::Matrix;
 pub use self::storage::Dtype;

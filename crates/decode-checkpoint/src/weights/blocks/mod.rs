@@ -1,5 +1,6 @@
 //! GGML's quantised blocks, and the numbers that they stand for.
 
+mod factors;
 mod grid;
 mod k;
 mod simple;
@@ -7,6 +8,8 @@ mod simple;
 use std::fmt;
 
 use half::f16;
+
+pub use self::factors::{Coding, Factors, Groups, Levels};
 
 /// A way to store a run of numbers as small integers with shared scales. The layouts are GGML's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,8 +63,7 @@ struct Format {
     id: u32,
     numbers: usize,
     bytes: usize,
-    /// Appends the numbers of one block.
-    widen: fn(&[u8], &mut Vec<f32>),
+    factor: fn(&[u8], &mut Factors),
 }
 
 impl BlockType {
@@ -91,26 +93,26 @@ impl BlockType {
 
     const fn format(self) -> Format {
         match self {
-            Self::Q8_0 => Format { name: "Q8_0", id: 8, numbers: 32, bytes: 34, widen: simple::q8_0 },
-            Self::Q4_0 => Format { name: "Q4_0", id: 2, numbers: 32, bytes: 18, widen: simple::q4_0 },
-            Self::Q4_1 => Format { name: "Q4_1", id: 3, numbers: 32, bytes: 20, widen: simple::q4_1 },
-            Self::Q5_0 => Format { name: "Q5_0", id: 6, numbers: 32, bytes: 22, widen: simple::q5_0 },
-            Self::Q5_1 => Format { name: "Q5_1", id: 7, numbers: 32, bytes: 24, widen: simple::q5_1 },
-            Self::Q2K => Format { name: "Q2_K", id: 10, numbers: 256, bytes: 84, widen: k::q2_k },
-            Self::Q3K => Format { name: "Q3_K", id: 11, numbers: 256, bytes: 110, widen: k::q3_k },
-            Self::Q4K => Format { name: "Q4_K", id: 12, numbers: 256, bytes: 144, widen: k::q4_k },
-            Self::Q5K => Format { name: "Q5_K", id: 13, numbers: 256, bytes: 176, widen: k::q5_k },
-            Self::Q6K => Format { name: "Q6_K", id: 14, numbers: 256, bytes: 210, widen: k::q6_k },
-            Self::Iq4Nl => Format { name: "IQ4_NL", id: 20, numbers: 32, bytes: 18, widen: simple::iq4_nl },
-            Self::Iq4Xs => Format { name: "IQ4_XS", id: 23, numbers: 256, bytes: 136, widen: k::iq4_xs },
-            Self::Mxfp4 => Format { name: "MXFP4", id: 39, numbers: 32, bytes: 17, widen: simple::mxfp4 },
-            Self::Iq3S => Format { name: "IQ3_S", id: 21, numbers: 256, bytes: 110, widen: grid::iq3_s },
-            Self::Iq3Xxs => Format { name: "IQ3_XXS", id: 18, numbers: 256, bytes: 98, widen: grid::iq3_xxs },
-            Self::Iq2S => Format { name: "IQ2_S", id: 22, numbers: 256, bytes: 82, widen: grid::iq2_s },
-            Self::Iq2Xs => Format { name: "IQ2_XS", id: 17, numbers: 256, bytes: 74, widen: grid::iq2_xs },
-            Self::Iq2Xxs => Format { name: "IQ2_XXS", id: 16, numbers: 256, bytes: 66, widen: grid::iq2_xxs },
-            Self::Iq1S => Format { name: "IQ1_S", id: 19, numbers: 256, bytes: 50, widen: grid::iq1_s },
-            Self::Iq1M => Format { name: "IQ1_M", id: 29, numbers: 256, bytes: 56, widen: grid::iq1_m },
+            Self::Q8_0 => Format { name: "Q8_0", id: 8, numbers: 32, bytes: 34, factor: simple::q8_0 },
+            Self::Q4_0 => Format { name: "Q4_0", id: 2, numbers: 32, bytes: 18, factor: simple::q4_0 },
+            Self::Q4_1 => Format { name: "Q4_1", id: 3, numbers: 32, bytes: 20, factor: simple::q4_1 },
+            Self::Q5_0 => Format { name: "Q5_0", id: 6, numbers: 32, bytes: 22, factor: simple::q5_0 },
+            Self::Q5_1 => Format { name: "Q5_1", id: 7, numbers: 32, bytes: 24, factor: simple::q5_1 },
+            Self::Q2K => Format { name: "Q2_K", id: 10, numbers: 256, bytes: 84, factor: k::q2_k },
+            Self::Q3K => Format { name: "Q3_K", id: 11, numbers: 256, bytes: 110, factor: k::q3_k },
+            Self::Q4K => Format { name: "Q4_K", id: 12, numbers: 256, bytes: 144, factor: k::q4_k },
+            Self::Q5K => Format { name: "Q5_K", id: 13, numbers: 256, bytes: 176, factor: k::q5_k },
+            Self::Q6K => Format { name: "Q6_K", id: 14, numbers: 256, bytes: 210, factor: k::q6_k },
+            Self::Iq4Nl => Format { name: "IQ4_NL", id: 20, numbers: 32, bytes: 18, factor: simple::q4_0 },
+            Self::Iq4Xs => Format { name: "IQ4_XS", id: 23, numbers: 256, bytes: 136, factor: k::iq4_xs },
+            Self::Mxfp4 => Format { name: "MXFP4", id: 39, numbers: 32, bytes: 17, factor: simple::mxfp4 },
+            Self::Iq3S => Format { name: "IQ3_S", id: 21, numbers: 256, bytes: 110, factor: grid::iq3_s },
+            Self::Iq3Xxs => Format { name: "IQ3_XXS", id: 18, numbers: 256, bytes: 98, factor: grid::iq3_xxs },
+            Self::Iq2S => Format { name: "IQ2_S", id: 22, numbers: 256, bytes: 82, factor: grid::iq2_s },
+            Self::Iq2Xs => Format { name: "IQ2_XS", id: 17, numbers: 256, bytes: 74, factor: grid::iq2_xs },
+            Self::Iq2Xxs => Format { name: "IQ2_XXS", id: 16, numbers: 256, bytes: 66, factor: grid::iq2_xxs },
+            Self::Iq1S => Format { name: "IQ1_S", id: 19, numbers: 256, bytes: 50, factor: grid::iq1_s },
+            Self::Iq1M => Format { name: "IQ1_M", id: 29, numbers: 256, bytes: 56, factor: grid::iq1_m },
         }
     }
 
@@ -129,16 +131,27 @@ impl BlockType {
         self.format().bytes
     }
 
+    /// Takes one block apart, and leaves in `factors` those that its [`coding`](Self::coding) has.
+    ///
+    /// # Panics
+    /// If `block` is not one block.
+    pub fn factor(self, block: &[u8], factors: &mut Factors) {
+        assert!(block.len() == self.bytes(), "{} bytes are not one {self} block", block.len());
+        (self.format().factor)(block, factors);
+    }
+
     /// Appends the numbers of `blocks` to `values`.
     ///
     /// # Panics
     /// If `blocks` is not a whole number of blocks.
     pub fn dequantize(self, blocks: &[u8], values: &mut Vec<f32>) {
-        let Format { numbers, bytes, widen, .. } = self.format();
+        let Format { numbers, bytes, factor, .. } = self.format();
         assert!(blocks.len().is_multiple_of(bytes), "{} bytes are not whole {self} blocks", blocks.len());
         values.reserve(blocks.len() / bytes * numbers);
+        let (coding, mut factors) = (self.coding(), Factors::default());
         for block in blocks.chunks_exact(bytes) {
-            widen(block, values);
+            factor(block, &mut factors);
+            factors.multiply(coding, numbers, values);
         }
     }
 }
