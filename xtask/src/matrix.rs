@@ -1,10 +1,14 @@
 //! Runs one suite on each Burn backend, and prints a table of the results.
 
+use std::process::Command;
+
 use anyhow::{Context, ensure};
 
 use crate::shell::{self, cargo};
 
 const BACKENDS: [&str; 3] = ["ndarray", "flex", "wgpu"];
+/// What decode-burn adds to the name of an adapter that runs on the CPU.
+const SOFTWARE: &str = "a software driver";
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
@@ -27,7 +31,11 @@ struct Row {
 pub fn run(packages: &str, require_all: bool) -> anyhow::Result<()> {
     let suite = format!("test {packages} --test workspace");
     shell::run(cargo(&suite).arg("--no-run"))?;
-    let rows = BACKENDS.into_iter().map(|backend| run_backend(&suite, backend)).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut rows =
+        BACKENDS.into_iter().map(|backend| run_backend(&suite, backend)).collect::<anyhow::Result<Vec<_>>>()?;
+    if rows.iter().any(|row| row.adapter.contains(SOFTWARE)) {
+        rows.push(run_gpu_form(&suite)?);
+    }
     print!("{}", table(&rows));
     verdict(&rows, require_all)
 }
@@ -41,9 +49,17 @@ pub fn test_command_on_wgpu(packages: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Runs some of the suite, and returns its report if it passed. Otherwise it shows the report.
 fn run_tests(suite: &str, words: &str) -> anyhow::Result<Option<String>> {
-    let output = cargo(&format!("{suite} --quiet -- {words}")).output().context("cannot start cargo")?;
+    report_of(&mut tests(suite, words))
+}
+
+fn tests(suite: &str, words: &str) -> Command {
+    cargo(&format!("{suite} --quiet -- {words}"))
+}
+
+/// Runs some of the suite, and returns its report if it passed. Otherwise it shows the report.
+fn report_of(tests: &mut Command) -> anyhow::Result<Option<String>> {
+    let output = tests.output().context("cannot start cargo")?;
     let report = String::from_utf8_lossy(&output.stdout).into_owned();
     if !output.status.success() {
         eprintln!("{report}{}", String::from_utf8_lossy(&output.stderr));
@@ -64,6 +80,14 @@ fn run_backend(suite: &str, backend: &'static str) -> anyhow::Result<Row> {
     let threads = if backend == "wgpu" { "--test-threads=1" } else { "" };
     let report = run_tests(suite, &format!("{backend}:: {threads}"))?.unwrap_or_default();
     Ok(Row { backend, adapter: adapter.into(), outcome: outcome(&report) })
+}
+
+/// A software driver gets kernels in a form of its own, so this runs the tiny models again in that of a GPU.
+fn run_gpu_form(suite: &str) -> anyhow::Result<Row> {
+    eprintln!("testing wgpu in a GPU's form");
+    let mut models = tests(suite, "fused_wgpu:: matrix::wgpu::logits --skip smollm2 --test-threads=1");
+    let report = report_of(models.env("DECODE_GPU_FORM", "1"))?.unwrap_or_default();
+    Ok(Row { backend: "wgpu", adapter: "the same, with a GPU's kernels".into(), outcome: outcome(&report) })
 }
 
 /// The rest of the first line that starts with `prefix`.

@@ -8,6 +8,9 @@ mod llama_cpp;
 mod manual;
 #[cfg(feature = "burn")]
 mod matrix;
+#[cfg(feature = "burn")]
+#[path = "../../../crates/decode-cpu/tests/cpu/oracle/mod.rs"]
+mod oracle;
 mod speculation;
 mod speculation_on_device;
 mod stages;

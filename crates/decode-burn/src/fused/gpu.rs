@@ -46,9 +46,11 @@ impl Gpu {
             .map(|adapter| Self::new(adapter.device()).expect("the adapter lacks something"))
     }
 
-    /// Whether its driver runs on the CPU.
+    /// Whether kernels take the form that suits a driver on the CPU. `DECODE_GPU_FORM=1` gives such a driver the form
+    /// of a GPU, so that it can be tested without one.
     pub(super) fn is_software(&self) -> bool {
         self.client.properties().identity.physical.is_none()
+            && std::env::var_os("DECODE_GPU_FORM").is_none_or(|value| value != "1")
     }
 
     pub(super) fn client(&self) -> &Client {

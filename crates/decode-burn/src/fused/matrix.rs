@@ -1,151 +1,192 @@
-//! A checkpoint's matrices on a device, at the width at which they are stored.
+//! A checkpoint's matrices on a device, as narrow as they are stored.
+
+use std::num::NonZero;
+use std::ops::Range;
+use std::{panic, thread};
 
 use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::cubecl::server::Handle;
-use decode_checkpoint::{self as checkpoint, Dtype};
-use half::f16;
+use decode_checkpoint as checkpoint;
 
 use super::call::DeviceCall;
 use super::gpu::Gpu;
-use super::kernels::numbers::Format;
-use super::kernels::rows::{self, Key, Table};
+use super::kernels::look_up::{Key, look_up};
+use super::kernels::weights::{Encoding, Encodings, GROUP_ROWS, LINE_BYTES, OCTET, Piece, RUN_BYTES, Run, Strip};
 use crate::{Error, Result};
 
-/// The bytes that are read and sent at a time, so that the host never holds a whole matrix.
-const BAND_BYTES: usize = 8 << 20;
-/// With more rows, a piece could need more cubes than a device launches.
-const MOST_ROWS: usize = 1 << 18;
+/// The weights that a thread reads and sends at a time, so that the host never holds a whole matrix.
+const BAND_WEIGHTS: usize = 1 << 20;
+/// More threads would only wait for the disk or the bus.
+const MOST_THREADS: usize = 8;
+/// With more groups, a run could need more cubes than a device launches.
+const MOST_GROUPS: usize = 1 << 16;
 
-/// How the rows of several matrices make one.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Joining {
-    /// One matrix after another.
-    Stacked,
-    /// A row of each in turn. They have one shape.
-    Alternating,
+/// How several matrices make one.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Joining {
+    /// They come in pairs of one shape, a gate and what it multiplies, and a pair counts as one matrix.
+    pub(super) is_gated: bool,
+    /// Each has the same outputs, for rows of its own. Otherwise their outputs follow one another.
+    pub(super) are_experts: bool,
 }
 
-impl Joining {
-    /// Joins lists of equal rows, each of `row_len` items.
-    pub(super) fn join<T: Copy>(self, mut lists: Vec<Vec<T>>, row_len: usize) -> Vec<T> {
-        match self {
-            _ if lists.len() == 1 => lists.remove(0),
-            Self::Stacked => lists.concat(),
-            Self::Alternating => {
-                let mut joined = Vec::with_capacity(lists.len() * lists[0].len());
-                for start in (0..lists[0].len()).step_by(row_len) {
-                    for list in &lists {
-                        joined.extend_from_slice(&list[start..start + row_len]);
-                    }
-                }
-                joined
-            }
-        }
-    }
-}
-
-/// A matrix in pieces of whole rows, each within the device's largest buffer. Clones share the buffers.
-#[derive(Clone)]
+/// Joined matrices, in pieces that each fit the device's largest buffer. Clones share the buffers.
+#[derive(Clone, Debug)]
 pub(super) struct Matrix {
-    pieces: Vec<Handle>,
-    piece_rows: usize,
-    rows: usize,
-    cols: usize,
-    format: Format,
+    pieces: Vec<Piece>,
 }
 
 impl Matrix {
     pub(super) fn load(gpu: &Gpu, matrix: &checkpoint::Matrix) -> Result<Self> {
-        Self::join(gpu, &[matrix], Joining::Stacked, gpu.largest_buffer())
+        Self::join(gpu, &[matrix], Joining::default(), gpu.largest_buffer())
     }
 
     pub(super) fn join(gpu: &Gpu, parts: &[&checkpoint::Matrix], joining: Joining, piece_bytes: usize) -> Result<Self> {
-        let format = common_format(parts);
-        let (rows, cols) = (parts.iter().map(|part| part.rows()).sum::<usize>(), parts[0].cols());
-        let row_bytes = cols * format.size();
-        // An even number, so that a gate stays beside its partner.
-        let piece_rows = (piece_bytes / row_bytes).clamp(2, MOST_ROWS) & !1;
-        let reserve = |first: usize| gpu.reserve("the weights", piece_rows.min(rows - first) * row_bytes);
-        let pieces = (0..rows).step_by(piece_rows).map(reserve).collect::<Result<_>>()?;
-        let matrix = Self { pieces, piece_rows, rows, cols, format };
-
-        let band_rows = (BAND_BYTES / row_bytes).max(1);
-        let mut written = 0;
-        let at_once = match joining {
-            Joining::Stacked => 1,
-            Joining::Alternating => parts.len(),
-        };
-        for together in parts.chunks(at_once) {
-            let part_rows = together[0].rows();
-            for first in (0..part_rows).step_by(band_rows) {
-                let band = first..part_rows.min(first + band_rows);
-                let bands = together.iter().map(|part| read_rows(part, band.clone(), format));
-                matrix.write_rows(gpu, written, joining.join(bands.collect::<Result<_>>()?, row_bytes));
-                written += band.len() * together.len();
-            }
-        }
-        Ok(matrix)
+        let parts = Part::list(parts)?;
+        let encodings = parts.iter().map(|part| part.encoding).collect();
+        let pieces = cut(&parts, joining, piece_bytes).into_iter().map(|cuts| upload(gpu, &cuts, encodings));
+        Ok(Self { pieces: pieces.collect::<Result<_>>()? })
     }
 
+    pub(super) fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// Its outputs, or those of its widest expert.
     pub(super) fn rows(&self) -> usize {
-        self.rows
+        self.runs().map(|run| run.first_output + run.outputs).max().unwrap_or(0)
     }
 
-    pub(super) fn format(&self) -> Format {
-        self.format
+    /// Its inputs, or those of its widest expert.
+    pub(super) fn cols(&self) -> usize {
+        self.runs().map(|run| run.inputs).max().unwrap_or(0)
     }
 
-    fn write_rows(&self, gpu: &Gpu, mut first: usize, mut bytes: Vec<u8>) {
-        let row_bytes = self.cols * self.format.size();
-        while !bytes.is_empty() {
-            let (piece, within) = (first / self.piece_rows, first % self.piece_rows);
-            let rest = bytes.split_off(bytes.len().min((self.piece_rows - within) * row_bytes));
-            first += bytes.len() / row_bytes;
-            gpu.write(&self.pieces[piece], within * row_bytes, std::mem::replace(&mut bytes, rest));
+    fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.pieces.iter().flat_map(|piece| &piece.runs)
+    }
+
+    /// Puts a row, times `scale`, into `target` for each node of a call. It must be one matrix, as `load` gives.
+    pub(super) fn look_up(&self, client: &Client, key: Key, scale: f32, call: &DeviceCall, target: &Handle) {
+        for piece in &self.pieces {
+            look_up(client, piece, key, scale, call, target);
         }
     }
+}
 
-    pub(super) fn tables(&self) -> impl Iterator<Item = Table<'_>> {
-        self.pieces.iter().enumerate().map(|(index, weights)| {
-            let first = index * self.piece_rows;
-            let rows = self.piece_rows.min(self.rows - first);
-            Table { weights, format: self.format, first, rows, width: self.cols }
+/// One of the matrices that are joined.
+struct Part<'a> {
+    matrix: &'a checkpoint::Matrix,
+    encoding: Encoding,
+    /// The rows of the parts before it.
+    first_row: usize,
+}
+
+impl<'a> Part<'a> {
+    fn list(matrices: &[&'a checkpoint::Matrix]) -> Result<Vec<Self>> {
+        let (mut parts, mut first_row) = (Vec::new(), 0);
+        for &matrix in matrices {
+            if !matrix.cols().is_multiple_of(OCTET) {
+                let what = format!("a matrix whose {} inputs are not a multiple of {OCTET}", matrix.cols());
+                return Err(Error::Unsupported { what });
+            }
+            parts.push(Self { matrix, encoding: Encoding::of(matrix)?, first_row });
+            first_row += matrix.rows();
+        }
+        Ok(parts)
+    }
+
+    /// The lines of some rows, which are a multiple of 4.
+    fn lines(&self, rows: usize) -> usize {
+        rows / 4 * self.encoding.lines(self.matrix.cols())
+    }
+}
+
+/// Some rows of a matrix, or of a gated pair, which become one run.
+struct Cut<'a> {
+    parts: &'a [Part<'a>],
+    /// Which matrix or pair it is.
+    index: usize,
+    rows: Range<usize>,
+    first_output: usize,
+}
+
+/// Shares the rows out into pieces. A matrix that does not fit ends one piece and starts the next.
+fn cut<'a>(parts: &'a [Part<'a>], joining: Joining, piece_bytes: usize) -> Vec<Vec<Cut<'a>>> {
+    let mut pieces: Vec<Vec<Cut>> = Vec::new();
+    let (mut room, mut earlier_outputs) = (0, 0);
+    for (index, parts) in parts.chunks(1 + usize::from(joining.is_gated)).enumerate() {
+        let (rows, together) = (parts[0].matrix.rows(), GROUP_ROWS / parts.len());
+        let group_bytes: usize = parts.iter().map(|part| part.lines(together) * LINE_BYTES).sum();
+        let mut first = 0;
+        while first < rows {
+            if first > 0 || room < RUN_BYTES + group_bytes {
+                pieces.push(Vec::new());
+                room = piece_bytes.max(RUN_BYTES + group_bytes);
+            }
+            let groups = ((room - RUN_BYTES) / group_bytes).min(MOST_GROUPS).min((rows - first).div_ceil(together));
+            let end = rows.min(first + groups * together);
+            let cut = Cut { parts, index, rows: first..end, first_output: earlier_outputs + first };
+            pieces.last_mut().expect("there is no room without a piece").push(cut);
+            room -= RUN_BYTES + groups * group_bytes;
+            first = end;
+        }
+        earlier_outputs += if joining.are_experts { 0 } else { rows };
+    }
+    pieces
+}
+
+/// Rows on their way to a buffer.
+struct Band<'a> {
+    part: &'a Part<'a>,
+    rows: Range<usize>,
+    /// The rows that it gives to a group.
+    together: usize,
+    line: usize,
+}
+
+fn upload(gpu: &Gpu, cuts: &[Cut], encodings: Encodings) -> Result<Piece> {
+    let (mut runs, mut bands) = (Vec::new(), Vec::new());
+    let mut end = cuts.len() * RUN_BYTES / LINE_BYTES;
+    for &Cut { parts, ref rows, first_output, .. } in cuts {
+        let (inputs, together) = (parts[0].matrix.cols(), GROUP_ROWS / parts.len());
+        let groups = rows.len().div_ceil(together);
+        let band_rows = BAND_WEIGHTS.div_ceil(inputs).next_multiple_of(together);
+        let mut strips = Vec::new();
+        for part in parts {
+            let (stride, encoding) = (part.lines(together), part.encoding);
+            strips.extend((0..together).step_by(4).map(|row| Strip {
+                start: end + part.lines(row),
+                stride,
+                encoding,
+                first_row: part.first_row + rows.start + row,
+            }));
+            bands.extend(rows.clone().step_by(band_rows).map(|first| {
+                let line = end + part.lines(first - rows.start);
+                Band { part, rows: first..rows.end.min(first + band_rows), together, line }
+            }));
+            end += groups * stride;
+        }
+        runs.push(Run { strips: [strips[0], strips[1]], groups, outputs: rows.len(), first_output, inputs });
+    }
+    let buffer = gpu.reserve("the weights", end * LINE_BYTES)?;
+    gpu.write(&buffer, 0, runs.iter().flat_map(Run::bytes).collect());
+    send(gpu, &buffer, &bands)?;
+    Ok(Piece { buffer, runs, first_matrix: cuts[0].index, encodings })
+}
+
+/// Other threads read and lay out the bands. This one writes them, as CubeCL orders only one thread's work.
+fn send(gpu: &Gpu, buffer: &Handle, bands: &[Band]) -> Result<()> {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
+    let read = |band: &Band| band.part.encoding.read(band.part.matrix, band.rows.clone(), band.together);
+    bands.chunks(threads).try_for_each(|bands| {
+        thread::scope(|scope| {
+            let readers: Vec<_> = bands.iter().map(|band| scope.spawn(|| read(band))).collect();
+            for (band, reader) in bands.iter().zip(readers) {
+                let bytes = reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+                gpu.write(buffer, band.line * LINE_BYTES, bytes);
+            }
+            Ok(())
         })
-    }
-
-    pub(super) fn look_up(&self, client: &Client, key: Key, call: &DeviceCall, states: &Handle) {
-        for table in self.tables() {
-            rows::look_up(client, &table, key, call, states);
-        }
-    }
-}
-
-/// The format in which a matrix is kept. A quantised one is kept in `f16`, which adds far less error than it has.
-fn kept_format(matrix: &checkpoint::Matrix) -> Format {
-    match matrix.dtype() {
-        _ if matrix.block_type().is_some() => Format::F16,
-        Dtype::F16 => Format::F16,
-        Dtype::Bf16 => Format::Bf16,
-        _ => Format::F32,
-    }
-}
-
-fn common_format(parts: &[&checkpoint::Matrix]) -> Format {
-    let first = kept_format(parts[0]);
-    if parts.iter().all(|part| kept_format(part) == first) { first } else { Format::F32 }
-}
-
-fn read_rows(matrix: &checkpoint::Matrix, rows: std::ops::Range<usize>, format: Format) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    matrix.read_rows(rows, &mut bytes)?;
-    let widen = |to_f32: fn([u8; 2]) -> f32| bytes.as_chunks().0.iter().flat_map(move |&b| to_f32(b).to_le_bytes());
-    Ok(match (matrix.dtype(), format) {
-        (Dtype::F32, Format::F32) | (Dtype::F16, Format::F16) | (Dtype::Bf16, Format::Bf16) => return Ok(bytes),
-        (Dtype::F32, Format::F16) => {
-            bytes.as_chunks().0.iter().flat_map(|&b| f16::from_f32(f32::from_le_bytes(b)).to_le_bytes()).collect()
-        }
-        (Dtype::F16, Format::F32) => widen(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
-        (Dtype::Bf16, Format::F32) => widen(|bytes| half::bf16::from_le_bytes(bytes).to_f32()).collect(),
-        (dtype, _) => return Err(Error::Unsupported { what: format!("weights in {dtype:?}") }),
     })
 }

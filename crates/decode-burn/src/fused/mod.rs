@@ -1,6 +1,10 @@
 //! Hand-written kernels for CubeCL devices, and the runner that is made of them.
 
 mod attention;
+#[allow(dead_code, reason = "the runner does not take experts yet")]
+mod blocks {
+    mod experts;
+}
 mod call;
 mod gpu;
 pub(crate) mod kernels;

@@ -1,20 +1,21 @@
 //! A checkpoint's layers as fused kernels: six launches a layer, or seven on a long path.
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use burn::tensor::{DType, Tensor};
 use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::kernel::into_contiguous;
-use decode_checkpoint::{self as checkpoint, Architecture, NormKind};
+use decode_checkpoint::{self as checkpoint, Activation, Architecture, NormKind};
 use decode_cube::to_cube;
 
 use super::call::{Call, DeviceCall};
 use super::gpu::Gpu;
 use super::kernels::attention::{self, Attention, LARGEST_HEAD};
 use super::kernels::heads::{self, HeadNorms, Heads};
-use super::kernels::product::{Activation, After, OCTET, tiled_rows};
-use super::kernels::rows::{Key, copy};
+use super::kernels::look_up::Key;
+use super::kernels::product::{After, Merge, tiled_rows};
+use super::kernels::rows::copy;
+use super::kernels::weights::OCTET;
 use super::matrix::Matrix;
 use super::projection::{Projection, whole_bias};
 use super::store::{Keys, Store, next_stores};
@@ -70,12 +71,9 @@ impl FusedTransformer {
         let layers = layers.collect::<Result<Vec<_>>>()?;
         let head = load_head(&gpu, architecture, &embedding)?;
 
-        let mut compiled = HashSet::new();
         let projections = layers.iter().flat_map(|layer| [&layer.heads, &layer.output, &layer.up, &layer.down]);
         for projection in projections.chain([&head]) {
-            if compiled.insert(projection.kind()) {
-                projection.compile(gpu.client());
-            }
+            projection.compile(gpu.client());
         }
 
         let (hidden, shape) = (architecture.hidden, description.layers[0].heads);
@@ -123,9 +121,9 @@ impl FusedTransformer {
         let projected = [from(0, heads), from(heads, self.kv_heads), from(heads + self.kv_heads, self.kv_heads)];
         let attention = Attention { heads, queries, splits, parts, target: attended };
 
-        self.embedding.look_up(client, Key::Token, call, states);
+        self.embedding.look_up(client, Key::Token, 1.0, call, states);
         if let Positions::Learned(table) = &self.positions {
-            table.look_up(client, Key::Position, call, states);
+            table.look_up(client, Key::Position, 1.0, call, states);
         }
         for (layer, store) in self.layers.iter().zip(stores) {
             layer.heads.apply(client, call.nodes(), states, inner);
@@ -179,8 +177,8 @@ impl FusedLayer {
         };
         let heads = [layer.query, layer.key, layer.value];
         let ups: Vec<_> = layer.gate.into_iter().chain([layer.up]).collect();
-        let activated = After { activation: Some(activation), is_gated: layer.gate.is_some(), is_residual: false };
-        let residual = After { is_residual: true, ..After::default() };
+        let activated = After { activation: Some(activation), is_gated: layer.gate.is_some(), ..After::default() };
+        let residual = After { merge: Merge::Add { state_scale: 1.0 }, ..After::default() };
         Ok(Self {
             heads: Projection::load(gpu, Some(layer.attention_norm), &heads, After::default())?,
             head_norms,

@@ -116,7 +116,7 @@ fn check(name: &Path, backend: Backend, options: &LoadOptions) -> Result<()> {
         return refuse(LoadOption::GpuLayers, "is for GGUF files on the backend llama-cpp; leave it out");
     }
     if options.quantize.is_some() && backend != Backend::Cpu {
-        return refuse(LoadOption::Quantize, "is for the backend cpu; leave it out");
+        return refuse(LoadOption::Quantize, "is for the backend cpu; leave it out, or give a quantised GGUF file");
     }
     if options.threads.is_some() && !matches!(backend, Backend::Cpu | Backend::LlamaCpp) {
         return refuse(

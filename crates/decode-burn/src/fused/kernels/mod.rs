@@ -10,10 +10,13 @@
 #![allow(unreachable_pub, reason = "CubeCL's macros make public items")]
 
 pub(super) mod attention;
+pub(super) mod experts;
 pub(super) mod heads;
+pub(super) mod look_up;
 pub(crate) mod numbers;
 pub(super) mod product;
 pub(super) mod rows;
+pub(super) mod weights;
 
 use burn_cubecl::cubecl::prelude::BufferArg;
 use burn_cubecl::cubecl::server::Handle;

@@ -21,6 +21,20 @@ pub(crate) fn words(word: u32) -> Words {
     Words::new(word)
 }
 
+/// One of a quad's numbers. Indexing would take it through memory.
+#[cube]
+pub(crate) fn lane_of(quad: Quad, lane: usize) -> f32 {
+    let early = select(lane == 0, quad.extract(0usize), quad.extract(1usize));
+    let late = select(lane == 2, quad.extract(2usize), quad.extract(3usize));
+    select(lane < 2, early, late)
+}
+
+#[cube]
+pub(crate) fn sigmoid(x: f32) -> f32 {
+    // A shader need not handle infinity, so the power stays finite.
+    1.0f32 / (1.0f32 + (-x).min(80.0f32).exp())
+}
+
 /// The numbers in the low or the high halves of `packed`.
 #[cube]
 pub(crate) fn widen(packed: Words, #[comptime] high: bool, #[comptime] format: Format) -> Quad {

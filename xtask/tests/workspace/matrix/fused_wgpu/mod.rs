@@ -1,6 +1,8 @@
 //! The fused runner on wgpu, against Burn's own operations on flex.
 
 mod attention;
+mod exact;
+mod quantised;
 mod random_llama;
 mod walk;
 
@@ -110,15 +112,9 @@ fn suppressed_tokens_are_barred_on_both_paths() {
 #[test]
 fn weights_take_the_size_of_their_16_bit_file() {
     let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
-    let in_use = || {
-        device.sync().unwrap();
-        device.memory_cleanup();
-        device.memory_pool_usage().unwrap().bytes_in_use
-    };
     for name in ["llama", "qwen2", "qwen3"] {
-        let (checkpoint, before) = (Checkpoint::open(tiny(name)).unwrap(), in_use());
-        let _model = BurnModel::load(&checkpoint, &device).unwrap();
-        let ratio = (in_use() - before) as f64 / tiny(name).join("model.safetensors").metadata().unwrap().len() as f64;
+        let file_bytes = tiny(name).join("model.safetensors").metadata().unwrap().len();
+        let ratio = quantised::memory_ratio(&Checkpoint::open(tiny(name)).unwrap(), file_bytes, &device);
         assert!((0.9..=1.05).contains(&ratio), "{name}: {ratio}");
     }
 }

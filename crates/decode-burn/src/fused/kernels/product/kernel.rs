@@ -3,28 +3,25 @@
 use burn_cubecl::cubecl;
 use cubecl::prelude::*;
 
-use super::finish::{Finish, write};
-use super::fold::{PARTIALS, STAGE, fold, group_total};
-use super::{Before, GROUP_OUTPUTS, OCTET, Tile};
-use crate::fused::kernels::numbers::{Quad, Words, widen, words};
+use super::finish::{Finish, finished, merged};
+use super::fold::{PARTIALS, fold, group_total, stage_len};
+use super::share::{Share, Sizes, find_share, source_starts, target_row};
+use super::{Before, Tile};
+use crate::fused::kernels::numbers::{Quad, Words, lane_of};
+use crate::fused::kernels::weights::{GROUP_ROWS, OCTET, first_row, four_rows, levels, unpack_octet};
 
-const GROUP_QUADS: usize = GROUP_OUTPUTS / 4;
-
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct Sizes {
-    rows: usize,
-    /// The inputs, in eights.
-    octets: usize,
-    pub(super) first_output: usize,
-    pub(super) outputs: usize,
-    /// The length of a row of the target.
-    pub(super) width: usize,
-    groups: usize,
+impl Tile {
+    /// A unit's sums start with this many quads, which hold the squares of the rows, four rows to a quad. Then each row
+    /// has a quad for each of the two strips.
+    fn squares(self) -> usize {
+        if self.before == Before::Nothing { 0 } else { self.rows.div_ceil(4) }
+    }
 }
 
 #[cube(launch_unchecked)]
 pub(super) fn multiply(
     weights: &[Words],
+    jobs: &[u32],
     source: &[Quad],
     scales: &[Quad],
     bias: &[f32],
@@ -33,33 +30,63 @@ pub(super) fn multiply(
     finish: &Finish,
     #[comptime] tile: Tile,
 ) {
-    // The sums are a quad of outputs for each row, and then the rows' squares, four rows to a quad.
-    let products = comptime!(tile.rows * GROUP_QUADS);
-    let count = comptime!(products + if tile.before == Before::Nothing { 0 } else { tile.rows.div_ceil(4) });
-    let mut stage = Shared::<[Quad]>::new_slice(STAGE);
+    let squares = comptime!(tile.squares());
+    let count = comptime!(squares + 2 * tile.rows);
+    let mut stage = Shared::<[Quad]>::new_slice(comptime!(stage_len(count, tile.units)));
     let mut partials = Shared::<[Quad]>::new_slice(comptime!(count * PARTIALS));
 
-    let mut means = zeros(comptime!(tile.rows.div_ceil(4)));
+    let share = find_share(weights, jobs, sizes, tile);
+    if share.rows == 0 {
+        terminate!();
+    }
+    let inputs = f32::cast_from(share.run.octets * OCTET);
+    let mut rows =
+        SourceRows { starts: source_starts(jobs, &share, sizes, tile), means: zeros(comptime!(tile.rows.div_ceil(4))) };
     if comptime!(tile.before == Before::CentreAndScale) {
-        find_means(source, &mut means, &mut stage, &mut partials, sizes, tile);
+        find_means(source, &mut rows, &mut stage, &mut partials, share.run.octets, tile);
     }
     let mut sums = zeros(count);
-    accumulate(weights, source, scales, &means, &mut sums, sizes, tile);
-    fold(&sums, &mut stage, &mut partials, count, tile.units);
+    accumulate(weights, source, scales, &rows, &mut sums, &share, sizes.groups, tile);
+    fold(&sums, squares + 2 * share.rows, &mut stage, &mut partials, count, tile.units);
 
-    for item in range_stepped(UNIT_POS as usize, products * sizes.groups, tile.units) {
-        let (group, sum) = (item % sizes.groups, item / sizes.groups);
-        let (row, quad) = (sum / GROUP_QUADS, sum % GROUP_QUADS);
-        let mut outputs = group_total(&partials, sum, group, sizes.groups);
-        if comptime!(tile.before != Before::Nothing) {
-            let squares = group_total(&partials, products + row / 4, group, sizes.groups).extract_dynamic(row % 4);
-            outputs /= Quad::new((squares / f32::cast_from(sizes.octets * OCTET) + finish.epsilon).sqrt());
-        }
-        let row = CUBE_POS_X as usize * tile.rows + row;
-        if row < sizes.rows {
-            write(outputs, bias, target, row, first_output(group, sizes) + 4 * quad, sizes, finish);
+    // A gate and its partner give one output.
+    let per_group = GROUP_ROWS >> finish.is_gated as usize;
+    let per_cube = per_group * sizes.groups;
+    for item in range_stepped(UNIT_POS as usize, share.rows * per_cube, tile.units) {
+        let (row, group, within) = (item / per_cube, item % per_cube / per_group, item % per_group);
+        let output = (share.first_group + group) * per_group + within;
+        if output < share.run.outputs {
+            let mut factor = 1.0f32;
+            if comptime!(tile.before != Before::Nothing) {
+                let sum = lane_of(group_total(&partials, row / 4, group, sizes.groups), row % 4);
+                factor /= (sum / inputs + finish.epsilon).sqrt();
+            }
+            let mut pair = Quad::new(0.0f32);
+            #[unroll]
+            for partner in 0..2usize {
+                // Without a gate, the partner repeats the number and is not used.
+                let strip = within / 4 + partner * finish.is_gated as usize;
+                let sum = group_total(&partials, squares + 2 * row + strip, group, sizes.groups);
+                let mut number = lane_of(sum, within % 4) * factor;
+                if finish.has_bias == 1 {
+                    number += bias[first_row(weights, &share.run, strip) + output - within + within % 4];
+                }
+                pair.insert(partner, number);
+            }
+            let column = sizes.target_first + share.run.first_output + output;
+            let place = target_row(jobs, &share, row, tile) * sizes.target_stride + column;
+            target[place] =
+                merged(finished(pair.extract(0usize), pair.extract(1usize), finish), &*target, place, finish);
         }
     }
+}
+
+/// A cube's rows in the source.
+#[derive(CubeType)]
+struct SourceRows {
+    starts: Array<usize>,
+    /// Four rows to a quad.
+    means: Array<Quad>,
 }
 
 #[cube]
@@ -72,17 +99,6 @@ fn zeros(#[comptime] count: usize) -> Array<Quad> {
     quads
 }
 
-#[cube]
-fn first_output(group: usize, sizes: &Sizes) -> usize {
-    (CUBE_POS_Y as usize * sizes.groups + group) * GROUP_OUTPUTS
-}
-
-/// The first quad of one of this cube's rows. Rows past the last repeat it.
-#[cube]
-fn row_start(row: usize, sizes: &Sizes, #[comptime] tile: Tile) -> usize {
-    (CUBE_POS_X as usize * tile.rows + row).min(sizes.rows - 1) * 2 * sizes.octets
-}
-
 /// Adds to one of the numbers in a list of quads.
 #[cube]
 fn add_at(quads: &mut Array<Quad>, #[comptime] index: usize, number: f32) {
@@ -91,27 +107,26 @@ fn add_at(quads: &mut Array<Quad>, #[comptime] index: usize, number: f32) {
     quads[comptime!(index / 4)] = quad;
 }
 
-/// Leaves the mean of each of this cube's rows in `means`, four rows to a quad.
 #[cube]
 fn find_means(
     source: &[Quad],
-    means: &mut Array<Quad>,
+    rows: &mut SourceRows,
     stage: &mut [Quad],
     partials: &mut [Quad],
-    sizes: &Sizes,
+    octets: usize,
     #[comptime] tile: Tile,
 ) {
-    for quad in range_stepped(UNIT_POS as usize, 2 * sizes.octets, tile.units) {
+    for quad in range_stepped(UNIT_POS as usize, 2 * octets, tile.units) {
         #[unroll]
         for row in 0..tile.rows {
-            add_at(means, row, source[row_start(row, sizes, tile) + quad].vector_sum());
+            add_at(&mut rows.means, row, source[rows.starts[row] + quad].vector_sum());
         }
     }
     let count = comptime!(tile.rows.div_ceil(4));
-    fold(&*means, stage, partials, count, tile.units);
+    fold(&rows.means, count, stage, partials, count, tile.units);
     #[unroll]
     for index in 0..count {
-        means[index] = group_total(&*partials, index, 0usize, 1usize) / Quad::new(f32::cast_from(sizes.octets * OCTET));
+        rows.means[index] = group_total(&*partials, index, 0usize, 1usize) / Quad::new(f32::cast_from(octets * OCTET));
     }
 }
 
@@ -121,78 +136,79 @@ fn accumulate(
     weights: &[Words],
     source: &[Quad],
     scales: &[Quad],
-    means: &Array<Quad>,
+    rows: &SourceRows,
     sums: &mut Array<Quad>,
-    sizes: &Sizes,
+    share: &Share,
+    groups: usize,
     #[comptime] tile: Tile,
 ) {
+    let levels = levels(tile.encodings);
     let unit = UNIT_POS as usize;
-    let first = first_output(unit % sizes.groups, sizes);
-    let stride = tile.units / sizes.groups;
-    for octet in range_stepped(unit / sizes.groups, sizes.octets, stride) {
-        let loaded = load(weights, first, octet, sizes, tile);
+    // Groups past the last repeat it.
+    let group = (share.first_group + unit % groups).min(share.run.groups - 1);
+    let left = four_rows(weights, &share.run, group, 0usize);
+    let right = four_rows(weights, &share.run, group, 1usize);
+    for octet in range_stepped(unit / groups, share.run.octets, tile.units / groups) {
+        let mut step = Step {
+            octet,
+            left: unpack_octet(weights, &levels, &left, octet, tile.encodings),
+            right: unpack_octet(weights, &levels, &right, octet, tile.encodings),
+            scales: zeros(2usize),
+        };
+        if comptime!(tile.before != Before::Nothing) {
+            step.scales[0] = scales[share.first_scale + 2 * octet];
+            step.scales[1] = scales[share.first_scale + 2 * octet + 1];
+        }
         #[unroll]
-        for half in 0..2usize {
-            let columns = columns(&loaded, half, tile);
-            let mut scale = Quad::new(1.0f32);
-            if comptime!(tile.before != Before::Nothing) {
-                scale = scales[2 * octet + half];
-            }
-            #[unroll]
-            for row in 0..tile.rows {
-                let mut inputs = source[row_start(row, sizes, tile) + 2 * octet + half];
-                if comptime!(tile.before == Before::CentreAndScale) {
-                    inputs -= Quad::new(means[comptime!(row / 4)].extract(comptime!(row % 4)));
-                }
-                if comptime!(tile.before != Before::Nothing) {
-                    add_at(sums, comptime!(4 * tile.rows * GROUP_QUADS + row), inputs.dot(inputs));
-                    inputs *= scale;
-                }
-                #[unroll]
-                for quad in 0..GROUP_QUADS {
-                    let mut sum = sums[comptime!(row * GROUP_QUADS + quad)];
-                    #[unroll]
-                    for input in 0..4usize {
-                        sum = fma(columns[comptime!(4 * quad + input)], Quad::new(inputs.extract(input)), sum);
-                    }
-                    sums[comptime!(row * GROUP_QUADS + quad)] = sum;
-                }
+        for row in 0..tile.rows {
+            if comptime!(!tile.is_routed || row == 0) {
+                add_row(source, rows, &step, sums, row, tile);
+            } else if share.rows > row {
+                // Most experts have far fewer rows than the call.
+                add_row(source, rows, &step, sums, row, tile);
             }
         }
     }
 }
 
-/// Loads eight weights of each of a group's outputs. Outputs past the last repeat it.
-#[cube]
-fn load(weights: &[Words], first: usize, octet: usize, sizes: &Sizes, #[comptime] tile: Tile) -> Array<Words> {
-    let parts = comptime!(tile.format.size() / 2);
-    let mut loaded = Array::<Words>::new(comptime!(GROUP_OUTPUTS * parts));
-    #[unroll]
-    for output in 0..GROUP_OUTPUTS {
-        let start = ((first + output).min(sizes.outputs - 1) * sizes.octets + octet) * parts;
-        #[unroll]
-        for part in 0..parts {
-            loaded[comptime!(output * parts + part)] = weights[start + part];
-        }
-    }
-    loaded
+/// What all rows need of eight inputs: their weights in the two strips, and the factors of the norm.
+#[derive(CubeType)]
+struct Step {
+    octet: usize,
+    left: Array<Quad>,
+    right: Array<Quad>,
+    scales: Array<Quad>,
 }
 
-/// Widens one half of what was loaded. For each quad of outputs, it gives their weights for each of four inputs.
 #[cube]
-fn columns(loaded: &Array<Words>, #[comptime] half: usize, #[comptime] tile: Tile) -> Array<Quad> {
-    let size = comptime!(tile.format.size());
-    let mut columns = Array::<Quad>::new(GROUP_OUTPUTS);
+fn add_row(
+    source: &[Quad],
+    rows: &SourceRows,
+    step: &Step,
+    sums: &mut Array<Quad>,
+    #[comptime] row: usize,
+    #[comptime] tile: Tile,
+) {
+    let first = comptime!(tile.squares() + 2 * row);
+    let mut left = sums[first];
+    let mut right = sums[comptime!(first + 1)];
     #[unroll]
-    for column in 0..GROUP_OUTPUTS {
-        let mut packed = words(0u32);
+    for half in 0..2usize {
+        let mut inputs = source[rows.starts[row] + 2 * step.octet + half];
+        if comptime!(tile.before == Before::CentreAndScale) {
+            inputs -= Quad::new(rows.means[comptime!(row / 4)].extract(comptime!(row % 4)));
+        }
+        if comptime!(tile.before != Before::Nothing) {
+            add_at(sums, row, inputs.dot(inputs));
+            inputs *= step.scales[half];
+        }
         #[unroll]
         for lane in 0..4usize {
-            let output = comptime!(column / 4 * 4 + lane);
-            let word = comptime!((output * OCTET + 4 * half + column % 4) * size / 4);
-            packed.insert(lane, loaded[comptime!(word / 4)].extract(comptime!(word % 4)));
+            let input = Quad::new(inputs.extract(lane));
+            left = fma(step.left[comptime!(4 * half + lane)], input, left);
+            right = fma(step.right[comptime!(4 * half + lane)], input, right);
         }
-        columns[column] = widen(packed, comptime!(column % 2 == 1), tile.format);
     }
-    columns
+    sums[first] = left;
+    sums[comptime!(first + 1)] = right;
 }

@@ -1,36 +1,36 @@
 //! A matrix times a few rows, with the norm before it and the bias, activation and residual after it.
 //!
-//! The matrix is stored as in its file, one output after another. A cube takes a few outputs and up to 16 rows. Its
-//! units form *groups*: each group has outputs of its own, and the units of a group share out the inputs, eight at a
-//! time. So a weight is loaded by one unit, once, and serves every row while it is in a register.
+//! A cube takes a few groups of the matrix's rows, and up to 16 rows of inputs. Each group has units of its own, which
+//! share out the inputs, eight at a time. So a weight is loaded and unpacked by one unit, once, and serves every row
+//! while it is in a register.
 
 mod finish;
-mod fold;
+pub(super) mod fold;
 mod kernel;
+mod share;
 
 use burn_cubecl::cubecl::prelude::{Client, CubeCount, CubeDim};
 use burn_cubecl::cubecl::server::Handle;
 
-use self::finish::FinishLaunch;
-use self::kernel::{SizesLaunch, multiply};
-use super::numbers::Format;
+pub(crate) use self::finish::{After, Merge};
+use self::kernel::multiply;
+use self::share::SizesLaunch;
+use super::experts::Jobs;
+use super::weights::{Encodings, OCTET, Piece};
 use super::{UNITS, buffer};
 
-/// A matrix's inputs come in multiples of this.
-pub(crate) const OCTET: usize = 8;
-/// The rows that a cube can take. Each has a kernel of its own, as its sums live in registers.
+/// The rows that a cube can take. Each has a kernel of its own, as its sums live in registers. With 16 rows they take
+/// 128, which is half of what a unit can have.
 pub(crate) const TILE_ROWS: [usize; 4] = [1, 4, 8, 16];
-/// The outputs of a group. With 16 rows their sums take 128 registers, which is half of what a unit can have.
-const GROUP_OUTPUTS: usize = 8;
 /// More groups read the rows less often, but each then reads a shorter run of neighbouring weights.
 const MOST_GROUPS: usize = 8;
 /// Cubes get more groups only while about this many remain, which is two for each multiprocessor of a large GPU.
 const ENOUGH_CUBES: usize = 256;
 /// A software driver runs a cube's units in turn, so more of them only add sums to fold.
-const CPU_UNITS: usize = 32;
+const CPU_FORM: Form = Form { units: 32, groups: MOST_GROUPS };
 
 /// The rows of the tile that serves a call of `rows` rows.
-fn tile_rows(rows: usize) -> usize {
+pub(crate) fn tile_rows(rows: usize) -> usize {
     TILE_ROWS.into_iter().find(|&tile| rows <= tile).unwrap_or(TILE_ROWS[TILE_ROWS.len() - 1])
 }
 
@@ -49,40 +49,64 @@ pub(crate) enum Before {
     CentreAndScale,
 }
 
-/// What is done to an output once it has its bias.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct After {
-    pub(crate) activation: Option<Activation>,
-    /// Outputs come in pairs. The first is activated and multiplied by the second, and they give one number.
-    pub(crate) is_gated: bool,
-    /// It is added to what the buffer holds.
-    pub(crate) is_residual: bool,
+/// The units and the groups of a cube.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Form {
+    pub(crate) units: usize,
+    pub(crate) groups: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activation {
-    Silu,
-    GeluTanh,
+impl Form {
+    /// The form for a product in which one row meets `groups` groups of weights.
+    pub(crate) fn new(is_software: bool, groups: usize, inputs: usize) -> Self {
+        if is_software {
+            return CPU_FORM;
+        }
+        // With few inputs, fewer groups would leave units idle.
+        let groups = (groups / ENOUGH_CUBES).max(UNITS * OCTET / inputs);
+        Self { units: UNITS, groups: groups.clamp(1, MOST_GROUPS).next_power_of_two() }
+    }
 }
 
-/// One launch: some outputs of a matrix, for all rows.
+/// Some neighbouring numbers of each row of a buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Columns<'a> {
+    pub(crate) buffer: &'a Handle,
+    /// In a source it is a multiple of 4, and so is `stride`.
+    pub(crate) first: usize,
+    /// The numbers from one row to the next.
+    pub(crate) stride: usize,
+}
+
+impl<'a> Columns<'a> {
+    /// Rows of `width` numbers, whole.
+    pub(crate) fn all(buffer: &'a Handle, width: usize) -> Self {
+        Self { buffer, first: 0, stride: width }
+    }
+}
+
+/// Which rows meet which weights.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rows<'a> {
+    /// So many rows meet every run.
+    All(usize),
+    /// Each run is an expert, and meets the picks of its jobs. The target has a row for each pick, and the source has
+    /// one for each `picks_per_row`.
+    Picked { jobs: Jobs<'a>, picks_per_row: usize },
+}
+
+/// One launch: the outputs that one buffer of weights gives.
 #[derive(Clone, Copy)]
 pub(crate) struct Product<'a> {
-    pub(crate) weights: &'a Handle,
-    pub(crate) format: Format,
-    /// The place of these outputs in the whole matrix. It is even if they are gated.
-    pub(crate) first_output: usize,
-    pub(crate) outputs: usize,
-    pub(crate) inputs: usize,
+    pub(crate) piece: &'a Piece,
     pub(crate) before: Before,
-    /// One factor for each input, unless nothing is done before.
+    /// One factor for each input, unless nothing is done before. A shared expert has its own, after the others'.
     pub(crate) scales: Option<&'a Handle>,
     pub(crate) epsilon: f32,
-    /// One number for each output of the whole matrix.
+    /// One number for each row of all the joined matrices.
     pub(crate) bias: Option<&'a Handle>,
     pub(crate) after: After,
-    /// Whether the device's driver runs on the CPU, where each unit of a cube has a price.
-    pub(crate) on_cpu: bool,
+    pub(crate) form: Form,
 }
 
 /// What is compiled into a kernel.
@@ -90,57 +114,94 @@ pub(crate) struct Product<'a> {
 pub(super) struct Tile {
     rows: usize,
     units: usize,
-    format: Format,
+    encodings: Encodings,
     before: Before,
+    is_routed: bool,
 }
 
 impl Product<'_> {
-    /// The units and the groups of a cube.
-    fn cube_shape(&self) -> (usize, usize) {
-        if self.on_cpu {
-            return (CPU_UNITS, MOST_GROUPS);
-        }
-        let groups = self.outputs / (GROUP_OUTPUTS * ENOUGH_CUBES);
-        (UNITS, groups.clamp(1, MOST_GROUPS).next_power_of_two())
+    pub(crate) fn launch(&self, client: &Client, rows: Rows<'_>, source: Columns<'_>, target: Columns<'_>) {
+        let (runs, groups) = (&self.piece.runs, self.form.groups);
+        assert!(source.first.is_multiple_of(4) && source.stride.is_multiple_of(4));
+        assert!(runs.iter().all(|run| source.first + run.inputs <= source.stride));
+        assert!(runs.iter().all(|run| target.first + run.first_output + run.outputs <= target.stride));
+        let cubes = runs.iter().map(|run| run.groups.div_ceil(groups));
+        let plan = match rows {
+            Rows::All(rows) => {
+                let tile_rows = tile_rows(rows);
+                Plan { rows, tile_rows, cubes: [rows.div_ceil(tile_rows), cubes.sum()], ..Plan::NOTHING }
+            }
+            Rows::Picked { jobs: Jobs { buffer, routes, nodes }, picks_per_row } => Plan {
+                rows: routes.picks(nodes),
+                tile_rows: tile_rows(nodes),
+                cubes: [routes.most_jobs(nodes), cubes.max().unwrap_or(0)],
+                jobs: Some(buffer),
+                picks_per_row,
+                experts: routes.experts,
+            },
+        };
+        self.launch_plan(client, &plan, source, target);
     }
 
-    /// Multiplies `rows` rows of `source`, and writes rows of `width` numbers to `target`.
-    pub(crate) fn launch(&self, client: &Client, rows: usize, source: &Handle, target: &Handle, width: usize) {
-        let (units, groups) = self.cube_shape();
-        let tile = Tile { rows: tile_rows(rows), units, format: self.format, before: self.before };
-        let Self { first_output, outputs, inputs, after, .. } = *self;
-        let end = first_output + outputs;
-        assert!(inputs.is_multiple_of(OCTET) && (if after.is_gated { end / 2 } else { end }) <= width);
-        assert_eq!(self.scales.is_none(), self.before == Before::Nothing);
-        let optional = |handle: Option<&Handle>, words| match handle {
-            Some(handle) => buffer(handle, words),
-            None => buffer(self.weights, 0),
-        };
-        let cubes = outputs.div_ceil(GROUP_OUTPUTS * groups).max(1);
-        // SAFETY: `buffer` checks the sizes within which the kernel stays. It clamps the rows and outputs that it
-        // reads, and skips those past the end when it writes.
+    /// Compiles its kernel for each size of call, by launching them with nothing to do.
+    pub(crate) fn compile(&self, client: &Client, is_routed: bool) {
+        let [zeros, target] = [client.create_from_slice(&[0; 16]), client.empty(16)];
+        for tile_rows in TILE_ROWS {
+            let plan = Plan { tile_rows, jobs: is_routed.then_some(&zeros), ..Plan::NOTHING };
+            self.launch_plan(client, &plan, Columns::all(&zeros, 0), Columns::all(&target, 0));
+        }
+    }
+
+    fn launch_plan(&self, client: &Client, plan: &Plan<'_>, source: Columns<'_>, target: Columns<'_>) {
+        let Self { piece, before, form: Form { units, groups }, .. } = *self;
+        let is_routed = plan.jobs.is_some();
+        assert_eq!(self.scales.is_none(), before == Before::Nothing);
+        let optional = |handle: Option<&Handle>| buffer(handle.unwrap_or(&piece.buffer), 0);
+        // SAFETY: `buffer` checks the rows of the source and the target, and `launch` their widths. The table of runs,
+        // the scales and the bias were made from the same matrices, and the jobs name only picks that exist. The kernel
+        // clamps the rows and groups that it reads, and skips those past the end when it writes.
         unsafe {
             multiply::launch_unchecked(
                 client,
                 // Cubes that read the same weights run together, so that all but one find them in the cache.
-                CubeCount::Static(rows.div_ceil(tile.rows) as u32, cubes as u32, 1),
-                CubeDim::new_1d(tile.units as u32),
-                buffer(self.weights, outputs * inputs * self.format.size() / 4),
-                buffer(source, rows * inputs),
-                optional(self.scales, inputs),
-                optional(self.bias, end),
-                buffer(target, rows * width),
-                SizesLaunch::new(rows, inputs / OCTET, first_output, outputs, width, groups),
-                FinishLaunch::new(
-                    self.epsilon,
-                    self.bias.is_some().into(),
-                    (after.activation == Some(Activation::Silu)).into(),
-                    (after.activation == Some(Activation::GeluTanh)).into(),
-                    after.is_gated.into(),
-                    after.is_residual.into(),
+                CubeCount::Static(plan.cubes[0] as u32, plan.cubes[1] as u32, 1),
+                CubeDim::new_1d(units as u32),
+                piece.argument(),
+                optional(plan.jobs),
+                buffer(source.buffer, plan.rows / plan.picks_per_row * source.stride),
+                optional(self.scales),
+                optional(self.bias),
+                buffer(target.buffer, plan.rows * target.stride),
+                SizesLaunch::new(
+                    plan.rows,
+                    groups,
+                    piece.runs.len(),
+                    piece.first_matrix,
+                    plan.experts,
+                    plan.picks_per_row,
+                    source.first / 4,
+                    source.stride / 4,
+                    target.first,
+                    target.stride,
                 ),
-                tile,
+                self.after.argument(self.epsilon, self.bias.is_some()),
+                Tile { rows: plan.tile_rows, units, encodings: piece.encodings, before, is_routed },
             );
         }
     }
+}
+
+/// How a launch shares out its rows.
+struct Plan<'a> {
+    /// Those of the target.
+    rows: usize,
+    tile_rows: usize,
+    cubes: [usize; 2],
+    jobs: Option<&'a Handle>,
+    picks_per_row: usize,
+    experts: usize,
+}
+
+impl Plan<'_> {
+    const NOTHING: Self = Self { rows: 0, tile_rows: 1, cubes: [1, 1], jobs: None, picks_per_row: 1, experts: 1 };
 }
