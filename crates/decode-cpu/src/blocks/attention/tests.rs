@@ -10,6 +10,7 @@ use super::store::Store;
 use super::tiles::{Heads, Source};
 use crate::kept::{Kept, Needs, Newcomer};
 use crate::kernels::attention::panel_width;
+use crate::threads::Threads;
 use crate::{CacheType, InstructionSet};
 
 const TOLERANCES: [(CacheType, f64); 4] =
@@ -21,6 +22,7 @@ const ROWS: usize = 10;
 struct Case {
     heads: Heads,
     window: Option<usize>,
+    sinks: Option<Vec<f32>>,
     table: NodeTable,
     nodes: Vec<Newcomer>,
     /// The slots of each sequence.
@@ -48,7 +50,7 @@ impl Case {
             let mut node = |_| (0..count * heads.size).map(|index| number(index % heads.size, random())).collect();
             nodes.iter().map(&mut node).collect()
         });
-        Self { heads, window, table, nodes, paths, queries, keys, values }
+        Self { heads, window, sinks: None, table, nodes, paths, queries, keys, values }
     }
 
     fn rows(&self) -> Vec<usize> {
@@ -84,7 +86,7 @@ impl Case {
             let cache = Cache { pool: &trail.pool, shelf, stored };
             let mut output = vec![0.0; slots.len() * self.heads.queries * size];
             let source = Source { level, heads: self.heads, queries: &queries, cache, tiles: &tiles };
-            source.attend(None, &mut Vec::new(), &mut output);
+            source.attend(self.sinks.as_deref(), &mut Vec::new(), &mut output);
             output
         };
         let (together, alone) = (attend(&self.rows()), Vec::from_iter(self.rows().chunks(1).flat_map(attend)));
@@ -133,6 +135,14 @@ fn heads_of_every_size_match_plain_sums_with_and_without_a_window() {
             Case::new(Heads { queries, keys, size }, window, number).check();
         }
     }
+}
+
+#[test]
+fn heads_that_are_taken_in_waves_keep_their_bits_and_their_sinks() {
+    // On one thread, the rows together fill a wave with one head, and a row alone does not.
+    let mut case = Case::new(Heads { queries: 64, keys: 2, size: 128 }, None, |_, random| random / 2.0);
+    case.sinks = Some((0..64).map(|head| head as f32 / 8.0).collect());
+    Threads::new(1).unwrap().run(|| case.attend(Level::new(), CacheType::I16));
 }
 
 #[test]
