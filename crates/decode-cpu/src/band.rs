@@ -5,7 +5,7 @@ use decode_core::NodeTable;
 
 use crate::Error;
 use crate::activations::Activations;
-use crate::blocks::{Ancestor, Tile, View, ancestors};
+use crate::blocks::{Ancestor, Sight, Tile, View, ancestors};
 use crate::kept::{Kept, Newcomer, Walk};
 use crate::weights::Weights;
 
@@ -38,7 +38,7 @@ impl Band {
         nodes: &[Newcomer],
     ) -> Result<(), Error> {
         self.walk = kept.admit(table, nodes)?;
-        self.place(weights, table, &Vec::from_iter(nodes.iter().map(|node| node.slot)));
+        self.place(&weights.rotaries, table, &Vec::from_iter(nodes.iter().map(|node| node.slot)));
         self.wanted.retain(|&row| nodes[row].wants_row);
         self.look(&weights.views, table, kept);
         self.ancestors = kept.convolved.as_ref().map(|trail| ancestors(table, trail, &self.slots)).unwrap_or_default();
@@ -46,16 +46,31 @@ impl Band {
     }
 
     /// Takes on the nodes in `slots`, each of which asks for a row.
-    pub(crate) fn place(&mut self, weights: &Weights, table: &NodeTable, slots: &[usize]) {
+    pub(crate) fn place(&mut self, rotaries: &[Rotary], table: &NodeTable, slots: &[usize]) {
         self.slots = slots.to_vec();
         self.positions = slots.iter().map(|&slot| table.position(slot)).collect();
         self.wanted = (0..slots.len()).collect();
-        self.rotations = weights.rotaries.iter().map(|rotary| rotations(rotary, &self.positions)).collect();
+        self.rotations = rotaries.iter().map(|rotary| rotations(rotary, &self.positions)).collect();
     }
 
     /// Works out what the nodes attend to in each of `views`.
     pub(crate) fn look(&mut self, views: &[View], table: &NodeTable, kept: &mut Kept) {
         let tiles = |view: &View| view.tiles(table, kept.keys_and_values(view.window), &self.slots);
+        self.tiles = views.iter().map(tiles).collect();
+    }
+
+    /// The same for rows that do not attend to their own paths. `sight` takes a row and the length of a window.
+    pub(crate) fn look_at(
+        &mut self,
+        views: &[View],
+        table: &NodeTable,
+        kept: &mut Kept,
+        sight: impl Fn(usize, usize) -> Sight,
+    ) {
+        let tiles = |view: &View| {
+            let sights = (0..self.rows()).map(|row| sight(row, view.window.unwrap_or(usize::MAX)));
+            view.tiles_seeing(table, kept.keys_and_values(view.window), sights)
+        };
         self.tiles = views.iter().map(tiles).collect();
     }
 

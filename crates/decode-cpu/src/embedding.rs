@@ -40,6 +40,11 @@ impl Embedding {
         Self { tokens: own.cloned().unwrap_or(self.tokens), positions: None, ..self }
     }
 
+    /// With this `scale`, and no norm.
+    pub(crate) fn only_scaled(self, scale: f32) -> Self {
+        Self { scale, norm: None, ..self }
+    }
+
     pub(crate) fn run(
         &self,
         panels: &Panels,

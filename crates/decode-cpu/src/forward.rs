@@ -23,15 +23,16 @@ pub(crate) struct Forward {
     scratch: Scratch,
     /// The final states of the rows that wait for the output matrix, which takes them a band at a time.
     states: Vec<f32>,
-    /// The block after which only a node that asks for a row goes on. A trained head needs every node's final state.
+    /// The block after which only a node that asks for a row goes on. A trained head can put it off.
     last_kept: Option<usize>,
 }
 
 impl Forward {
-    pub(crate) fn new(weights: &Weights, has_head: bool) -> Self {
+    pub(crate) fn new(weights: &Weights, head: Option<&Head>) -> Self {
         let count = if weights.blocks.iter().any(Residual::has_experts) { BANDS_WITH_EXPERTS } else { 1 };
         let bands = std::iter::repeat_with(Band::default).take(count).collect();
-        let last_kept = weights.blocks.iter().rposition(Residual::keeps_something).filter(|_| !has_head);
+        let read_by_head = head.map_or(0, Head::blocks_read);
+        let last_kept = weights.blocks.iter().rposition(Residual::keeps_something).map(|last| last.max(read_by_head));
         Self { bands, scratch: Scratch::new(&weights.panels), states: Vec::new(), last_kept }
     }
 
@@ -88,6 +89,9 @@ impl Forward {
             let is_last_kept = Some(index) == *last_kept;
             block.run(&mut work.pass, &mut going, is_last_kept);
             going.retain(|band| !is_last_kept || !band.wanted.is_empty());
+            if let Some(head) = &mut head {
+                head.follow_block(&mut work, index, &going);
+            }
         }
 
         for band in going {

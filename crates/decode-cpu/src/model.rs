@@ -51,7 +51,7 @@ impl CpuModel {
         let logits = Logits::new(architecture.vocab_size);
         let (limits, anchors) = fit_in_memory(&architecture, (weights.needs, stored), logits.row_bytes(), options);
         let table = NodeTable::new(limits.shape_independent(true).has_head(head.is_some()));
-        let (forward, kept) = (Forward::new(&weights, head.is_some()), Kept::new(weights.needs, stored, anchors));
+        let (forward, kept) = (Forward::new(&weights, head.as_ref()), Kept::new(weights.needs, stored, anchors));
         Ok(Self { weights, head, forward, threads, table, kept, logits })
     }
 

@@ -52,7 +52,8 @@ impl CpuOptions {
     }
 
     /// Has a trained head guess from the first `tokens` of the vocabulary, and from the rarer ones that the sequence's
-    /// scope has seen lately. `usize::MAX` gives it the whole vocabulary.
+    /// scope has seen lately. `usize::MAX` gives it the whole vocabulary. An assistant that has clusters of
+    /// tokens guesses from the best of those instead.
     ///
     /// The default is 16 times the model's width, and at least 8,192. Those take about as long as the head itself.
     #[must_use]

@@ -68,7 +68,7 @@ impl Weights {
         let output = layout.output(head.as_ref().unwrap_or(embedding))?;
         let is_quantised = layout.has_blocks();
         let trained_head =
-            trained_head.map(|head| Head::load(head, (source, &output), &mut layout, options)).transpose()?;
+            trained_head.map(|head| Head::load(head, (source, &blocks, &output), &mut layout, options)).transpose()?;
         let weights = Self {
             panels: layout.pack()?,
             is_quantised,

@@ -12,7 +12,7 @@ mod router;
 mod short_conv;
 
 use attention::Attention;
-pub(crate) use attention::{Tile, View};
+pub(crate) use attention::{Sight, Tile, View};
 pub(crate) use convolution::{Ancestor, ancestors};
 use decode_checkpoint as source;
 use delta_net::DeltaNet;
@@ -145,6 +145,13 @@ impl Residual {
             if needs_result {
                 self.add_product(pass, last_product, &mut band.state);
             }
+        }
+    }
+
+    /// If it is attention, caches for `band` the keys and values of the input that `pass` already holds.
+    pub(crate) fn cache_input(&self, pass: &mut Pass<'_>, band: &Band) {
+        if let Block::Attention(block) = &self.block {
+            block.run(pass, band, false);
         }
     }
 

@@ -52,10 +52,7 @@ impl Mtp {
     /// Leaves in `band` the states from which the tokens after its nodes are guessed.
     pub(super) fn guess(&self, work: &mut Work<'_>, states: &FinalStates, band: &mut Band) -> Result<(), Error> {
         self.join(work, states, band)?;
-        for block in &self.blocks {
-            block.run(&mut work.pass, &mut [&mut *band], false);
-        }
-        self.final_norm.apply_in_place(work.pass.panels.level(), &mut band.state, &mut work.pass.scratch.outputs[0]);
+        work.run(&self.blocks, &self.final_norm, band);
         Ok(())
     }
 

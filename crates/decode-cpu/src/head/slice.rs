@@ -5,10 +5,11 @@
 
 use decode_checkpoint::Matrix;
 use decode_core::row::Peaks;
-use decode_core::{Guesses, RowQuery, Scope, TokenId};
+use decode_core::{Guesses, Scope, TokenId};
 use rayon::prelude::*;
 
 use super::Work;
+use super::output::list;
 use super::recent::{Pages, Recent};
 use crate::band::Band;
 use crate::blocks::Scratch;
@@ -28,6 +29,9 @@ const SCOPES: usize = 16;
 #[derive(Debug)]
 pub(super) struct Slice {
     output: Packed,
+    /// That of the head's states.
+    width: usize,
+    scale_and_cap: (f32, Option<f32>),
     /// The tokens below this are always in it.
     frequent: usize,
     /// `None` if those are all.
@@ -39,17 +43,28 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    /// `output` is `matrix` as it is packed.
+    /// `output` is `matrix` as it is packed. It is narrower than the model if it is a small head's own.
     pub(super) fn new(
-        matrix: &Matrix,
-        output: Packed,
+        (matrix, output): (&Matrix, Packed),
+        scale_and_cap: (f32, Option<f32>),
+        model_width: usize,
         layout: &Layout,
         frequent: Option<usize>,
     ) -> Result<Self, Error> {
-        let frequent = frequent.unwrap_or(FEWEST_TOKENS.max(TOKENS_PER_WIDTH * matrix.cols()));
+        let width = matrix.cols();
+        let frequent = frequent.unwrap_or(FEWEST_TOKENS.max(TOKENS_PER_WIDTH * model_width * model_width / width));
         let frequent = frequent.min(matrix.rows()).next_multiple_of(PART).min(matrix.rows());
         let pages = (frequent < matrix.rows()).then(|| Pages::new(matrix, layout)).transpose()?;
-        Ok(Self { output, frequent, pages, recent: Vec::new(), peaks: Peaks::default(), best: Vec::new() })
+        Ok(Self {
+            output,
+            width,
+            scale_and_cap,
+            frequent,
+            pages,
+            recent: Vec::new(),
+            peaks: Peaks::default(),
+            best: Vec::new(),
+        })
     }
 
     /// Takes in a `token` that the model has evaluated, and the best of the `row` that it gave.
@@ -73,8 +88,8 @@ impl Slice {
         let mut guesses = vec![Guesses::new(); band.rows()];
         for (first, &scope) in scopes.iter().enumerate().filter(|&(row, scope)| !scopes[..row].contains(scope)) {
             let rows: Vec<usize> = (first..band.rows()).filter(|&row| scopes[row] == scope).collect();
-            let mut states = vec![0.0; rows.len() * work.weights.hidden];
-            for (&row, state) in rows.iter().zip(states.chunks_exact_mut(work.weights.hidden)) {
+            let mut states = vec![0.0; rows.len() * self.width];
+            for (&row, state) in rows.iter().zip(states.chunks_exact_mut(self.width)) {
                 band.state.read_row(row, state);
             }
             for (row, best) in rows.into_iter().zip(self.best_in_scope(work, scope, &states, count)?) {
@@ -96,27 +111,26 @@ impl Slice {
         if let Some(pages) = &self.pages {
             recent.pack(pages)?;
         }
-        let (rows, width) = (states.len() / weights.hidden, self.frequent + recent.tokens().len());
-        input.write(|input| input.write_rows(states, weights.hidden));
+        let (rows, width) = (states.len() / self.width, self.frequent + recent.tokens().len());
+        input.write(|input| input.write_rows(states, self.width));
         output.reshape(rows, width);
+        let (scale, cap) = self.scale_and_cap;
         output.lines_mut().par_chunks_mut(PART / 16 * rows).enumerate().for_each(|(index, part)| {
             match (&self.pages, index.checked_sub(self.frequent.div_ceil(PART))) {
                 (Some(pages), Some(page)) => recent.multiply(pages, page, input, part),
                 _ => weights.panels.multiply_part(&self.output, index, input, part),
             }
-            kernels::scale_and_cap(weights.panels.level(), part, weights.logit_scale, weights.logit_cap);
+            kernels::scale_and_cap(weights.panels.level(), part, scale, cap);
         });
 
         let token_at =
             |index: TokenId| (index as usize).checked_sub(self.frequent).map_or(index, |at| recent.tokens()[at]);
-        let list = |row: usize| {
+        let best = |row: usize| {
             let mut logits = vec![0.0; width];
             output.read_row(row, &mut logits);
-            let best = RowQuery::new(0, count).answer(&logits);
-            let guesses = best.logprobs().map(|(index, logprob)| (token_at(index), logprob));
-            guesses.filter(|(token, _)| !weights.suppressed_tokens.contains(token)).collect()
+            list(&logits, token_at, count, &weights.suppressed_tokens)
         };
-        Ok((0..rows).into_par_iter().map(list).collect())
+        Ok((0..rows).into_par_iter().map(best).collect())
     }
 }
 

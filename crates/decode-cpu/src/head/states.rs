@@ -24,10 +24,10 @@ impl FinalStates {
         self.by_slot.get(&slot).map(Vec::as_slice)
     }
 
-    /// Keeps the state of each node of `band`.
-    pub(super) fn keep(&mut self, band: &Band) {
-        for (row, &slot) in band.slots.iter().enumerate() {
-            band.state.read_row(row, self.by_slot.entry(slot).or_insert_with(|| vec![0.0; self.width]));
+    /// Keeps the state of each of some `rows` of `band`.
+    pub(super) fn keep(&mut self, band: &Band, rows: impl Iterator<Item = usize>) {
+        for row in rows {
+            band.state.read_row(row, self.by_slot.entry(band.slots[row]).or_insert_with(|| vec![0.0; self.width]));
         }
     }
 

@@ -1,6 +1,7 @@
 //! `decode generate`, as a script would use it.
 
 mod files;
+mod heads;
 mod keys;
 #[cfg(target_os = "linux")]
 mod memory;

@@ -13,7 +13,7 @@ mod weights;
 use cache::{Cache, Shelf, Side};
 use decode_checkpoint::{self as source, KeysAndValues, QueryGrowth};
 use fearless_simd::Level;
-pub(crate) use plan::{Tile, View};
+pub(crate) use plan::{Sight, Tile, View};
 use queries::Queries;
 use store::Store;
 use tiles::{Heads, Partial};

@@ -44,6 +44,15 @@ pub(crate) struct View {
     pub(super) panel: usize,
 }
 
+/// What a row of a trained head attends to, where that is not its own path.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sight {
+    /// The slot of the last node.
+    pub(crate) last: usize,
+    /// The most nodes, from that one back.
+    pub(crate) count: usize,
+}
+
 /// A node's places in the cache, by position.
 struct Path {
     /// The position of the first place. Descendants in one band share it, so that they can share tiles.
@@ -62,7 +71,20 @@ impl View {
     /// The tiles for the nodes in `slots`, segment by segment.
     pub(crate) fn tiles(self, table: &NodeTable, trail: &Trail, slots: &[usize]) -> Vec<Tile> {
         let window = self.window.unwrap_or(usize::MAX);
-        let paths = paths(table, trail, slots, window);
+        self.cut(&paths(table, trail, slots, window), window)
+    }
+
+    /// The tiles for rows that have these `sights`, in place of a window.
+    pub(crate) fn tiles_seeing(
+        self,
+        table: &NodeTable,
+        trail: &Trail,
+        sights: impl Iterator<Item = Sight>,
+    ) -> Vec<Tile> {
+        self.cut(&Vec::from_iter(sights.map(|sight| Path::new(table, trail, sight))), usize::MAX)
+    }
+
+    fn cut(self, paths: &[Path], window: usize) -> Vec<Tile> {
         let max_rows = (TILE_QUERIES / self.queries_per_row).max(1);
         let first_segment = paths.iter().map(|path| path.origin / SEGMENT * SEGMENT).min().unwrap_or(0);
         let mut tiles = Vec::new();
@@ -82,6 +104,12 @@ impl View {
 }
 
 impl Path {
+    fn new(table: &NodeTable, trail: &Trail, Sight { last, count }: Sight) -> Self {
+        let mut places: Vec<_> = table.ancestry(last).take(count).map(|slot| place(trail, slot)).collect();
+        places.reverse();
+        Self { origin: table.position(last) + 1 - places.len(), places }
+    }
+
     fn end(&self) -> usize {
         self.origin + self.places.len()
     }
@@ -104,18 +132,19 @@ fn mostly_same(a: &[usize], b: &[usize]) -> bool {
     a.get(middle) == b.get(middle)
 }
 
+fn place(trail: &Trail, slot: usize) -> usize {
+    trail.place(slot).expect("a call goes on only from where the cache is whole")
+}
+
 fn paths(table: &NodeTable, trail: &Trail, slots: &[usize], window: usize) -> Vec<Path> {
-    let place = |slot| trail.place(slot).expect("a call goes on only from where the cache is whole");
     let mut paths: Vec<Path> = Vec::with_capacity(slots.len());
     for &slot in slots {
         let parent = slots[..paths.len()].iter().rposition(|&earlier| Some(earlier) == table.parent(slot));
         paths.push(match parent.map(|parent| &paths[parent]) {
-            Some(parent) => Path { origin: parent.origin, places: [&parent.places[..], &[place(slot)]].concat() },
-            None => {
-                let mut places: Vec<_> = table.ancestry(slot).take(window).map(place).collect();
-                places.reverse();
-                Path { origin: table.position(slot) + 1 - places.len(), places }
+            Some(parent) => {
+                Path { origin: parent.origin, places: [&parent.places[..], &[place(trail, slot)]].concat() }
             }
+            None => Path::new(table, trail, Sight { last: slot, count: window }),
         });
     }
     paths
