@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use decode_core::TokenId;
-use decode_files::{Object, names};
+use decode_files::{FileError, Object, names};
 use serde_json::{Map, Value};
 
 use crate::config::Config;

@@ -1,9 +1,7 @@
-use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-const ON_LLAMA_CPP: &str = "the backend llama-cpp (the crate decode-llama-cpp)";
-const IN_TRANSFORMERS: &str = "in Python with `decode_llm.transformers`";
+use decode_files::{IN_TRANSFORMERS, ON_LLAMA_CPP};
 
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,11 +15,6 @@ pub enum Error {
         "the architecture `{name}` is not supported; run a GGUF file of it on {ON_LLAMA_CPP}, or run it {IN_TRANSFORMERS}"
     )]
     UnknownArchitecture { name: String },
-    #[error(
-        "the model uses {feature}, which is not supported; run a GGUF file of it on {ON_LLAMA_CPP}, or run it \
-         {IN_TRANSFORMERS}"
-    )]
-    Unsupported { feature: String },
     #[error("the weights have no tensor `{name}`; check that config.json belongs to them")]
     MissingTensor { name: String },
     #[error("the weights have a tensor `{name}` that config.json has no place for; check that they belong together")]
@@ -34,8 +27,6 @@ pub enum Error {
     HeadAsModel { path: PathBuf },
     #[error("rows {range:?} are not within a matrix of {rows} rows")]
     RowsOutOfRange { range: Range<usize>, rows: usize },
-    #[error("the GGUF file uses {feature}, which is not supported; run it on {ON_LLAMA_CPP}")]
-    NeedsLlamaCpp { feature: String },
     #[error("the matrix is not quantised, so it has no blocks; read it with `read_rows`")]
     NotQuantized,
     #[error(transparent)]
@@ -47,22 +38,14 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        |cause| decode_files::Error::io(path)(cause).into()
-    }
-
-    pub(crate) fn malformed(path: &Path, problem: impl ToString) -> Self {
-        decode_files::Error::malformed(path, problem).into()
-    }
-
-    pub(crate) fn needs_llama_cpp(feature: impl Into<String>) -> Self {
-        Self::NeedsLlamaCpp { feature: feature.into() }
-    }
-
-    pub(crate) fn unsupported(feature: impl Into<String>) -> Self {
-        Self::Unsupported { feature: feature.into() }
+    /// Whether the files may be sound, and hold a model that is not implemented here. Another backend may run it.
+    pub fn is_unsupported(&self) -> bool {
+        use decode_files::Error::{NeedsLlamaCpp, Unsupported};
+        matches!(self, Self::UnknownArchitecture { .. } | Self::File(Unsupported { .. } | NeedsLlamaCpp { .. }))
     }
 }
+
+impl decode_files::FileError for Error {}
 
 // Each cause has one variant, whichever crate met it.
 impl From<decode_hub::Error> for Error {
@@ -80,8 +63,6 @@ impl From<decode_text::Error> for Error {
     fn from(error: decode_text::Error) -> Self {
         match error {
             decode_text::Error::File(error) => Self::File(error),
-            decode_text::Error::Unsupported { feature } => Self::Unsupported { feature },
-            decode_text::Error::NeedsLlamaCpp { feature } => Self::NeedsLlamaCpp { feature },
             other => Self::Text(other),
         }
     }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use decode_core::TokenId;
-use decode_files::Object;
 use decode_files::gguf::{Header, Parts, TensorEntry};
+use decode_files::{FileError, Object};
 use decode_text::GgufTokenizer;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};

@@ -19,6 +19,7 @@ pub use architecture::{
 };
 pub use checkpoint::Checkpoint;
 pub use decode_core::Message;
+pub use decode_files::FileError;
 pub use decode_hub::Progress;
 pub use decode_text::{Chat, ChatTemplate, Encoder, Tokenizer};
 pub use error::{Error, Result};

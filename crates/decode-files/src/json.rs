@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Error, Result, python, read_text};
+use crate::{Error, FileError, Result, python, read_text};
 
 /// A JSON object whose errors name the file and the key. A null counts as absent.
 #[derive(Clone, Debug)]

@@ -7,6 +7,6 @@ pub mod names;
 mod python;
 mod text;
 
-pub use error::{Error, Result};
+pub use error::{Error, FileError, IN_TRANSFORMERS, ON_LLAMA_CPP, Result};
 pub use json::Object;
 pub use text::{read_text, text_reader};

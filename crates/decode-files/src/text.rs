@@ -4,7 +4,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{Error, Result};
+use crate::{Error, FileError, Result};
 
 /// Gives UTF-8 without a byte-order mark, also where the mark says that `bytes` are UTF-16. Bytes that are not valid
 /// UTF-8 are passed on, for the caller to refuse.

@@ -1,5 +1,4 @@
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,8 +60,4 @@ fn listed(names: &[String]) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-impl Error {
-    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        |cause| decode_files::Error::io(path)(cause).into()
-    }
-}
+impl decode_files::FileError for Error {}

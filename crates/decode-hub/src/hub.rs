@@ -3,8 +3,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use decode_files::Object;
 use decode_files::gguf::is_gguf;
+use decode_files::{FileError, Object};
 
 use crate::cache::Repo;
 use crate::files::{self, Part};

@@ -1,6 +1,4 @@
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,13 +8,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
 pub enum Error {
-    #[error("the model uses {feature}, which is not supported; use a model without it")]
-    Unsupported { feature: String },
-    #[error(
-        "the GGUF file uses {feature}, which is not supported; run it on llama.cpp, with `--backend llama-cpp` or \
-         decode-llama-cpp"
-    )]
-    NeedsLlamaCpp { feature: String },
     #[error("the text cannot be tokenized: {cause}")]
     Tokenize { cause: String },
     #[error(
@@ -34,23 +25,7 @@ pub enum Error {
     File(#[from] decode_files::Error),
 }
 
-impl Error {
-    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        |cause| decode_files::Error::io(path)(cause).into()
-    }
-
-    pub(crate) fn malformed(path: &Path, problem: impl ToString) -> Self {
-        decode_files::Error::malformed(path, problem).into()
-    }
-
-    pub(crate) fn needs_llama_cpp(feature: impl Into<String>) -> Self {
-        Self::NeedsLlamaCpp { feature: feature.into() }
-    }
-
-    pub(crate) fn unsupported(feature: impl Into<String>) -> Self {
-        Self::Unsupported { feature: feature.into() }
-    }
-}
+impl decode_files::FileError for Error {}
 
 /// Runs another library on a model's files, which can make it panic. The error is the panic's message.
 pub(crate) fn without_panic<T>(run: impl FnOnce() -> T) -> Result<T, String> {

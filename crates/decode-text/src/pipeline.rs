@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use decode_core::{TokenId, TokenTable, Vocabulary};
-use decode_files::{names, read_text};
+use decode_files::{FileError, names, read_text};
 use serde_json::json;
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
 use tokenizers::processors::template::TemplateProcessing;

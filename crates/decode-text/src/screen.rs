@@ -4,6 +4,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use decode_files::FileError;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use decode_core::TokenTable;
+use decode_files::FileError;
 use serde_json::Value;
 
 use crate::{Error, Result};

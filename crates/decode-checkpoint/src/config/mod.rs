@@ -9,7 +9,7 @@ mod scaling;
 
 use std::collections::BTreeMap;
 
-use decode_files::Object;
+use decode_files::{FileError, Object};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 

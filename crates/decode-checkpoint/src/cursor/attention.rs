@@ -1,3 +1,5 @@
+use decode_files::FileError;
+
 use super::Weights;
 use crate::config::AttentionShape;
 use crate::weights::Order;

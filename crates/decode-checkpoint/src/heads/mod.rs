@@ -7,6 +7,7 @@ pub(crate) mod mtp;
 
 use std::path::Path;
 
+use decode_files::Error::{NeedsLlamaCpp, Unsupported};
 use decode_files::{Object, names};
 use serde_json::Value;
 
@@ -108,7 +109,7 @@ pub(crate) fn refusal(path: &Path) -> impl Fn(Error) -> Error {
             Error::MissingTensor { name } => format!("it has no tensor `{name}`"),
             Error::UnexpectedTensor { name } => format!("it has a tensor `{name}` that has no place in it"),
             Error::UnknownArchitecture { name } => format!("its architecture `{name}` is not supported"),
-            Error::Unsupported { feature } | Error::NeedsLlamaCpp { feature } => {
+            Error::File(Unsupported { feature } | NeedsLlamaCpp { feature }) => {
                 format!("it uses {feature}, which is not supported")
             }
             other => other.to_string(),

@@ -3,6 +3,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use decode_files::FileError;
+
 use crate::{Error, Result};
 
 /// An open file of weights. It is read by position, as a memory map would count towards the resident size.

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use decode_files::FileError;
 use decode_files::gguf::TensorEntry;
 
 use super::file::{Place, WeightFile};

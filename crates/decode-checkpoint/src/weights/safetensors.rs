@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use decode_files::FileError;
 use decode_files::names;
 use safetensors::tensor::Metadata;
 

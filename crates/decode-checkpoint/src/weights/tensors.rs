@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use decode_core::TokenId;
+use decode_files::FileError;
 
 use super::file::Place;
 use super::layout::{Layout, Order};

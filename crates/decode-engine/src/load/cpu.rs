@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use decode_checkpoint::FileError;
 use decode_core::Model;
 use decode_cpu::{CpuModel, CpuOptions};
 
@@ -31,7 +32,7 @@ pub(super) fn load(name: &Path, options: &LoadOptions) -> Result<Loaded> {
 fn refusal(error: decode_cpu::Error) -> Error {
     match error {
         decode_cpu::Error::Checkpoint(error) => error.into(),
-        decode_cpu::Error::Unsupported { feature } => decode_checkpoint::Error::Unsupported { feature }.into(),
+        decode_cpu::Error::Unsupported { feature } => decode_checkpoint::Error::unsupported(feature).into(),
         error => decode_core::Error::from(error).into(),
     }
 }

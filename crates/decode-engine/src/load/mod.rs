@@ -96,12 +96,12 @@ fn backends(name: &Path, options: &LoadOptions, has_llama_cpp: bool) -> Vec<Back
 
 /// A backend is passed over only if it cannot run such a model, and not for a damaged file or a failed download.
 fn first_that_runs<T>(backends: &[Backend], load: impl Fn(Backend) -> Result<T>) -> Result<T> {
-    use decode_checkpoint::Error::{NeedsLlamaCpp, UnknownArchitecture, Unsupported};
+    let cannot_run = |error: &Error| match error {
+        Error::Checkpoint(error) => error.is_unsupported(),
+        other => matches!(other, Error::NotBuilt { .. }),
+    };
     match load(backends[0]) {
-        Err(
-            Error::NotBuilt { .. }
-            | Error::Checkpoint(NeedsLlamaCpp { .. } | UnknownArchitecture { .. } | Unsupported { .. }),
-        ) if backends.len() > 1 => first_that_runs(&backends[1..], load),
+        Err(error) if cannot_run(&error) && backends.len() > 1 => first_that_runs(&backends[1..], load),
         loaded => loaded,
     }
 }
@@ -153,6 +153,8 @@ fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Result<Loaded> 
 
 #[cfg(test)]
 mod tests {
+    use decode_checkpoint::FileError;
+
     use super::*;
 
     fn chosen(name: &str, options: &LoadOptions, cpu_fails_with: fn() -> Option<Error>) -> Result<Backend> {
@@ -162,7 +164,7 @@ mod tests {
 
     #[test]
     fn llama_cpp_gets_only_the_gguf_files_that_our_runner_cannot_run() {
-        let unknown = || Some(decode_checkpoint::Error::NeedsLlamaCpp { feature: "a new block".into() }.into());
+        let unknown = || Some(decode_checkpoint::Error::needs_llama_cpp("a new block").into());
         let (gguf, defaults) = ("owner/repo:Q4_K_M", LoadOptions::new());
         assert_eq!(chosen(gguf, &defaults, || None).unwrap(), Backend::Cpu);
         assert_eq!(chosen(gguf, &defaults, unknown).unwrap(), Backend::LlamaCpp);

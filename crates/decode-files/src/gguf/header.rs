@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Map, Number, Value};
 
-use crate::{Error, Object, Result};
+use crate::{Error, FileError, Object, Result};
 
 pub(crate) const MAGIC: [u8; 4] = *b"GGUF";
 

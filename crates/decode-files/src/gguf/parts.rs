@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::header::Header;
-use crate::{Error, Result};
+use crate::{Error, FileError, Result};
 
 /// The files of a model, found from any one of them.
 #[derive(Debug)]

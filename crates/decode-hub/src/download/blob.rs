@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use decode_files::FileError;
 use ring::digest::{Context, SHA256};
 
 use super::address::failed;

@@ -5,6 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
 
+use decode_files::FileError;
+
 use crate::{Error, Result};
 
 /// Opens a file for writing as it is, making it and its folder if need be.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use decode_core::TokenId;
-use decode_files::Object;
+use decode_files::{FileError, Object};
 
 use super::byte_level::ByteLevel;
 use super::characters;

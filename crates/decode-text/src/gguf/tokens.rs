@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use decode_core::TokenId;
-use decode_files::Object;
+use decode_files::{FileError, Object};
 
 use crate::fill::{BOUNDARIES, PARTS, Role};
 use crate::{Error, Result};

@@ -1,6 +1,6 @@
 //! Pre-tokenizers, which cut a text into the words that BPE works within. A file only names its kind.
 
-use decode_files::Object;
+use decode_files::{FileError, Object};
 use regex::Regex;
 
 use crate::{Error, Result};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use decode_files::{Object, names, read_text};
+use decode_files::{FileError, Object, names, read_text};
 use serde::Deserialize;
 use serde_json::Value;
 
