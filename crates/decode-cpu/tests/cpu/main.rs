@@ -8,6 +8,7 @@ mod logits;
 mod mtp;
 mod oracle;
 mod quantised;
+mod separate_heads;
 
 use std::path::Path;
 

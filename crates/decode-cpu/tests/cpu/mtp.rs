@@ -10,12 +10,12 @@ use crate::{chain, random_tokens, rows};
 
 const VOCAB_SIZE: usize = 384;
 
-fn load(checkpoint: &Checkpoint, options: CpuOptions) -> CpuModel {
+pub(crate) fn load(checkpoint: &Checkpoint, options: CpuOptions) -> CpuModel {
     CpuModel::load_with(checkpoint, &options.threads(1)).unwrap()
 }
 
 /// The head's best three guesses in a row, for each token after its tip. The chains share their levels.
-fn best_chains(model: &mut CpuModel, starts: &[(NodeId, TokenId)]) -> Vec<Guesses> {
+pub(crate) fn best_chains(model: &mut CpuModel, starts: &[(NodeId, TokenId)]) -> Vec<Guesses> {
     let mut nodes: Vec<_> = starts.iter().map(|&(tip, token)| Node::new(token, Some(tip))).collect();
     let mut chains = vec![Guesses::new(); starts.len()];
     for _ in 0..3 {
@@ -28,7 +28,7 @@ fn best_chains(model: &mut CpuModel, starts: &[(NodeId, TokenId)]) -> Vec<Guesse
     chains
 }
 
-fn assert_close(got: &Guesses, want: &Guesses, what: &str) {
+pub(crate) fn assert_close(got: &Guesses, want: &Guesses, what: &str) {
     let is_close = |(got, want): (&(TokenId, f32), &(TokenId, f32))| got.0 == want.0 && (got.1 - want.1).abs() < 1e-3;
     assert!(got.len() == want.len() && got.iter().zip(want).all(is_close), "{what}: {got:?}, not {want:?}");
 }

@@ -127,3 +127,15 @@ fn mtp_changes_no_token_of_random_requests() {
     check_random_requests("qwen3_5", options(), 1500);
     check_random_requests("qwen3_5_moe.gguf", options(), 500);
 }
+
+#[test]
+fn an_assistant_or_dflash_changes_no_token_of_random_requests() {
+    for (model, head) in [
+        ("gemma4.gguf", "assistant.gguf"),
+        ("gemma4_moe", "assistant_clusters"),
+        ("muse_glimmer", "dflash"),
+        ("qwen3_5", "dflash_qwen.gguf"),
+    ] {
+        check_random_requests(model, options().draft_model(family(&format!("../heads/{head}"))), 250);
+    }
+}
