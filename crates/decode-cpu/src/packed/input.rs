@@ -7,6 +7,9 @@ use crate::InstructionSet;
 use crate::activations::{Activations, Line};
 use crate::kernels::quantised::{InputGroup, quantise_inputs};
 
+/// A prompt's inputs are quantised on all threads. Those of a few rows take less time than handing them over.
+const GROUPS_PER_JOB: usize = 1024;
+
 /// Activations, and where the model has quantised weights, the same as 8-bit codes.
 #[derive(Debug)]
 pub(crate) struct Input {
@@ -38,7 +41,10 @@ impl Input {
         fill(&mut self.values);
         if let Some(set) = self.quantiser {
             self.make_room();
-            quantise_inputs(set.level(), set.vectors(), self.values.lines(), self.values.rows(), &mut self.groups);
+            let rows = self.rows();
+            let per_job = GROUPS_PER_JOB.next_multiple_of(rows);
+            let jobs = self.values.lines().par_chunks(2 * per_job).zip(self.groups.par_chunks_mut(per_job));
+            jobs.for_each(|(lines, groups)| quantise_inputs(set.level(), set.vectors(), lines, rows, groups));
         }
     }
 

@@ -193,6 +193,15 @@ fn a_row_has_the_same_bits_alone_and_on_every_set_that_fuses() {
 }
 
 #[test]
+fn rows_that_several_threads_quantise_have_the_same_bits_as_alone() {
+    let mut rng = Rng::new(8);
+    let (set, panel) = (InstructionSet::current(), Panel::random(BlockFormat::Q4K, &mut rng));
+    let inputs = random_values(&mut rng, 150 * INPUTS);
+    let alone: Vec<_> = inputs.chunks(INPUTS).flat_map(|row| panel.multiply(set, row)).collect();
+    assert_eq!(alone, panel.multiply(set, &inputs));
+}
+
+#[test]
 fn an_input_that_is_not_finite_spoils_its_own_row_only() {
     let mut rng = Rng::new(5);
     for (format, bad) in BlockFormat::ALL.into_iter().zip([f32::NAN, f32::INFINITY].into_iter().cycle()) {

@@ -30,22 +30,20 @@ const fn pieces(bits: usize, quad: usize) -> [Piece; 3] {
     }
 }
 
-/// Writes a group's quads to `words`, of which there is one for each bit of a code.
+/// The words of one column's `quads`. There is one for each of a code's `bits`, and the rest are zero.
 #[inline(always)]
-pub(crate) fn write_codes(words: &mut [Words], quad: impl Fn(usize) -> Words) {
-    words.fill([0; COLUMNS]);
-    for index in 0..8 {
-        let mut quad = quad(index);
-        let pieces = pieces(words.len(), index);
-        let pieces = pieces.iter().filter(|&&piece| piece != NONE);
-        for &(word, shift, _) in pieces.clone() {
-            quad.iter_mut().zip(&words[word]).for_each(|(codes, stored)| *codes ^= stored >> shift);
+pub(crate) fn write_codes(bits: usize, quads: [u32; 8]) -> [u32; 8] {
+    let mut words = [0; 8];
+    for quad in 0..8 {
+        let (pieces, mut codes) = (pieces(bits, quad), quads[quad]);
+        for (word, shift, mask) in pieces {
+            codes ^= if mask == 0 { 0 } else { words[word] >> shift };
         }
-        for &(word, shift, mask) in pieces {
-            let mask = in_each_byte(mask) as u32;
-            words[word].iter_mut().zip(&quad).for_each(|(stored, codes)| *stored |= (codes & mask) << shift);
+        for (word, shift, mask) in pieces {
+            words[word] |= (codes & in_each_byte(mask) as u32) << shift;
         }
     }
+    words
 }
 
 /// The quads of the vector of columns that starts at `first`.

@@ -30,6 +30,22 @@ pub(crate) enum BlockFormat {
     Mxfp4,
 }
 
+/// Evaluates a copy of `$body` for each format, in which `$constant` is that format.
+macro_rules! with_constant_format {
+    ($format:expr, $constant:ident => $body:expr) => {
+        with_constant_format!(@ $format, $constant, $body, Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4)
+    };
+    (@ $format:expr, $constant:ident, $body:expr, $($name:ident)*) => {
+        match $format {$(
+            BlockFormat::$name => {
+                const $constant: BlockFormat = BlockFormat::$name;
+                $body
+            }
+        )*}
+    };
+}
+pub(crate) use with_constant_format;
+
 impl BlockFormat {
     pub(crate) const ALL: [Self; 14] = [
         Self::Q8_0,

@@ -23,7 +23,7 @@ mod unpack;
 mod vnni;
 
 pub(crate) use codes::{Words, write_codes};
-pub(crate) use format::BlockFormat;
+pub(crate) use format::{BlockFormat, with_constant_format};
 pub(crate) use inputs::{InputGroup, quantise_inputs};
 use product::multiply;
 use shorts::InShorts;

@@ -4,7 +4,7 @@ use super::dot::{Dot, Sums};
 use super::header::Header;
 use super::pace::Pace;
 use super::unpack::{Block, Group};
-use super::{BlockFormat, COLUMNS, InputGroup, Product};
+use super::{BlockFormat, COLUMNS, InputGroup, Product, with_constant_format};
 use crate::activations::Line;
 use crate::kernels::lanes::Lanes;
 
@@ -14,27 +14,22 @@ pub(super) fn multiply<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: us
     dot: D,
     product: Product<'_>,
 ) {
-    macro_rules! for_formats {
-        ($($format:ident)*) => {
-            match product.format {$(
-                // Plain decoding gets a copy with no loop over rows, in which the sums stay in registers.
-                BlockFormat::$format if product.output.len() == 2 => dot.run(lanes, #[inline(always)] || {
-                    let mut sums = [product.output[0], product.output[1]];
-                    stream::<L, D, 1, 1>(lanes, dot, BlockFormat::$format, Product { output: &mut sums, ..product });
-                    product.output.copy_from_slice(&sums);
-                }),
-                BlockFormat::$format => dot.run(lanes, #[inline(always)] || {
-                    // Split in two, codes of 8 bits take twice the registers.
-                    if const { D::SPLITS_BYTES && BlockFormat::$format.bits() == 8 } {
-                        stream::<L, D, 1, 1>(lanes, dot, BlockFormat::$format, product)
-                    } else {
-                        stream::<L, D, VECTORS, ROWS>(lanes, dot, BlockFormat::$format, product)
-                    }
-                }),
-            )*}
-        };
-    }
-    for_formats!(Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2K Q3K Q4K Q5K Q6K Iq4Nl Iq4Xs Iq3S Mxfp4);
+    with_constant_format!(product.format, FORMAT => match product.output {
+        // Plain decoding gets a copy with no loop over rows, in which the sums stay in registers.
+        [low, high] => dot.run(lanes, #[inline(always)] || {
+            let mut sums = [*low, *high];
+            stream::<L, D, 1, 1>(lanes, dot, FORMAT, Product { output: &mut sums, ..product });
+            [*low, *high] = sums;
+        }),
+        _ => dot.run(lanes, #[inline(always)] || {
+            // Split in two, codes of 8 bits take twice the registers.
+            if const { D::SPLITS_BYTES && FORMAT.bits() == 8 } {
+                stream::<L, D, 1, 1>(lanes, dot, FORMAT, product);
+            } else {
+                stream::<L, D, VECTORS, ROWS>(lanes, dot, FORMAT, product);
+            }
+        }),
+    });
 }
 
 /// Unpacks each group of weights once, and passes every row by it. The sums stay in the first-level cache: a load and
@@ -59,8 +54,8 @@ fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
             }
         }
         for index in 0..format.groups() {
-            let group_inputs;
-            (group_inputs, inputs) = inputs.split_at(rows);
+            let group;
+            (group, inputs) = inputs.split_at(rows);
             for pass in 0..COLUMNS / width {
                 let first = pass * width;
                 let mut weights = [Group::zero(lanes); VECTORS];
@@ -68,27 +63,15 @@ fn stream<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
                     pace.ask();
                     weights[vector].unpack::<D>(lanes, format, block, &header, index, first + vector * L::LEN);
                 }
-                let mut row = 0;
-                while ROWS > 1 && row + ROWS <= rows {
-                    add_rows::<L, D, VECTORS, ROWS>(
-                        lanes,
-                        dot,
-                        format,
-                        &weights,
-                        group_inputs,
-                        [low, high],
-                        (row, first),
-                    );
-                    row += ROWS;
+                // Where one pass takes all the columns, its unpacking leaves rounds to be made between the rows.
+                for tile in 0..rows / ROWS {
+                    add_tile::<L, D, VECTORS, ROWS>(lanes, dot, format, &weights, group, [low, high], (tile, first));
                     if width == COLUMNS {
                         pace.ask();
                     }
                 }
-                for row in row..rows {
-                    add_rows::<L, D, VECTORS, 1>(lanes, dot, format, &weights, group_inputs, [low, high], (row, first));
-                    if width == COLUMNS {
-                        pace.ask();
-                    }
+                for row in rows / ROWS * ROWS..rows {
+                    add_tile::<L, D, VECTORS, 1>(lanes, dot, format, &weights, group, [low, high], (row, first));
                 }
             }
             pace.finish_group();
@@ -111,31 +94,25 @@ fn rescale<L: Lanes>(lanes: L, factors: L::Floats, output: &mut [Line], first: u
     }
 }
 
-/// Adds the products of `weights` with `ROWS` rows to their lines of `output`, from the given row and column on.
+/// Adds the products of `weights`, whose columns start at `first`, with the `ROWS` rows of the tile numbered `tile`.
 #[inline(always)]
-fn add_rows<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
+fn add_tile<L: Lanes, D: Dot<L>, const VECTORS: usize, const ROWS: usize>(
     lanes: L,
     dot: D,
     format: BlockFormat,
     weights: &[Group<L>; VECTORS],
     inputs: &[InputGroup],
     [low, high]: [&mut [Line]; 2],
-    (first_row, first_column): (usize, usize),
+    (tile, first): (usize, usize),
 ) {
-    let inputs: &[InputGroup; ROWS] = &inputs[first_row..first_row + ROWS].as_chunks().0[0];
+    let inputs = &inputs.as_chunks::<ROWS>().0[tile];
     let sums = dot.sums(lanes, format, weights, inputs);
     for vector in 0..VECTORS {
-        let column = first_column + vector * L::LEN;
-        let lines = &mut (if column < 16 { &mut *low } else { &mut *high })[first_row..first_row + ROWS];
+        let column = first + vector * L::LEN;
+        let lines = &mut (if column < 16 { &mut *low } else { &mut *high }).as_chunks_mut::<ROWS>().0[tile];
         for row in 0..ROWS {
-            add_group::<L, D>(
-                lanes,
-                format,
-                &weights[vector],
-                sums[row][vector],
-                &inputs[row],
-                &mut lines[row].0[column % 16..],
-            );
+            let output = &mut lines[row].0[column % 16..];
+            add_group::<L, D>(lanes, format, &weights[vector], sums[row][vector], &inputs[row], output);
         }
     }
 }
