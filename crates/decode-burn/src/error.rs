@@ -21,7 +21,15 @@ pub enum Error {
     NoAdapter { reason: String },
     #[error("the device failed: {reason}")]
     Device { reason: String },
-    #[error("the checkpoint uses {what}, which decode-burn does not run; use the backend cpu (the crate decode-cpu)")]
+    #[error(
+        "the device does not allow a kernel 256 threads, 32 KiB of shared memory and 8 buffers; use the backend cpu, or \
+         `Transformer::load_plain`"
+    )]
+    WeakDevice,
+    #[error(
+        "the checkpoint uses {what}, which decode-burn does not run on this device; use the backend cpu (the crate \
+         decode-cpu)"
+    )]
     Unsupported { what: String },
     #[error("the network's {what} have the shape {actual:?}, and must have {expected:?}")]
     Shape { what: &'static str, actual: Vec<usize>, expected: Vec<usize> },

@@ -49,6 +49,21 @@ impl<N: Network> BurnModel<N> {
         self
     }
 
+    /// Lets a model with recurrent blocks or windows keep at most this many anchors, and as many ended sequences, and
+    /// empties the cache. Each takes the memory of a state or a window, and saves a later request from evaluating the
+    /// tokens before it. The default is what fits in 256 MiB for each, and at least 4.
+    #[must_use]
+    pub fn anchors(mut self, anchors: usize) -> Self {
+        let limits = self.table.limits();
+        // Ended sequences count among the tips.
+        let tips = match limits.tips.checked_sub(limits.remembered) {
+            Some(running) if limits.tips < usize::MAX => running.saturating_add(anchors),
+            _ => limits.tips,
+        };
+        self.restart(limits.tips(tips).remembered(anchors));
+        self
+    }
+
     /// Keeps the KV cache in `F32`, or in `F16` and half the memory, and empties it. By default it has the type of the
     /// network's keys, which is `F32` for a checkpoint.
     pub fn cache_dtype(mut self, dtype: DType) -> Result<Self> {
@@ -63,7 +78,7 @@ impl<N: Network> BurnModel<N> {
 
     fn restart(&mut self, limits: Limits) {
         self.table = NodeTable::new(limits);
-        self.cache.truncate(0);
+        self.cache.clear();
     }
 
     /// The network.
@@ -76,7 +91,7 @@ impl<N: Network> BurnModel<N> {
         self.rows.logits()
     }
 
-    /// The device memory that the KV cache takes now.
+    /// The device memory that the cache takes now: keys and values, and the states of recurrent blocks.
     pub fn cache_bytes(&self) -> usize {
         self.cache.bytes()
     }
@@ -87,20 +102,21 @@ impl<N: Network> BurnModel<N> {
     }
 
     fn evaluate(&mut self, nodes: &[Node], slots: &[usize]) -> decode_core::Result<Option<Tensor<2>>> {
-        if nodes.is_empty() {
-            return Ok(None);
-        }
-        let expected = (self.table.len() > nodes.len()).then_some(self.cache.layers.len());
+        let expected = (self.table.len() > nodes.len()).then_some(self.cache.layers());
         if expected.is_none() {
-            self.cache.truncate(0);
+            self.cache.clear();
         }
-        let mut pass = Pass::new(&self.table, slots, &mut self.cache, &self.device);
-        let states = self.network.states(&mut pass).map(|states| (states, pass.layers));
+        let mut pass = Pass::new(&self.table, nodes, slots, &mut self.cache, &self.device);
+        let states = self.network.states(&mut pass).map(|states| (states, pass.layers()));
         // A layer that the held nodes never went through must not stay, even after a failure.
-        self.cache.truncate(expected.unwrap_or(usize::MAX));
+        expected.inspect(|&layers| self.cache.truncate(layers));
         let (states, actual) = states?;
         if let Some(expected) = expected.filter(|&expected| expected != actual) {
-            return Err(Error::LayerCount { actual, expected }.into());
+            let error = match (actual.all(), expected.all()) {
+                (actual, expected) if actual != expected => Error::LayerCount { actual, expected },
+                _ => Error::LayerChanged { layer: actual.plain.min(expected.plain) },
+            };
+            return Err(error.into());
         }
         check_tensor("states", &states, [nodes.len(), states.dims()[1]], &self.device)?;
 
@@ -117,17 +133,26 @@ impl<N: Network> BurnModel<N> {
 
     fn select_rows(&self, states: Tensor<2>, rows: &[usize]) -> Result<Tensor<2>> {
         #[cfg(feature = "wgpu")]
-        if let Some(selected) = self.cache.gpu.as_ref().and_then(|gpu| fused::select_rows(gpu, &states, rows)) {
+        if let Some(selected) =
+            self.cache.fused.as_ref().and_then(|cache| fused::select_rows(cache.gpu(), &states, rows))
+        {
             return selected;
         }
         Ok(states.select(0, indices(rows.iter().copied(), &self.device)))
     }
 
+    /// Forgets the `nodes` of a pass that has failed, and all others too if it has moved their states on.
+    fn take_back(&mut self, nodes: &[Node], cause: decode_core::Error) -> decode_core::Error {
+        if self.cache.can_undo_pass() {
+            self.table.undo(nodes);
+            return cause;
+        }
+        self.restart(self.table.limits());
+        decode_core::Error::MustClear { cause: Box::new(cause) }
+    }
+
     /// Gives memory back once three quarters of the cache lie past the last held node.
     fn trim_cache(&mut self) {
-        if self.table.is_empty() {
-            return self.cache.truncate(0);
-        }
         let held = self.cache.slots();
         if 4 * self.table.len().max(SLOT_GROUP) > held {
             return;
@@ -148,16 +173,32 @@ impl<N: Network> Model for BurnModel<N> {
     fn extend(&mut self, nodes: &[Node]) -> decode_core::Result<&mut dyn Rows> {
         self.rows.reset(None);
         let slots = self.table.extend(nodes)?.to_vec();
-        // A failed pass has written only to the slots of its own nodes, so taking those back is enough.
-        let logits = self.evaluate(nodes, &slots).inspect_err(|_| self.table.undo(nodes))?;
-        self.rows.reset(logits);
+        if let Some(parent) = self.cache.unresumable_parent(&self.table, &slots) {
+            let node = self.table.id(parent);
+            self.table.undo(nodes);
+            return Err(decode_core::Error::CannotResume { node });
+        }
+        if !nodes.is_empty() {
+            let logits = self.evaluate(nodes, &slots).map_err(|cause| self.take_back(nodes, cause))?;
+            self.rows.reset(logits);
+        }
         Ok(&mut self.rows)
     }
 
     fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {
+        let slots = tips.iter().map(|&tip| self.table.slot(tip)).collect::<decode_core::Result<Vec<_>>>()?;
         self.table.retain(tips)?;
+        if self.table.is_empty() {
+            self.cache.clear();
+        }
+        self.cache.retain(&self.table, &slots);
         self.trim_cache();
         Ok(())
+    }
+
+    fn resume_point(&self, node: NodeId) -> Option<NodeId> {
+        let slot = self.cache.resume_point(&self.table, self.table.slot(node).ok()?)?;
+        Some(self.table.id(slot))
     }
 }
 

@@ -1,24 +1,25 @@
 use std::sync::OnceLock;
 
 use burn::tensor::{Device, Int, Tensor};
-use decode_core::NodeTable;
+use decode_core::{Node, NodeTable};
 
-use crate::cache::{Cache, LayerCache, Store};
+use crate::cache::{Cache, Layers, PlainLayer, Store};
 #[cfg(feature = "wgpu")]
-use crate::fused::TensorAttention;
+use crate::fused::{self, Gpu, Nodes, TensorAttention};
 use crate::masked::MaskedAttention;
 use crate::{Error, Result};
 
 /// The nodes that one call evaluates, and their view of the KV cache.
 #[derive(Debug)]
 pub struct Pass<'a> {
-    pub(crate) device: &'a Device,
-    pub(crate) table: &'a NodeTable,
-    pub(crate) slots: &'a [usize],
+    device: &'a Device,
+    table: &'a NodeTable,
+    nodes: &'a [Node],
+    slots: &'a [usize],
     positions: Vec<usize>,
     pub(crate) cache: &'a mut Cache,
-    /// How many layers have attended.
-    pub(crate) layers: usize,
+    /// How many layers have attended in Burn's own operations.
+    plain_layers: usize,
     // Each of these is sent to the device when it is first needed.
     tokens: OnceLock<Tensor<1, Int>>,
     masked: Option<MaskedAttention>,
@@ -27,15 +28,23 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// A pass over the nodes in `slots`, of which there is at least one.
-    pub(crate) fn new(table: &'a NodeTable, slots: &'a [usize], cache: &'a mut Cache, device: &'a Device) -> Self {
+    /// A pass over `nodes`, of which there is at least one, and which the table holds in `slots`.
+    pub(crate) fn new(
+        table: &'a NodeTable,
+        nodes: &'a [Node],
+        slots: &'a [usize],
+        cache: &'a mut Cache,
+        device: &'a Device,
+    ) -> Self {
+        cache.begin_pass();
         Self {
             device,
             table,
+            nodes,
             slots,
             positions: slots.iter().map(|&slot| table.position(slot)).collect(),
             cache,
-            layers: 0,
+            plain_layers: 0,
             tokens: OnceLock::new(),
             masked: None,
             #[cfg(feature = "wgpu")]
@@ -45,7 +54,7 @@ impl<'a> Pass<'a> {
 
     /// Each node's token.
     pub fn tokens(&self) -> Tensor<1, Int> {
-        let tokens = self.slots.iter().map(|&slot| self.table.token(slot) as usize);
+        let tokens = self.nodes.iter().map(|node| node.token() as usize);
         self.tokens.get_or_init(|| indices(tokens, self.device)).clone()
     }
 
@@ -65,16 +74,14 @@ impl<'a> Pass<'a> {
     /// `queries` and the result are `[nodes, heads, head_dim]`. `keys` and `values` are `[nodes, kv_heads, head_dim]`,
     /// where each head serves `heads / kv_heads` neighbouring query heads. Scores are divided by `sqrt(head_dim)`.
     ///
-    /// On a device that runs the fused kernels this takes two or three launches, and builds no mask.
+    /// On a device that runs the fused kernels this takes one or two launches, and builds no mask.
     pub fn attend(&mut self, queries: Tensor<3>, keys: Tensor<3>, values: Tensor<3>) -> Result<Tensor<3>> {
         #[cfg(feature = "wgpu")]
-        if let Some(gpu) = self.cache.gpu.clone().filter(|_| TensorAttention::takes(&keys)) {
-            self.check(&queries, &keys, &values)?;
-            let attention = match self.fused.take() {
-                Some(attention) => attention,
-                None => TensorAttention::new(gpu, self)?,
-            };
-            let attended = attention.attend(self, [queries, keys, values]);
+        if let Some(cache) = self.cache.fused.as_ref().filter(|_| TensorAttention::takes(&keys)) {
+            self.check(cache.next_heads(), &queries, &keys, &values)?;
+            let (gpu, dtype) = (cache.gpu().clone(), self.cache.dtype.unwrap_or(keys.dtype()));
+            let attention = self.fused.take().map_or_else(|| TensorAttention::new(&gpu, self.nodes()), Ok)?;
+            let attended = attention.attend(self.fused_cache(&gpu)?, [queries, keys, values], dtype);
             self.fused = Some(attention);
             return attended;
         }
@@ -88,9 +95,10 @@ impl<'a> Pass<'a> {
         keys: Tensor<3>,
         values: Tensor<3>,
     ) -> Result<Tensor<3>> {
-        self.check(&queries, &keys, &values)?;
+        let cached = self.cache.plain.get(self.plain_layers).map(|layer| layer.keys.dims());
+        self.check(cached.map(|[kv_heads, _, head_dim]| [kv_heads, head_dim]), &queries, &keys, &values)?;
         let masked = self.masked.get_or_insert_with(|| MaskedAttention::new(self.table, self.slots, self.device));
-        if self.layers == self.cache.layers.len() {
+        if cached.is_none() {
             if let Some(dtype) = self.cache.dtype.filter(|&dtype| !self.device.supports_dtype(dtype)) {
                 return Err(Error::CacheDtype { dtype });
             }
@@ -99,23 +107,45 @@ impl<'a> Pass<'a> {
                 let dtype = self.cache.dtype.unwrap_or(entries.dtype());
                 Store::zeros([kv_heads, masked.span(), head_dim], self.device, dtype)
             };
-            let layer = LayerCache::Plain { keys: store(&keys), values: store(&values) };
-            self.cache.layers.push(layer);
+            let layer = PlainLayer { keys: store(&keys), values: store(&values) };
+            self.cache.plain.push(layer);
         }
-        #[allow(irrefutable_let_patterns, reason = "refutable only with the fused kernels")]
-        let LayerCache::Plain { keys: key_store, values: value_store } = &mut self.cache.layers[self.layers] else {
-            return Err(Error::LayerChanged { layer: self.layers });
-        };
-        self.layers += 1;
-        Ok(masked.attend(queries, (keys, key_store), (values, value_store)))
+        let layer = &mut self.cache.plain[self.plain_layers];
+        self.plain_layers += 1;
+        Ok(masked.attend(queries, (keys, &mut layer.keys), (values, &mut layer.values)))
     }
 
-    fn check(&self, queries: &Tensor<3>, keys: &Tensor<3>, values: &Tensor<3>) -> Result<()> {
-        let (nodes, [_, heads, _]) = (self.positions.len(), queries.dims());
-        let [kv_heads, _, head_dim] = match self.cache.layers.get(self.layers) {
-            Some(layer) => layer.dims(),
-            None => [keys.dims()[1], 0, keys.dims()[2]].map(|size| size.max(1)),
+    /// How many layers have attended.
+    pub(crate) fn layers(&self) -> Layers {
+        Layers { plain: self.plain_layers, fused: self.cache.fused_so_far() }
+    }
+
+    #[cfg(feature = "wgpu")]
+    pub(crate) fn nodes(&self) -> Nodes<'a> {
+        Nodes { table: self.table, nodes: self.nodes, slots: self.slots }
+    }
+
+    /// The cache of the fused kernels, for weights that are on `gpu`.
+    #[cfg(feature = "wgpu")]
+    pub(crate) fn fused_cache(&mut self, gpu: &Gpu) -> Result<&mut fused::Cache> {
+        let wrong = || Error::WrongDevice {
+            what: "weights",
+            actual: format!("{gpu:?}"),
+            expected: format!("{:?}", self.device),
         };
+        self.cache.fused.as_mut().filter(|cache| cache.gpu().is_same_device(gpu)).ok_or_else(wrong)
+    }
+
+    /// `cached` is the number and the width of the key heads that the layer had before.
+    fn check(
+        &self,
+        cached: Option<[usize; 2]>,
+        queries: &Tensor<3>,
+        keys: &Tensor<3>,
+        values: &Tensor<3>,
+    ) -> Result<()> {
+        let (nodes, [_, heads, _]) = (self.positions.len(), queries.dims());
+        let [kv_heads, head_dim] = cached.unwrap_or([keys.dims()[1], keys.dims()[2]].map(|size| size.max(1)));
         check_tensor("keys", keys, [nodes, kv_heads, head_dim], self.device)?;
         check_tensor("values", values, [nodes, kv_heads, head_dim], self.device)?;
         check_tensor("queries", queries, [nodes, heads.max(1).next_multiple_of(kv_heads), head_dim], self.device)

@@ -22,7 +22,7 @@ fn assert_close(a: &[f32], b: &[f32]) {
 }
 
 #[test]
-fn other_blocks_and_settings_are_refused_by_name() {
+fn the_plain_path_refuses_other_blocks_and_settings_by_name() {
     for (family, words) in [
         ("gemma3", "sliding window"),
         ("gemma4", "per-layer embeddings"),

@@ -131,7 +131,7 @@ impl Gpu {
         let [source, target] = [self.client.create_from_slice(&[0; 16]), self.client.empty(16)];
         kernels::rows::copy(&self.client, &source, &target, 0);
         kernels::rows::gather(&self.client, &source, &[0], &target, 0);
-        kernels::attention::join(&self.client, &source, &target, 0, 1, 1);
+        kernels::attention::compile_join(&self.client, &source, &target);
     }
 }
 

@@ -8,8 +8,8 @@ use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::cubecl::server::Handle;
 use decode_checkpoint as checkpoint;
 
-use super::call::DeviceCall;
 use super::gpu::Gpu;
+use super::kernels::call::DeviceCall;
 use super::kernels::look_up::{Key, look_up};
 use super::kernels::weights::{Encoding, Encodings, GROUP_ROWS, LINE_BYTES, OCTET, Piece, RUN_BYTES, Run, Strip};
 use crate::{Error, Result};

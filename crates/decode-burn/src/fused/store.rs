@@ -1,142 +1,119 @@
-use burn::tensor::DType;
+//! A buffer in which one block keeps a row for each place of a pool.
+
 use burn_cubecl::cubecl::server::Handle;
 
 use super::gpu::Gpu;
+use super::kernels::attention::Entries;
+use super::kernels::call::Pool;
 use super::kernels::numbers::Format;
 use super::kernels::rows::copy;
-use super::workspace::Workspace;
-use crate::cache::LayerCache;
-use crate::{Error, Pass, Result};
+use crate::Result;
 
-const WHAT: &str = "one layer of the KV cache";
-/// Growing drops the recordings of the layers, so a store starts large enough for a short answer.
-const FEWEST_SLOTS: usize = 256;
-
-/// One layer's keys and values, as `[slots, 2, kv_heads, head_dim]`, with each head padded with zeros to whole quads.
-#[derive(Debug)]
-pub(crate) struct Store {
-    gpu: Gpu,
-    entries: Handle,
-    slots: usize,
-    layout: Layout,
+/// What a block asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Layout {
+    pub(super) pool: Pool,
+    pub(super) contents: Contents,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Layout {
-    kv_heads: usize,
-    head_dim: usize,
-    format: Format,
+pub(super) enum Contents {
+    /// Keys and values, in the cache's format.
+    Heads { kv_heads: usize, head_dim: usize },
+    /// So many numbers in `f32`.
+    Numbers(usize),
 }
 
 impl Layout {
-    fn slot_bytes(self) -> usize {
-        2 * self.kv_heads * self.head_dim.next_multiple_of(4) * self.format.size()
+    pub(super) fn row_bytes(self, format: Format) -> usize {
+        match self.contents {
+            Contents::Heads { kv_heads, head_dim } => 2 * kv_heads * head_dim.next_multiple_of(4) * format.size(),
+            Contents::Numbers(count) => 4 * count,
+        }
     }
 
-    /// The slots to hold when `needed` are in use and `wanted` would leave room to grow.
-    fn slots(self, gpu: &Gpu, needed: usize, wanted: usize) -> usize {
-        wanted.min(gpu.largest_buffer() / self.slot_bytes()).max(needed)
+    /// Rows come in multiples of this. Growing drops the recordings, so a store starts large enough for a short answer.
+    fn fewest_rows(self) -> usize {
+        match self.pool {
+            Pool::Slots | Pool::Windowed => 256,
+            Pool::Convolved | Pool::Logs => 32,
+            Pool::States => 2,
+        }
     }
+
+    fn name(self) -> &'static str {
+        match self.pool {
+            Pool::Slots | Pool::Windowed => "one layer of the KV cache",
+            Pool::Convolved | Pool::Logs | Pool::States => "one layer's recurrent states",
+        }
+    }
+
+    /// The rows to hold when `needed` are in use and `wanted` would leave room to grow.
+    fn rows(self, gpu: &Gpu, format: Format, needed: usize, wanted: usize, capacity: usize) -> usize {
+        let wanted = wanted.max(needed).max(1).next_multiple_of(self.fewest_rows());
+        wanted.min(capacity).min(gpu.largest_buffer() / self.row_bytes(format)).max(needed).max(1)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Store {
+    buffer: Handle,
+    rows: usize,
+    layout: Layout,
+    format: Format,
 }
 
 impl Store {
-    /// A store with at least `slots` slots, for a model that holds at most `capacity` nodes.
-    fn new(gpu: &Gpu, layout: Layout, slots: usize, capacity: usize) -> Result<Self> {
-        let slots = layout.slots(gpu, slots, slots.next_multiple_of(FEWEST_SLOTS).min(capacity));
-        Ok(Self { gpu: gpu.clone(), entries: gpu.reserve(WHAT, slots * layout.slot_bytes())?, slots, layout })
+    /// A store with at least `rows` rows, for a model that holds at most `capacity` nodes.
+    pub(super) fn new(gpu: &Gpu, layout: Layout, format: Format, rows: usize, capacity: usize) -> Result<Self> {
+        let rows = layout.rows(gpu, format, rows, rows, capacity);
+        Ok(Self { buffer: gpu.reserve(layout.name(), rows * layout.row_bytes(format))?, rows, layout, format })
     }
 
-    /// Makes room for `slots` slots, which is more than it has. After an error it is unchanged.
-    fn grow(&mut self, slots: usize, capacity: usize) -> Result<()> {
+    /// Makes room for `rows` rows, which is more than it has. After an error it is unchanged.
+    pub(super) fn grow(&mut self, gpu: &Gpu, rows: usize, capacity: usize) -> Result<()> {
         // Growing by half keeps the copying in proportion to the tokens.
-        let wanted = slots.max(self.slots + self.slots / 2).next_multiple_of(FEWEST_SLOTS);
-        self.resize(self.layout.slots(&self.gpu, slots, wanted.min(capacity)))
+        self.resize(gpu, self.layout.rows(gpu, self.format, rows, self.rows + self.rows / 2, capacity))
     }
 
-    /// Gives back slots past the first `slots`. It stays as it is if there is no room for the smaller copy.
-    pub(crate) fn shrink(&mut self, slots: usize) {
-        let slots = slots.next_multiple_of(FEWEST_SLOTS);
-        if slots < self.slots {
-            self.resize(slots).ok();
-        }
+    /// Gives back the rows past the first `rows`, if those are three quarters of all, and says whether it did. It stays
+    /// as it is if there is no room for the smaller copy.
+    pub(super) fn shrink(&mut self, gpu: &Gpu, rows: usize) -> bool {
+        let rows = rows.max(1).next_multiple_of(self.layout.fewest_rows());
+        4 * rows <= self.rows && self.resize(gpu, rows).is_ok()
     }
 
-    fn resize(&mut self, slots: usize) -> Result<()> {
-        let Self { gpu, entries, layout, .. } = &*self;
-        let kept_words = slots.min(self.slots) * layout.slot_bytes() / 4;
-        self.entries = gpu.on_stream(|| {
-            let resized = gpu.reserve(WHAT, slots * layout.slot_bytes())?;
-            copy(gpu.client(), entries, &resized, kept_words);
-            Ok::<_, Error>(resized)
-        })?;
-        self.slots = slots;
+    fn resize(&mut self, gpu: &Gpu, rows: usize) -> Result<()> {
+        let row_bytes = self.layout.row_bytes(self.format);
+        let resized = gpu.reserve(self.layout.name(), rows * row_bytes)?;
+        copy(gpu.client(), &self.buffer, &resized, rows.min(self.rows) * row_bytes / 4);
+        (self.buffer, self.rows) = (resized, rows);
         Ok(())
     }
 
-    pub(super) fn entries(&self) -> &Handle {
-        &self.entries
+    pub(super) fn buffer(&self) -> &Handle {
+        &self.buffer
     }
 
-    pub(crate) fn slots(&self) -> usize {
-        self.slots
+    pub(super) fn rows(&self) -> usize {
+        self.rows
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.slots * self.layout.slot_bytes()
+    pub(super) fn bytes(&self) -> usize {
+        self.rows * self.layout.row_bytes(self.format)
     }
 
-    pub(crate) fn kv_heads(&self) -> usize {
-        self.layout.kv_heads
-    }
-
-    pub(crate) fn head_dim(&self) -> usize {
-        self.layout.head_dim
-    }
-
-    pub(super) fn head_quads(&self) -> usize {
-        self.layout.head_dim.div_ceil(4)
+    pub(super) fn layout(&self) -> Layout {
+        self.layout
     }
 
     pub(super) fn format(&self) -> Format {
-        self.layout.format
+        self.format
     }
-}
 
-/// The keys of some layers that attend one after another.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Keys {
-    pub(super) layers: usize,
-    pub(super) kv_heads: usize,
-    pub(super) head_dim: usize,
-    pub(super) dtype: DType,
-}
-
-/// The stores of a pass's next layers, with room for `span` slots, and the workspace whose recordings name them.
-pub(super) fn next_stores<'p>(
-    pass: &'p mut Pass<'_>,
-    gpu: &Gpu,
-    keys: Keys,
-    span: usize,
-) -> Result<(Vec<&'p Store>, &'p mut Workspace)> {
-    let (cache, capacity) = (&mut *pass.cache, pass.table.limits().capacity);
-    let format = if cache.dtype.unwrap_or(keys.dtype) == DType::F16 { Format::F16 } else { Format::F32 };
-    let layout = Layout { kv_heads: keys.kv_heads, head_dim: keys.head_dim, format };
-    let (first, end) = (pass.layers, pass.layers + keys.layers);
-    while cache.layers.len() < end {
-        cache.layers.push(LayerCache::Fused(Store::new(gpu, layout, span, capacity)?));
+    /// Its keys and values, if that is what it holds.
+    pub(super) fn entries(&self) -> Option<Entries<'_>> {
+        let Layout { pool, contents: Contents::Heads { kv_heads, head_dim } } = self.layout else { return None };
+        Some(Entries { buffer: &self.buffer, pool, kv_heads, head_dim, format: self.format })
     }
-    let mut stores = Vec::with_capacity(keys.layers);
-    for (layer, cached) in (first..end).zip(&mut cache.layers[first..]) {
-        let store = match cached {
-            LayerCache::Fused(store) if store.layout == layout => store,
-            _ => return Err(Error::LayerChanged { layer }),
-        };
-        if store.slots < span {
-            cache.workspace.forget_recordings();
-            store.grow(span, capacity)?;
-        }
-        stores.push(&*store);
-    }
-    pass.layers = end;
-    Ok((stores, &mut cache.workspace))
 }

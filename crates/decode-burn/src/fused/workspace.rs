@@ -1,7 +1,7 @@
-//! The buffers that the layers work in, and recordings of their launches.
+//! The buffers that the blocks work in, and recordings of their launches.
 //!
 //! Launching a kernel takes the host longer than a small one takes a GPU. So the launches of a call are recorded, and
-//! replayed for later calls of that size: the buffers stay in place, and only the [`Call`] in one of them changes.
+//! replayed for later calls of that size: the buffers stay in place, and only the call in one of them changes.
 
 #![allow(unsafe_code, reason = "it replays recorded launches")]
 
@@ -12,52 +12,32 @@ use burn_cubecl::cubecl::config::profiling::ProfilingLogLevel;
 use burn_cubecl::cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 use burn_cubecl::cubecl::server::Handle;
 
-use super::call::{Call, DeviceCall};
 use super::gpu::Gpu;
-use super::kernels::attention::parts_bytes;
 use crate::{Error, Result};
 
-const WHAT: &str = "the states of a call";
 /// A larger call is a prompt's. It seldom comes again, and keeps the device busy for longer than its launches take.
 const LARGEST_RECORDED: usize = 128;
-/// Room for the call of a short answer, as a new buffer for it drops the recordings.
-const SMALLEST_CALL_BYTES: usize = 64 << 10;
+/// A new buffer drops the recordings, so each starts with room for the call of a short answer.
+const FEWEST_BYTES: usize = 64 << 10;
 
-/// The numbers that a node has in each buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Widths {
-    pub(super) hidden: usize,
-    /// Its queries, keys and values, and later the inside of its MLP.
-    pub(super) inner: usize,
-    pub(super) heads: usize,
-    pub(super) head_dim: usize,
+/// Something for each buffer of a workspace: its handle, or its bytes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Buffers<T = Handle> {
+    pub(super) call: T,
+    pub(super) states: T,
+    /// A block's result, where it cannot be added to the states as it is computed.
+    pub(super) results: T,
+    /// Each node's per-layer embeddings.
+    pub(super) layer_inputs: T,
+    /// What a block leaves here lasts only until the next block.
+    pub(super) scratch: [T; 4],
 }
 
-#[derive(Debug)]
-pub(super) struct Buffers {
-    pub(super) states: Handle,
-    pub(super) inner: Handle,
-    pub(super) queries: Handle,
-    pub(super) attended: Handle,
-    pub(super) parts: Handle,
-    call: Handle,
-    nodes: usize,
-    widths: Widths,
-}
-
-impl Buffers {
-    fn new(gpu: &Gpu, widths: Widths, nodes: usize, call_bytes: usize) -> Result<Self> {
-        let for_each_node = |numbers: usize| gpu.reserve(WHAT, 4 * nodes * numbers);
-        Ok(Self {
-            states: for_each_node(widths.hidden)?,
-            inner: for_each_node(widths.inner)?,
-            queries: for_each_node(widths.heads * widths.head_dim.next_multiple_of(4))?,
-            attended: for_each_node(widths.heads * widths.head_dim)?,
-            parts: gpu.reserve(WHAT, parts_bytes(widths.head_dim))?,
-            call: gpu.reserve(WHAT, call_bytes.next_power_of_two().max(SMALLEST_CALL_BYTES))?,
-            nodes,
-            widths,
-        })
+impl<T> Buffers<T> {
+    fn each(&mut self) -> impl Iterator<Item = &mut T> {
+        [&mut self.call, &mut self.states, &mut self.results, &mut self.layer_inputs]
+            .into_iter()
+            .chain(&mut self.scratch)
     }
 }
 
@@ -68,12 +48,12 @@ pub(super) struct Launches {
     pub(super) weights: u64,
     pub(super) first_store: usize,
     pub(super) nodes: usize,
-    pub(super) splits: usize,
+    pub(super) most_splits: usize,
 }
 
 /// It is empty until the first call.
 #[derive(Debug, Default)]
-pub(crate) struct Workspace {
+pub(super) struct Workspace {
     buffers: Option<Buffers>,
     /// `None` where the device made no recording.
     recordings: HashMap<Launches, Option<Graph>>,
@@ -81,23 +61,32 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     /// Call this whenever a store moves or goes, as the recordings name its buffer.
-    pub(crate) fn forget_recordings(&mut self) {
+    pub(super) fn forget_recordings(&mut self) {
         self.recordings.clear();
     }
 
-    /// Makes room for `nodes` nodes, and sends `call` to the device.
-    pub(super) fn begin(&mut self, gpu: &Gpu, widths: Widths, call: &Call, nodes: usize) -> Result<DeviceCall> {
-        let buffers = match self.buffers.take() {
-            Some(held) if held.widths == widths && held.nodes >= nodes && held.call.size() >= call.bytes() as u64 => {
-                held
-            }
-            outgrown => {
-                self.forget_recordings();
-                let (held_nodes, held_bytes) = outgrown.map_or((0, 0), |held| (held.nodes, held.call.size() as usize));
-                Buffers::new(gpu, widths, nodes.max(held_nodes), call.bytes().max(held_bytes))?
-            }
+    /// The buffers, with at least these `bytes`.
+    pub(super) fn begin(&mut self, gpu: &Gpu, mut bytes: Buffers<usize>) -> Result<&Buffers> {
+        let reserve = |bytes: usize| gpu.reserve("the states of a call", bytes.max(FEWEST_BYTES));
+        let mut buffers = match self.buffers.take() {
+            Some(buffers) => buffers,
+            None => Buffers {
+                call: reserve(0)?,
+                states: reserve(0)?,
+                results: reserve(0)?,
+                layer_inputs: reserve(0)?,
+                scratch: [reserve(0)?, reserve(0)?, reserve(0)?, reserve(0)?],
+            },
         };
-        Ok(call.upload(gpu, &self.buffers.insert(buffers).call, nodes))
+        // A call grows with its context, a little at each step.
+        bytes.call = bytes.call.next_power_of_two();
+        for (buffer, &mut bytes) in buffers.each().zip(bytes.each()) {
+            if buffer.size_in_used() < bytes as u64 {
+                self.forget_recordings();
+                *buffer = reserve(bytes)?;
+            }
+        }
+        Ok(self.buffers.insert(buffers))
     }
 
     /// Makes the launches that `launch` makes, from a recording where it can, and returns the buffers.

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use decode_burn::{Backend, BurnModel, DType};
+use decode_burn::{Backend, BurnModel, DType, Transformer};
 
 use super::{LoadOption, LoadOptions, Loaded};
 use crate::{CacheType, Error, Result};
@@ -9,7 +9,9 @@ pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Resu
     // The device comes first, so that a missing one is reported before any download.
     let adapter = backend.open().map_err(decode_core::Error::from)?;
     let checkpoint = options.checkpoint(name)?;
-    let mut model = BurnModel::load(&checkpoint, adapter.device()).map_err(decode_core::Error::from)?;
+    let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
+    let network = Transformer::load(&architecture, adapter.device());
+    let mut model = BurnModel::new(network.map_err(decode_core::Error::from)?, adapter.device());
     match options.cache_type {
         None | Some(CacheType::F32) => {}
         Some(CacheType::F16) => {

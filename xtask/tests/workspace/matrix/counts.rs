@@ -21,7 +21,7 @@ use crate::matrix::traffic::Traffic;
 const BYTES_PER_ROW: usize = 2048;
 
 /// It repeats, so that drafts from n-grams have something to find.
-fn prompt(length: usize) -> Vec<TokenId> {
+pub(crate) fn prompt(length: usize) -> Vec<TokenId> {
     (0..length as TokenId).map(|index| 10 + index % 7 * 31).collect()
 }
 

@@ -3,6 +3,7 @@
 //! A test of wgpu that finds no adapter says that it was skipped, and the command decides whether that is a failure.
 
 mod counts;
+mod family_counts;
 mod fused_wgpu;
 mod lists;
 mod models;
@@ -99,4 +100,6 @@ backend_tests!(wgpu: Wgpu,
     tests!(Wgpu, counts: a_step_has_one_small_readback, a_layer_and_a_step_have_at_most_eight_launches,
         later_requests_need_no_new_kernel, a_selection_is_the_same_two_kernels_for_any_shape,
         a_step_of_several_heads_is_the_same_three_kernels_for_any_shape);
+    tests!(Wgpu, family_counts: a_layer_of_any_family_has_at_most_ten_launches_and_a_step_one_readback,
+        no_family_needs_a_new_kernel_after_its_first_token);
 );

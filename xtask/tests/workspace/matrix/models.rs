@@ -21,6 +21,26 @@ pub(crate) fn tiny(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/data/tiny", name].iter().collect()
 }
 
+fn families() -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/data/families"].iter().collect()
+}
+
+pub(crate) fn family_names() -> Vec<String> {
+    let folders = families().read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let names: Vec<_> = folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    assert!(!names.is_empty());
+    names
+}
+
+pub(crate) fn family(name: &str) -> Checkpoint {
+    Checkpoint::open(families().join(name)).unwrap()
+}
+
+/// What transformers gave for a family's checkpoint.
+pub(crate) fn family_cases(name: &str) -> Vec<Value> {
+    serde_json::from_slice(&std::fs::read(families().join(name).join("expected.json")).unwrap()).unwrap()
+}
+
 pub(crate) fn load(name: &str, device: &Device) -> BurnModel {
     BurnModel::load(&Checkpoint::open(tiny(name)).unwrap(), device).unwrap()
 }

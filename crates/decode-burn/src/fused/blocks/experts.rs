@@ -4,12 +4,13 @@ use burn_cubecl::cubecl::prelude::Client;
 use burn_cubecl::cubecl::server::Handle;
 use decode_checkpoint::{self as checkpoint, Mlp, Norm, NormKind, Residual, Router, Routing, SharedExpert};
 
-use crate::fused::call::DeviceCall;
+use super::work::require;
+use crate::Result;
 use crate::fused::gpu::Gpu;
+use crate::fused::kernels::call::DeviceCall;
 use crate::fused::kernels::experts::{Combine, MOST_EXPERTS, Route, Routes};
 use crate::fused::kernels::product::After;
 use crate::fused::projection::{ExpertProjections, Projection};
-use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Experts {
@@ -123,9 +124,4 @@ fn load_combine(
     let factors = (!factors.is_empty()).then(|| gpu.upload(&factors)).transpose()?;
     let epsilons = norms.map(|norm| norm.map(|norm| norm.epsilon));
     Ok(Combine { routes, hidden, epsilons, factors, scale, state_scale })
-}
-
-/// Refuses what the model has, unless `holds`.
-fn require(holds: bool, what: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::Unsupported { what: what.into() }) }
 }

@@ -7,7 +7,7 @@ use cubecl::server::Handle;
 use super::numbers::{Quad, Words};
 use super::weights::{Encodings, Piece, levels, octet_of_row, run_at};
 use super::{UNITS, buffer};
-use crate::fused::call::{self, DeviceCall};
+use crate::fused::kernels::call::{self, DeviceCall};
 
 /// What a node's row of an embedding is found by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

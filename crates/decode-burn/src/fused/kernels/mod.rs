@@ -10,11 +10,15 @@
 #![allow(unreachable_pub, reason = "CubeCL's macros make public items")]
 
 pub(super) mod attention;
+pub(super) mod call;
+pub(super) mod convolve;
 pub(super) mod experts;
-pub(super) mod heads;
+pub(super) mod layer_input;
 pub(super) mod look_up;
+pub(super) mod normalise;
 pub(crate) mod numbers;
 pub(super) mod product;
+pub(super) mod recur;
 pub(super) mod rows;
 pub(super) mod weights;
 

@@ -136,7 +136,7 @@ fn rows_are_looked_up_in_any_piece() {
     let tokens = [source.rows() as u32 - 1, 0, boundary - 1, boundary, 6];
     let mut table = NodeTable::new(Limits::new(source.rows()));
     let slots = table.extend(&Node::chain(&tokens, None)).unwrap().to_vec();
-    let call = Call::new(&table, &slots, None).upload(&gpu, &gpu.client().empty(1024), tokens.len());
+    let call = Call::new(&table, &slots).upload(&gpu, &gpu.client().empty(1024), tokens.len());
     let states = gpu.client().empty(4 * tokens.len() * inputs);
     matrix.look_up(gpu.client(), Key::Token, 3.0, &call, &states);
     let rows = tokens.iter().flat_map(|&token| &whole[token as usize * inputs..][..inputs]);

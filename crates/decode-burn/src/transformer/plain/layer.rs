@@ -1,9 +1,9 @@
 use burn::tensor::activation::{gelu_approximate, silu};
 use burn::tensor::{Device, Tensor};
 
+use super::description::{Function, Layer};
 use super::rotary::Rotation;
 use super::weights::{Norm, Projection};
-use crate::transformer::{Function, Layer};
 use crate::{Pass, Result};
 
 /// A [`Layer`] on a device.

@@ -1,15 +1,19 @@
 //! A checkpoint's layers in Burn's own operations, with weights in `f32`.
 
+mod description;
 mod layer;
+mod positions;
 mod rotary;
 mod weights;
 
 use burn::tensor::{Device, Tensor};
+use decode_checkpoint::Architecture;
 
+use self::description::Description;
 use self::layer::PlainLayer;
+use self::positions::Positions;
 use self::rotary::Rotation;
 use self::weights::{Matrix, Norm, add_bias, upload_row};
-use super::{Description, Positions};
 use crate::{Pass, Result};
 
 pub(super) struct PlainTransformer {
@@ -23,10 +27,11 @@ pub(super) struct PlainTransformer {
 }
 
 impl PlainTransformer {
-    pub(super) fn load(Description { architecture, positions, layers }: &Description, device: &Device) -> Result<Self> {
+    pub(super) fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
+        let Description { positions, layers } = Description::new(architecture)?;
         let suppression = (!architecture.suppressed_tokens.is_empty()).then(|| {
             let mut bias = vec![0.0; architecture.vocab_size];
-            super::suppress(architecture, &mut bias);
+            architecture.suppressed_tokens.iter().for_each(|&token| bias[token as usize] = f32::NEG_INFINITY);
             upload_row(&bias, device)
         });
         Ok(Self {

@@ -1,8 +1,8 @@
 use burn::tensor::{Device, Tensor};
 use decode_checkpoint::Rotary;
 
+use super::positions::Turns;
 use super::weights::upload;
-use crate::transformer::Turns;
 
 /// [`Turns`] on a device. Both tensors are `[nodes, 1, head_dim]`.
 pub(super) struct Rotation {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod exact;
+mod families;
 mod quantised;
 mod random_llama;
 mod walk;
@@ -81,19 +82,16 @@ fn a_16_bit_cache_takes_half_the_memory_and_rounds_as_the_oracles_does() {
 }
 
 #[test]
-fn odd_vocabularies_and_mixed_widths_run_fused_and_odd_layers_fall_back() {
+fn odd_vocabularies_and_mixed_widths_run_and_odd_layers_are_refused() {
     let Some(device) = crate::matrix::device(Backend::Wgpu) else { return };
     let llama = RandomLlama::default();
-    for (llama, is_fused) in [
-        (RandomLlama { vocab_size: 389, ..llama }, true),
-        (RandomLlama { mixes_widths: true, ..llama }, true),
-        (RandomLlama { inner: 20, ..llama }, false),
-    ] {
+    for llama in [RandomLlama { vocab_size: 389, ..llama }, RandomLlama { mixes_widths: true, ..llama }] {
         let [mut model, mut oracle] = pair(&llama.save(), &device);
-        assert_eq!(model.network().is_fused(), is_fused);
         let prompt = Node::chain(&[3, llama.vocab_size as u32 - 1, 0], None);
         walk::assert_close(&last_row(&mut model, &prompt), &last_row(&mut oracle, &prompt), 1e-3);
     }
+    let refusal = BurnModel::load(&RandomLlama { inner: 20, ..llama }.save(), &device).unwrap_err();
+    assert!(matches!(&refusal, Error::Unsupported { what } if what.contains("20 inputs")), "{refusal}");
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub(super) fn assert_same_logits(
         }
         assert_same_rows(model, oracle, &tree, tolerance);
         // What is dropped leaves holes, so later paths run over scattered slots.
-        tips.push(parents[below(parents.len())]);
+        tips.extend(model.resume_point(parents[below(parents.len())]));
         model.retain(&tips).unwrap();
         oracle.retain(&tips).unwrap();
     }

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::{PICK_WEIGHT, PICK_WORDS, Routes};
-use crate::fused::call::{self, DeviceCall};
+use crate::fused::kernels::call::{self, DeviceCall};
 use crate::fused::kernels::numbers::Quad;
 use crate::fused::kernels::product::fold::cube_total;
 use crate::fused::kernels::{UNITS, buffer};

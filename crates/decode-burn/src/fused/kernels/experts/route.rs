@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 use decode_cube::order::{beats, key_of};
 
 use super::{JOB_COUNT, JOB_EXPERT, JOB_LEN, JOB_PICKS, Jobs, PICK_EXPERT, PICK_WEIGHT, PICK_WORDS, Routes, job_start};
-use crate::fused::call::{self, DeviceCall};
+use crate::fused::kernels::call::{self, DeviceCall};
 use crate::fused::kernels::numbers::sigmoid;
 use crate::fused::kernels::product::tile_rows;
 use crate::fused::kernels::{UNITS, buffer};

@@ -46,7 +46,7 @@ const MULTIPLY: u32 = 2;
 
 /// Each flag is 0 or 1.
 #[derive(CubeLaunch, CubeType)]
-pub(super) struct Finish {
+pub(crate) struct Finish {
     pub(super) epsilon: f32,
     pub(super) has_bias: u32,
     pub(super) is_gated: u32,
@@ -61,7 +61,7 @@ pub(super) struct Finish {
 }
 
 impl After {
-    pub(super) fn argument(self, epsilon: f32, has_bias: bool) -> FinishLaunch {
+    pub(crate) fn argument(self, epsilon: f32, has_bias: bool) -> FinishLaunch {
         let (activation, alpha, limit) = match self.activation {
             None => (NOTHING, 0.0, 0.0),
             Some(Activation::Silu) => (SILU, 0.0, 0.0),
@@ -80,7 +80,7 @@ impl After {
 
 /// The output for a sum with its bias. If that is a gate, `partner` is what it multiplies.
 #[cube]
-pub(super) fn finished(sum: f32, partner: f32, finish: &Finish) -> f32 {
+pub(crate) fn finished(sum: f32, partner: f32, finish: &Finish) -> f32 {
     let mut number = sum;
     let mut factor = partner;
     if finish.activation == SILU {

@@ -13,6 +13,7 @@ use burn_cubecl::cubecl::prelude::{Client, CubeCount, CubeDim};
 use burn_cubecl::cubecl::server::Handle;
 
 pub(crate) use self::finish::{After, Merge};
+pub(super) use self::finish::{Finish, finished};
 use self::kernel::multiply;
 use self::share::SizesLaunch;
 use super::experts::Jobs;

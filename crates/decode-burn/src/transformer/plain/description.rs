@@ -1,54 +1,53 @@
-//! The models that this crate runs: attention and an MLP in turn, with the same heads and positions in every layer.
+//! The models that the plain path runs: attention and an MLP in turn, with the same heads and positions in every layer.
 
 use decode_checkpoint::{
     Activation, Architecture, Attention, Block, KeysAndValues, Matrix, Mlp, Norm, Projection, Residual,
 };
 
-use super::Positions;
+use super::positions::Positions;
 use crate::{Error, Result};
 
-/// An [`Architecture`] that has nothing which the two paths lack.
-pub(crate) struct Description<'a> {
-    pub(crate) architecture: &'a Architecture,
-    pub(crate) positions: Positions<&'a Matrix>,
-    pub(crate) layers: Vec<Layer<'a>>,
+/// An [`Architecture`] that has nothing which the plain path lacks.
+pub(super) struct Description<'a> {
+    pub(super) positions: Positions<&'a Matrix>,
+    pub(super) layers: Vec<Layer<'a>>,
 }
 
 /// Attention, then an MLP. Each reads a normalised copy of the state, and adds its result to the state.
-pub(crate) struct Layer<'a> {
-    pub(crate) heads: Heads,
-    pub(crate) attention_norm: &'a Norm,
-    pub(crate) query: &'a Projection,
-    pub(crate) key: &'a Projection,
-    pub(crate) value: &'a Projection,
-    pub(crate) output: &'a Projection,
-    pub(crate) query_norm: Option<&'a Norm>,
-    pub(crate) key_norm: Option<&'a Norm>,
-    pub(crate) mlp_norm: &'a Norm,
-    pub(crate) gate: Option<&'a Projection>,
-    pub(crate) up: &'a Projection,
-    pub(crate) down: &'a Projection,
-    pub(crate) activation: Function,
+pub(super) struct Layer<'a> {
+    pub(super) heads: Heads,
+    pub(super) attention_norm: &'a Norm,
+    pub(super) query: &'a Projection,
+    pub(super) key: &'a Projection,
+    pub(super) value: &'a Projection,
+    pub(super) output: &'a Projection,
+    pub(super) query_norm: Option<&'a Norm>,
+    pub(super) key_norm: Option<&'a Norm>,
+    pub(super) mlp_norm: &'a Norm,
+    pub(super) gate: Option<&'a Projection>,
+    pub(super) up: &'a Projection,
+    pub(super) down: &'a Projection,
+    pub(super) activation: Function,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Heads {
-    pub(crate) heads: usize,
-    pub(crate) kv_heads: usize,
-    pub(crate) head_dim: usize,
+pub(super) struct Heads {
+    heads: usize,
+    kv_heads: usize,
+    pub(super) head_dim: usize,
     rotary: Option<usize>,
 }
 
-/// The activations that both paths have.
+/// The activations that it has.
 #[derive(Clone, Copy)]
-pub(crate) enum Function {
+pub(super) enum Function {
     Silu,
     GeluTanh,
 }
 
 // Each struct is taken apart whole, so that a new field does not compile until it is weighed here.
 impl<'a> Description<'a> {
-    pub(crate) fn new(architecture: &'a Architecture) -> Result<Self> {
+    pub(super) fn new(architecture: &'a Architecture) -> Result<Self> {
         let Architecture {
             vocab_size: _,
             context: _,
@@ -88,7 +87,7 @@ impl<'a> Description<'a> {
             (None, Some(_)) => return Err(unsupported("partial rotary positions")),
             _ => return Err(unsupported("positions that are not either rotary or learned")),
         };
-        Ok(Self { architecture, positions, layers })
+        Ok(Self { positions, layers })
     }
 }
 
