@@ -2,7 +2,7 @@ use std::fmt;
 
 use burn::tensor::{DType, Device, Tensor};
 use decode_checkpoint::Checkpoint;
-use decode_core::{Limits, Model, Node, NodeId, NodeTable, Rows};
+use decode_core::{Guesses, Limits, Model, Node, NodeId, NodeTable, RowQuery, Rows};
 
 use crate::cache::{Cache, SLOT_GROUP};
 #[cfg(feature = "wgpu")]
@@ -21,12 +21,15 @@ pub struct BurnModel<N = Transformer> {
     table: NodeTable,
     cache: Cache,
     rows: TensorRows,
+    /// The nodes of a trained head, which the table holds until the next `extend` or `retain`, and its last logits.
+    guessed: Vec<Node>,
+    guesses: TensorRows,
 }
 
 impl BurnModel {
-    /// Copies a checkpoint's weights to `device`.
+    /// Copies a checkpoint's weights to `device`, with those of its trained head.
     pub fn load(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
-        Ok(Self::new(Transformer::load(checkpoint.architecture(), device)?, device))
+        Ok(Self::new(Transformer::load_with_head(checkpoint.architecture(), checkpoint.head(), device)?, device))
     }
 }
 
@@ -38,7 +41,15 @@ impl<N: Network> BurnModel<N> {
             limits.nodes_per_call = NODES_PER_CALL;
         }
         let (table, cache) = (NodeTable::new(limits), Cache::new(device));
-        Self { network, device: device.clone(), table, cache, rows: TensorRows::default() }
+        Self {
+            network,
+            device: device.clone(),
+            table,
+            cache,
+            rows: TensorRows::default(),
+            guessed: Vec::new(),
+            guesses: TensorRows::default(),
+        }
     }
 
     /// Bounds the KV cache to this many tokens, over all sequences, and empties it.
@@ -77,6 +88,7 @@ impl<N: Network> BurnModel<N> {
     }
 
     fn restart(&mut self, limits: Limits) {
+        self.drop_guesses();
         self.table = NodeTable::new(limits);
         self.cache.clear();
     }
@@ -98,7 +110,7 @@ impl<N: Network> BurnModel<N> {
 
     /// The bytes of logits read back from the device so far.
     pub fn bytes_read(&self) -> u64 {
-        self.rows.bytes_read()
+        self.rows.bytes_read() + self.guesses.bytes_read()
     }
 
     fn evaluate(&mut self, nodes: &[Node], slots: &[usize]) -> decode_core::Result<Option<Tensor<2>>> {
@@ -141,6 +153,22 @@ impl<N: Network> BurnModel<N> {
         Ok(states.select(0, indices(rows.iter().copied(), &self.device)))
     }
 
+    /// The head's best `count` tokens after each of `nodes`, which are few enough for one pass.
+    fn guess_at_once(&mut self, nodes: &[Node], slots: &[usize], count: usize) -> decode_core::Result<Vec<Guesses>> {
+        let mut pass = Pass::new(&self.table, nodes, slots, &mut self.cache, &self.device);
+        let Some(logits) = self.network.guess(&mut pass)? else { return Ok(vec![Guesses::new(); nodes.len()]) };
+        check_tensor("guesses", &logits, [nodes.len(), self.limits().vocab_size], &self.device)?;
+        self.guesses.reset(logits);
+        let queries: Vec<_> = (0..nodes.len()).map(|row| RowQuery::new(row, count)).collect();
+        Ok(self.guesses.best(&queries)?.iter().map(|best| best.logprobs().collect()).collect())
+    }
+
+    fn drop_guesses(&mut self) {
+        self.table.undo(&self.guessed);
+        self.guessed.clear();
+        self.guesses.reset(None);
+    }
+
     /// Forgets the `nodes` of a pass that has failed, and all others too if it has moved their states on.
     fn take_back(&mut self, nodes: &[Node], cause: decode_core::Error) -> decode_core::Error {
         if self.cache.can_undo_pass() {
@@ -172,6 +200,7 @@ impl<N: Network> Model for BurnModel<N> {
 
     fn extend(&mut self, nodes: &[Node]) -> decode_core::Result<&mut dyn Rows> {
         self.rows.reset(None);
+        self.drop_guesses();
         let slots = self.table.extend(nodes)?.to_vec();
         if let Some(parent) = self.cache.unresumable_parent(&self.table, &slots) {
             let node = self.table.id(parent);
@@ -186,6 +215,7 @@ impl<N: Network> Model for BurnModel<N> {
     }
 
     fn retain(&mut self, tips: &[NodeId]) -> decode_core::Result<()> {
+        self.drop_guesses();
         let slots = tips.iter().map(|&tip| self.table.slot(tip)).collect::<decode_core::Result<Vec<_>>>()?;
         self.table.retain(tips)?;
         if self.table.is_empty() {
@@ -199,6 +229,20 @@ impl<N: Network> Model for BurnModel<N> {
     fn resume_point(&self, node: NodeId) -> Option<NodeId> {
         let slot = self.cache.resume_point(&self.table, self.table.slot(node).ok()?)?;
         Some(self.table.id(slot))
+    }
+
+    fn guess(&mut self, nodes: &[Node], count: usize) -> decode_core::Result<Vec<Guesses>> {
+        let has_state = |node: &&Node| node.parent().is_some_and(|parent| self.table.holds(parent));
+        if let Some(node) = nodes.iter().find(|node| !has_state(node)) {
+            return Err(decode_core::Error::CannotGuess { node: node.id() });
+        }
+        let slots = self.table.extend_past_limits(nodes)?.to_vec();
+        let at_once = self.limits().nodes_per_call.min(self.limits().rows_per_call).max(1);
+        let passes = nodes.chunks(at_once).zip(slots.chunks(at_once));
+        let guesses = passes.map(|(nodes, slots)| self.guess_at_once(nodes, slots, count));
+        let guesses = guesses.collect::<decode_core::Result<Vec<_>>>().inspect_err(|_| self.table.undo(nodes))?;
+        self.guessed.extend(nodes);
+        Ok(guesses.concat())
     }
 }
 

@@ -16,4 +16,11 @@ pub trait Network {
 
     /// Turns some of those states into logits, as `[rows, vocab_size]`.
     fn logits(&self, states: Tensor<2>) -> Result<Tensor<2>>;
+
+    /// The logits of its trained head after each node of `pass`, as `[nodes, vocab_size]`, for
+    /// [`Model::guess`](decode_core::Model::guess). By default it has no head.
+    fn guess(&self, pass: &mut Pass<'_>) -> Result<Option<Tensor<2>>> {
+        let _ = pass;
+        Ok(None)
+    }
 }

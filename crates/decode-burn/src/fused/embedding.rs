@@ -29,6 +29,12 @@ impl Embedding {
         })
     }
 
+    /// How a trained head embeds tokens: without positions, and with its own matrix if it has one.
+    pub(super) fn for_head(&self, loading: &Loading, own: Option<&checkpoint::Matrix>) -> Result<Self> {
+        let tokens = own.map_or_else(|| Ok(self.tokens.clone()), |matrix| Matrix::load(loading.gpu, matrix))?;
+        Ok(Self { tokens, scale: self.scale, positions: None, norm: self.norm.clone() })
+    }
+
     /// Writes each node's first state to `target`. It may work in the buffer of results.
     pub(super) fn run(&self, work: Work<'_>, target: &Handle) {
         let Work { client, call, buffers, .. } = work;

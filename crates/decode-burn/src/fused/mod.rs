@@ -5,7 +5,7 @@
 //! 1. `kernels`, and the `gpu` that launches them.
 //! 2. Weights: `matrix` and `projection`.
 //! 3. Memory: `places`, `call`, `store`, `workspace` and `cache`.
-//! 4. The `blocks`, and the `embedding` around them.
+//! 4. The `blocks`, the `embedding` around them, and a trained `head` that is made of both.
 //! 5. The `transformer` of a checkpoint with its `limits`, and attention for a network of `tensors`.
 
 mod blocks;
@@ -13,6 +13,7 @@ mod cache;
 mod call;
 mod embedding;
 mod gpu;
+mod head;
 pub(crate) mod kernels;
 mod limits;
 mod matrix;

@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use burn::tensor::{DType, Tensor};
+use burn_cubecl::cubecl::server::Handle;
 use burn_cubecl::kernel::into_contiguous;
-use decode_checkpoint::{Architecture, Rotary};
+use decode_checkpoint::{self as checkpoint, Architecture, Rotary};
 use decode_core::Limits;
 use decode_cube::to_cube;
 
@@ -13,6 +14,7 @@ use super::cache::{Cache, Nodes};
 use super::call::Call;
 use super::embedding::Embedding;
 use super::gpu::Gpu;
+use super::head::Mtp;
 use super::kernels::attention::most_splits;
 use super::kernels::product::tiled_rows;
 use super::kernels::rows::copy;
@@ -36,11 +38,12 @@ pub(crate) struct FusedTransformer {
     layer_inputs: Option<LayerInputs>,
     blocks: Blocks,
     output: Projection,
+    head: Option<Mtp>,
 }
 
 impl FusedTransformer {
     /// Copies the weights to the device, and compiles the products for every size of call.
-    pub(crate) fn load(architecture: &Architecture, gpu: Gpu) -> Result<Self> {
+    pub(crate) fn load(architecture: &Architecture, head: Option<&checkpoint::Mtp>, gpu: Gpu) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         // It is taken apart whole, so that a new field does not compile until it is weighed.
         let Architecture {
@@ -65,11 +68,13 @@ impl FusedTransformer {
         let embedding = Embedding::load(&loading)?;
         let layer_inputs = layer_inputs.as_ref().map(|inputs| LayerInputs::load(&loading, inputs)).transpose()?;
         let blocks = Blocks::load(&mut loading, blocks)?;
-        let output = embedding.output(&loading)?.after(&loading, final_norm)?;
+        let output = embedding.output(&loading)?;
+        let head = head.map(|head| Mtp::load(&mut loading, head, &embedding, &output)).transpose()?;
+        let output = output.after(&loading, final_norm)?;
         let Loading { stores, reach, .. } = loading;
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            limits: limits(architecture, &gpu, &stores, reach),
+            limits: limits(architecture, &gpu, &stores, reach).has_head(head.is_some()),
             gpu,
             hidden: *hidden,
             rotaries: rotaries.clone(),
@@ -79,6 +84,7 @@ impl FusedTransformer {
             layer_inputs,
             blocks,
             output,
+            head,
         })
     }
 
@@ -92,9 +98,24 @@ impl FusedTransformer {
 
     /// `cache` is on the same device, and keeps keys and values in `dtype`.
     pub(crate) fn states(&self, nodes: Nodes<'_>, cache: &mut Cache, dtype: DType) -> Result<Tensor<2>> {
-        let mut call = Call::new(nodes.table, nodes.slots);
+        let states = self.run(nodes, cache, dtype, None)?;
+        self.gpu.tensor(states, [nodes.slots.len(), self.hidden])
+    }
+
+    /// The logits of its trained head after each of `nodes`, if it has one.
+    pub(crate) fn guess(&self, nodes: Nodes<'_>, cache: &mut Cache, dtype: DType) -> Result<Option<Tensor<2>>> {
+        let Some(head) = &self.head else { return Ok(None) };
+        let states = self.run(nodes, cache, dtype, Some(head))?;
+        self.project(&head.output, &states, nodes.slots.len()).map(Some)
+    }
+
+    /// The last states of `nodes`: the model's, or those of the head that is `guessing`.
+    fn run(&self, nodes: Nodes<'_>, cache: &mut Cache, dtype: DType, guessing: Option<&Mtp>) -> Result<Handle> {
+        let (is_guess, mut call) = (guessing.is_some(), Call::new(nodes.table, nodes.slots));
         call.add_turns(&self.rotaries);
-        cache.admit(self.reach, nodes, &mut call)?;
+        if !is_guess {
+            cache.admit(self.reach, nodes, &mut call)?;
+        }
         let (gpu, first_store, count) = (cache.gpu().clone(), cache.used(), nodes.slots.len());
         gpu.on_stream(|| {
             let capacity = nodes.table.limits().capacity;
@@ -102,28 +123,32 @@ impl FusedTransformer {
             // Rounding up to whole tiles costs nothing, and lets calls of several sizes share a recording.
             let room = tiled_rows(count);
             let buffers = workspace.begin(&gpu, self.bytes(&call, room))?;
-            if let Some(inputs) = &self.layer_inputs {
+            if let Some(inputs) = self.layer_inputs.as_ref().filter(|_| !is_guess) {
                 inputs.look_up(&gpu, nodes.nodes, buffers)?;
             }
             let most_splits = most_splits(call.extent().longest_path);
             let call = call.upload(&gpu, &buffers.call, room);
-            let key = Launches { weights: self.id, first_store, nodes: room, most_splits };
-            let launch = |buffers: &Buffers| self.launch(Work { client: gpu.client(), call: &call, buffers, stores });
-            let buffers = workspace.run(&gpu, key, launch)?;
+            let key = Launches { weights: self.id, is_guess, first_store, nodes: room, most_splits };
+            let buffers = workspace.run(&gpu, key, |buffers| {
+                let work = Work { client: gpu.client(), call: &call, buffers, stores };
+                guessing.map_or_else(|| self.launch(work), |head| head.guess(work));
+            })?;
 
             // The next call overwrites the workspace, and a network may keep its states for longer.
             let states = gpu.temporary("the states of a call", count * self.hidden)?;
             copy(gpu.client(), &buffers.states, &states, count * self.hidden);
-            gpu.tensor(states, [count, self.hidden])
+            Ok(states)
         })
     }
 
     /// What the workspace needs for a call with room for `nodes` nodes.
     fn bytes(&self, call: &Call<'_>, nodes: usize) -> Buffers<usize> {
-        let (states, layer_inputs) =
-            (4 * nodes * self.hidden, self.layer_inputs.as_ref().map_or(0, |all| all.bytes(nodes)));
-        let scratch = widest(self.blocks.room(nodes, call.extent()), [layer_inputs, 0, 0, 0]);
-        Buffers { call: call.bytes(), states, results: states, layer_inputs, scratch }
+        let states = 4 * nodes * self.hidden;
+        let layer_inputs = self.layer_inputs.as_ref().map_or(0, |inputs| inputs.bytes(nodes));
+        let rooms = self.head.iter().map(|head| head.room(nodes, call.extent())).chain([[layer_inputs, 0, 0, 0]]);
+        let scratch = rooms.fold(self.blocks.room(nodes, call.extent()), widest);
+        let head_states = if self.head.is_some() { states } else { 0 };
+        Buffers { call: call.bytes(), states, head_states, results: states, layer_inputs, scratch }
     }
 
     fn launch(&self, work: Work<'_>) {
@@ -132,10 +157,13 @@ impl FusedTransformer {
             inputs.run(work);
         }
         self.blocks.run(work);
+        if let Some(head) = &self.head {
+            head.follow(work);
+        }
     }
 
     pub(crate) fn logits(&self, states: Tensor<2>) -> Result<Tensor<2>> {
-        let ([rows, width], vocab_size) = (states.dims(), self.output.width());
+        let [rows, width] = states.dims();
         if rows == 0 || width != self.hidden {
             return Err(Error::Shape {
                 what: "states",
@@ -147,8 +175,12 @@ impl FusedTransformer {
             let (actual, expected) = (format!("{:?}", states.device()), format!("{:?}", self.gpu));
             return Err(Error::WrongDevice { what: "states", actual, expected });
         };
-        let logits = self.gpu.temporary("the logits of a call", rows * vocab_size)?;
-        self.output.apply(self.gpu.client(), rows, &into_contiguous(states).handle, &logits);
-        self.gpu.tensor(logits, [rows, vocab_size])
+        self.project(&self.output, &into_contiguous(states).handle, rows)
+    }
+
+    fn project(&self, output: &Projection, states: &Handle, rows: usize) -> Result<Tensor<2>> {
+        let logits = self.gpu.temporary("the logits of a call", rows * output.width())?;
+        output.apply(self.gpu.client(), rows, states, &logits);
+        self.gpu.tensor(logits, [rows, output.width()])
     }
 }

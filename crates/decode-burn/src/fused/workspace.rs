@@ -25,6 +25,8 @@ const FEWEST_BYTES: usize = 64 << 10;
 pub(super) struct Buffers<T = Handle> {
     pub(super) call: T,
     pub(super) states: T,
+    /// Those of a trained head, while the model's own are still needed.
+    pub(super) head_states: T,
     /// A block's result, where it cannot be added to the states as it is computed.
     pub(super) results: T,
     /// Each node's per-layer embeddings.
@@ -35,7 +37,7 @@ pub(super) struct Buffers<T = Handle> {
 
 impl<T> Buffers<T> {
     fn each(&mut self) -> impl Iterator<Item = &mut T> {
-        [&mut self.call, &mut self.states, &mut self.results, &mut self.layer_inputs]
+        [&mut self.call, &mut self.states, &mut self.head_states, &mut self.results, &mut self.layer_inputs]
             .into_iter()
             .chain(&mut self.scratch)
     }
@@ -46,6 +48,7 @@ impl<T> Buffers<T> {
 pub(super) struct Launches {
     /// Tells one set of weights from every other.
     pub(super) weights: u64,
+    pub(super) is_guess: bool,
     pub(super) first_store: usize,
     pub(super) nodes: usize,
     pub(super) most_splits: usize,
@@ -73,6 +76,7 @@ impl Workspace {
             None => Buffers {
                 call: reserve(0)?,
                 states: reserve(0)?,
+                head_states: reserve(0)?,
                 results: reserve(0)?,
                 layer_inputs: reserve(0)?,
                 scratch: [reserve(0)?, reserve(0)?, reserve(0)?, reserve(0)?],

@@ -7,7 +7,7 @@ use std::fmt;
 #[cfg(feature = "wgpu")]
 use burn::tensor::DType;
 use burn::tensor::{Device, Tensor};
-use decode_checkpoint::Architecture;
+use decode_checkpoint::{Architecture, Head};
 use decode_core::Limits;
 
 use self::plain::PlainTransformer;
@@ -32,9 +32,20 @@ impl Transformer {
     /// Copies the weights to `device`: for the fused kernels if they can reach its buffers, and otherwise as
     /// [`load_plain`](Self::load_plain) does. What that path lacks is an error, and never a reason to take the other.
     pub fn load(architecture: &Architecture, device: &Device) -> Result<Self> {
+        Self::load_with_head(architecture, None, device)
+    }
+
+    /// Like [`load`](Self::load), with a trained head. The fused kernels run one for multi-token prediction. Any other
+    /// is left out, as [`Limits::has_head`] then tells.
+    #[cfg_attr(not(feature = "wgpu"), allow(unused_variables))]
+    pub fn load_with_head(architecture: &Architecture, head: Option<&Head>, device: &Device) -> Result<Self> {
+        let head = head.and_then(|head| match head {
+            Head::Mtp(head) => Some(head),
+            Head::Assistant(_) | Head::DFlash(_) => None,
+        });
         #[cfg(feature = "wgpu")]
         if decode_cube::cube_device(device).is_some() {
-            let fused = FusedTransformer::load(architecture, Gpu::new(device).ok_or(Error::WeakDevice)?)?;
+            let fused = FusedTransformer::load(architecture, head, Gpu::new(device).ok_or(Error::WeakDevice)?)?;
             return Self::new(architecture, device, fused.limits(), Runner::Fused(Box::new(fused)));
         }
         Self::load_plain(architecture, device)
@@ -81,6 +92,13 @@ impl Network for Transformer {
             #[cfg(feature = "wgpu")]
             Runner::Fused(fused) => Ok(fused.logits(states)?),
         }
+    }
+
+    #[cfg(feature = "wgpu")]
+    fn guess(&self, pass: &mut Pass<'_>) -> decode_core::Result<Option<Tensor<2>>> {
+        let Runner::Fused(fused) = &self.runner else { return Ok(None) };
+        let (nodes, dtype) = (pass.nodes(), pass.cache.dtype.unwrap_or(DType::F32));
+        Ok(fused.guess(nodes, pass.fused_cache(fused.gpu())?, dtype)?)
     }
 }
 

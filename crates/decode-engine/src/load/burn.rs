@@ -10,7 +10,7 @@ pub(super) fn load(name: &Path, backend: Backend, options: &LoadOptions) -> Resu
     let adapter = backend.open().map_err(decode_core::Error::from)?;
     let checkpoint = options.checkpoint(name)?;
     let architecture = checkpoint.architecture().for_context(options.context.unwrap_or(0));
-    let network = Transformer::load(&architecture, adapter.device());
+    let network = Transformer::load_with_head(&architecture, checkpoint.head(), adapter.device());
     let mut model = BurnModel::new(network.map_err(decode_core::Error::from)?, adapter.device());
     match options.cache_type {
         None | Some(CacheType::F32) => {}

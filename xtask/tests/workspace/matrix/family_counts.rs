@@ -63,7 +63,8 @@ pub(crate) fn no_family_needs_a_new_kernel_after_its_first_token(device: &Device
     for name in FAMILIES {
         let greedy = |tokens| Plain::new(Greedy, Stopper::new(tokens));
         let first = LaunchedKernels::new();
-        let mut decoder = Decoder::new(BurnModel::load(&family(name), device).unwrap());
+        let mut model = BurnModel::load(&family(name), device).unwrap();
+        let mut decoder = Decoder::new(&mut model);
         decoder.generate(&prompt(1), greedy(1)).unwrap();
         let first = first.finish();
 
@@ -75,6 +76,9 @@ pub(crate) fn no_family_needs_a_new_kernel_after_its_first_token(device: &Device
         }
         decoder.generate(&prompt(250), greedy(12)).unwrap();
         decoder.generate(&prompt(5), BeamSearch::new(BeamOptions::new(4), Stopper::new(12)).unwrap()).unwrap();
+        let node = Node::new(1, None);
+        model.extend(&[node]).unwrap();
+        assert_eq!(model.guess(&[Node::new(2, Some(node.id()))], 4).unwrap()[0].is_empty(), name != "qwen3_5_moe");
         let later = later.finish();
         assert!(!later.is_empty());
         assert_eq!(later.difference(&first).count(), 0, "{name}: of {} kernels", later.len());

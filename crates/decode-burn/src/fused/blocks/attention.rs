@@ -37,6 +37,8 @@ struct Part {
 pub(super) enum Keys {
     /// In a store of its own, for as long as its window needs them.
     Own,
+    /// In a store of its own, by slot, and for all but a sequence's first node.
+    OfHead,
     /// In that of an earlier block.
     Shared { store: usize },
 }
@@ -83,7 +85,7 @@ impl Attention {
         // A window that no sequence can outgrow forgets nothing.
         let store = match (keys, window.filter(|&window| window < loading.architecture.context)) {
             (Keys::Shared { store }, _) => store,
-            (Keys::Own, None) => loading.store(Pool::Slots, contents),
+            (Keys::Own, None) | (Keys::OfHead, _) => loading.store(Pool::Slots, contents),
             (Keys::Own, Some(window)) => {
                 loading.reach.window = loading.reach.window.max(Some(window - 1));
                 loading.store(Pool::Windowed, contents)
@@ -96,7 +98,13 @@ impl Attention {
             queries,
             keys_and_values,
             gate: gate.unwrap_or_default(),
-            scores: Scores { scale, growth: query_growth, window, first_position: 0, sinks },
+            scores: Scores {
+                scale,
+                growth: query_growth,
+                window,
+                first_position: matches!(keys, Keys::OfHead).into(),
+                sinks,
+            },
             parameters: (!input.parameters.is_empty()).then(|| loading.gpu.upload(&input.parameters)).transpose()?,
             store,
             output: Output::load(loading, residual, None, output)?,
@@ -111,6 +119,11 @@ impl Attention {
         let attention = self.project(work);
         attention.launch(work.client, work.call);
         self.output.run(work, attention.target);
+    }
+
+    /// Only caches the keys and values of the call.
+    pub(super) fn cache(&self, work: Work<'_>) {
+        self.project(work).cache(work.client, work.call);
     }
 
     /// Launches the input's product, and returns what is then to be done with it.

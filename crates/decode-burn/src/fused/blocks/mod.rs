@@ -23,8 +23,7 @@ pub(super) use self::layer_input::LayerInputs;
 use self::mlp::Mlp;
 use self::recurrence::Recurrence;
 use self::short_conv::ShortConv;
-use self::work::Room;
-pub(super) use self::work::{Loading, Work};
+pub(super) use self::work::{Loading, Room, Work, require};
 use super::kernels::call::Extent;
 use crate::{Error, Result};
 
@@ -43,18 +42,30 @@ enum Block {
 
 impl Blocks {
     pub(super) fn load(loading: &mut Loading, residuals: &[Residual]) -> Result<Self> {
+        Self::load_with(loading, residuals, Keys::Own)
+    }
+
+    /// The blocks of a trained head.
+    pub(super) fn load_head(loading: &mut Loading, residuals: &[Residual]) -> Result<Self> {
+        Self::load_with(loading, residuals, Keys::OfHead)
+    }
+
+    fn load_with(loading: &mut Loading, residuals: &[Residual], own_keys: Keys) -> Result<Self> {
         let mut blocks = Self(Vec::with_capacity(residuals.len()));
         for residual in residuals {
-            let block = blocks.load_next(loading, residual)?;
+            let block = blocks.load_next(loading, residual, own_keys)?;
             blocks.0.push(block);
         }
         Ok(blocks)
     }
 
-    fn load_next(&mut self, loading: &mut Loading, residual: &Residual) -> Result<Block> {
+    fn load_next(&mut self, loading: &mut Loading, residual: &Residual, own_keys: Keys) -> Result<Block> {
         Ok(match &residual.block {
             checkpoint::Block::Attention(source) => {
-                let keys = self.keys(&source.keys_and_values)?;
+                let keys = match source.keys_and_values {
+                    KeysAndValues::Own { .. } => own_keys,
+                    KeysAndValues::Shared { block } => self.keys_of(block)?,
+                };
                 Block::Attention(Attention::load(loading, residual, source, keys)?)
             }
             checkpoint::Block::Mlp(source) => Block::Mlp(Mlp::load(loading, residual, source)?),
@@ -80,8 +91,7 @@ impl Blocks {
         })
     }
 
-    fn keys(&self, source: &KeysAndValues) -> Result<Keys> {
-        let &KeysAndValues::Shared { block } = source else { return Ok(Keys::Own) };
+    fn keys_of(&self, block: usize) -> Result<Keys> {
         match self.0.get(block) {
             Some(Block::Attention(owner)) => Ok(Keys::Shared { store: owner.store }),
             _ => Err(Error::Unsupported { what: "keys and values that no earlier block has".into() }),
@@ -99,6 +109,13 @@ impl Blocks {
             Block::Recurrence(block) => block.room(nodes, extent.scratch_states),
         });
         rooms.fold(Room::default(), widest)
+    }
+
+    /// Only caches the keys and values of the first, if it attends.
+    pub(super) fn cache_first(&self, work: Work<'_>) {
+        if let Some(Block::Attention(block)) = self.0.first() {
+            block.cache(work);
+        }
     }
 
     pub(super) fn run(&self, work: Work<'_>) {

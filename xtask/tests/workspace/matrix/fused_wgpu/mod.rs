@@ -3,6 +3,7 @@
 mod attention;
 mod exact;
 mod families;
+mod head;
 mod quantised;
 mod random_llama;
 mod walk;

@@ -1,5 +1,7 @@
 //! Reads a call's queries, keys and values, normalised and turned.
 
+#![allow(clippy::manual_checked_ops, reason = "a kernel has no `Option`")]
+
 use burn_cubecl::cubecl;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
