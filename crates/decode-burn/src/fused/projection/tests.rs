@@ -58,7 +58,6 @@ fn finished(after: After, x: f32, partner: Option<f32>, held: f32) -> f32 {
     match after.merge {
         Merge::Replace => output,
         Merge::Add { state_scale } => (held + output) * state_scale,
-        Merge::Multiply => held * output,
     }
 }
 
@@ -111,7 +110,7 @@ fn products_agree_with_plain_sums() {
     let afters = [
         After { scale: 0.5, merge: Merge::Add { state_scale: 3.0 }, ..plain },
         After { scale: 2.0, cap: Some(1.5), ..plain },
-        After { activation: Some(Activation::GeluTanh), merge: Merge::Multiply, ..plain },
+        After { activation: Some(Activation::GeluTanh), ..plain },
         gated(Activation::Silu),
         gated(Activation::ClampedSwiglu { alpha: 1.7, limit: 0.5 }),
     ];

@@ -26,8 +26,6 @@ pub(crate) enum Merge {
     Add {
         state_scale: f32,
     },
-    #[allow(dead_code, reason = "the runner does not take per-layer embeddings yet")]
-    Multiply,
 }
 
 impl Default for After {
@@ -42,7 +40,6 @@ const SILU: u32 = 1;
 const GELU: u32 = 2;
 const CLAMPED: u32 = 3;
 const ADD: u32 = 1;
-const MULTIPLY: u32 = 2;
 
 /// Each flag is 0 or 1.
 #[derive(CubeLaunch, CubeType)]
@@ -71,7 +68,6 @@ impl After {
         let (merge, state_scale) = match self.merge {
             Merge::Replace => (NOTHING, 1.0),
             Merge::Add { state_scale } => (ADD, state_scale),
-            Merge::Multiply => (MULTIPLY, 1.0),
         };
         let (has_bias, is_gated, cap) = (has_bias.into(), self.is_gated.into(), self.cap.unwrap_or(0.0));
         FinishLaunch::new(epsilon, has_bias, is_gated, activation, alpha, limit, self.scale, cap, merge, state_scale)
@@ -112,9 +108,6 @@ pub(super) fn merged(output: f32, target: &[f32], place: usize, finish: &Finish)
     let mut number = output;
     if finish.merge == ADD {
         number = (target[place] + output) * finish.state_scale;
-    }
-    if finish.merge == MULTIPLY {
-        number *= target[place];
     }
     number
 }
