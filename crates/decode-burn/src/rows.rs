@@ -8,7 +8,7 @@ use crate::{Error, Result};
 /// A tensor of logits as [`Rows`], so that sampling, beams and verification can use any Burn model's output.
 ///
 /// With the feature `wgpu`, on a CubeCL device, [`Rows::best`] finds the best tokens and the softmax of all rows there,
-/// and reads only those back. Elsewhere a row is read whole when it is first asked for.
+/// draws from them, and reads only that back. Elsewhere a row is read whole when it is first asked for.
 ///
 /// ```
 /// use burn::tensor::{Device, Tensor};

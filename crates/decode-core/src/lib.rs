@@ -37,8 +37,9 @@ pub use logprobs::Logprobs;
 pub use mask::TokenMask;
 pub use message::Message;
 pub use model::{
-    BestLogits, CacheType, FlatRows, FnModel, Guesses, HeldPrefix, Limits, Linear, LinearModel, Model, Node, NodeId,
-    NodeTable, Prefetched, Quantization, ResumePoints, Rollback, RowBuffer, RowQuery, Rows, Scope, Span,
+    BestLogits, CacheType, Draw, FlatRows, FnModel, Guesses, HeldPrefix, Limits, Linear, LinearModel, LogitChange,
+    Model, Node, NodeId, NodeTable, Prefetched, Quantization, ResumePoints, Rollback, RowBuffer, RowQuery, Rows, Scope,
+    Span, Weighed, Weighing,
 };
 pub use output::{FinishReason, Output, Sequence, Stats};
 pub use plain::Plain;

@@ -101,6 +101,13 @@ pub trait Sampler: Send {
     fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
         let _ = (index, mask, out);
     }
+
+    /// Like [`queries`](Self::queries), for a row that is reached once each of `guesses` has been sampled and committed.
+    /// Override it if your queries depend on the history or on random draws.
+    fn queries_after(&self, guesses: &[TokenId], index: usize, out: &mut Vec<RowQuery<'_>>) {
+        let _ = guesses;
+        self.queries(index, None, out);
+    }
 }
 
 impl<S: Sampler + ?Sized> Sampler for Box<S> {
@@ -136,6 +143,10 @@ impl<S: Sampler + ?Sized> Sampler for Box<S> {
 
     fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
         (**self).queries(index, mask, out);
+    }
+
+    fn queries_after(&self, guesses: &[TokenId], index: usize, out: &mut Vec<RowQuery<'_>>) {
+        (**self).queries_after(guesses, index, out);
     }
 }
 

@@ -12,6 +12,8 @@ pub const INFINITY: u32 = 0x7f80_0000;
 pub const NOTHING: u32 = SIGN | INFINITY;
 /// The key of [`NOTHING`].
 pub const NOTHING_KEY: u32 = SIGN - INFINITY;
+/// A gap between two logits at which the lower one's weight is 0 in `f32`.
+const WIDEST_GAP: f32 = 128.0;
 
 /// An integer that rises with the `f32` that has these bits. The two zeros have the same key.
 #[cube]
@@ -24,4 +26,12 @@ pub fn key_of(bits: u32) -> u32 {
 #[cube]
 pub fn beats(key: u32, token: u32, other_key: u32, other_token: u32) -> bool {
     (key > other_key) | ((key == other_key) & (token < other_token))
+}
+
+/// The weight of the lower of two logits, if the higher weighs 1.
+#[cube]
+pub fn weight(bits: u32, other_bits: u32, temperature: f32) -> f32 {
+    // The gap is clamped on its bits, because it is infinite or NaN where a logit is infinite.
+    let gap = u32::reinterpret(f32::reinterpret(bits) - f32::reinterpret(other_bits)) & MAGNITUDE;
+    (-f32::reinterpret(gap.min(u32::reinterpret(WIDEST_GAP * temperature))) / temperature).exp()
 }

@@ -2,12 +2,10 @@ use burn_cubecl::cubecl;
 use cubecl::prelude::*;
 
 use crate::groups::{COLUMNS, LOADS};
-use crate::order::{MAGNITUDE, NOTHING, NOTHING_KEY, beats, key_of};
+use crate::order::{NOTHING, NOTHING_KEY, beats, key_of, weight};
 
 /// A peak's logit, token and sum.
 const WORDS: usize = 3;
-/// The bits of a gap between two logits at which the lower one's weight is 0 in `f32`.
-const WIDEST_GAP: u32 = 128f32.to_bits();
 
 /// The best of some tokens, and the total weight of them all.
 #[derive(CubeType)]
@@ -55,9 +53,12 @@ impl Peak {
 
     /// Takes in the tokens of another peak.
     pub fn merge(&mut self, other: &Peak) {
-        // The gap is clamped on its bits, because it is infinite or NaN where a logit is infinite.
-        let gap = u32::reinterpret(f32::reinterpret(self.bits) - f32::reinterpret(other.bits)) & MAGNITUDE;
-        let weight = select(self.key == other.key, 1f32, (-f32::reinterpret(gap.min(WIDEST_GAP))).exp());
+        self.merge_at(other, 1f32);
+    }
+
+    /// As `merge`, for peaks whose sums are of e^((logit - best) / `temperature`).
+    pub fn merge_at(&mut self, other: &Peak, temperature: f32) {
+        let weight = select(self.key == other.key, 1f32, weight(self.bits, other.bits, temperature));
         let is_better = beats(other.key, other.token, self.key, self.token);
         self.sum = select(is_better, self.sum * weight + other.sum, self.sum + other.sum * weight);
         self.bits = select(is_better, other.bits, self.bits);
@@ -82,6 +83,11 @@ impl Peak {
 
     /// Merges the peaks of all threads. Each thread of the cube must call it, and gets the same result.
     pub fn of_cube(&self) -> Peak {
+        self.of_cube_at(1f32)
+    }
+
+    /// Is to `of_cube` what `merge_at` is to `merge`.
+    pub fn of_cube_at(&self, temperature: f32) -> Peak {
         let unit = UNIT_POS as usize;
         let mut shared = Shared::<[u32]>::new_slice(comptime![COLUMNS * WORDS]);
         self.store(&mut shared, unit);
@@ -90,7 +96,7 @@ impl Peak {
         while half > 0 {
             if unit < half {
                 let mut peak = Peak::load(&shared, unit);
-                peak.merge(&Peak::load(&shared, unit + half));
+                peak.merge_at(&Peak::load(&shared, unit + half), temperature);
                 peak.store(&mut shared, unit);
             }
             sync_cube();

@@ -1,8 +1,8 @@
 #![doc = include_str!("../README.md")]
 
-mod best;
 mod candidates;
 mod chain;
+mod device;
 mod edit;
 mod error;
 mod fast;

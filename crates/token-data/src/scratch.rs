@@ -1,7 +1,7 @@
 use decode_core::Rng;
 use decode_core::row::{Peaks, argmax};
 
-use crate::best::Top;
+use crate::device::Top;
 use crate::edit::Edits;
 use crate::fast::{Dense, Proposal};
 use crate::plain::{self, Context};
@@ -78,15 +78,19 @@ impl Scratch {
         context: Context<'_>,
         rng: Option<&mut Rng>,
     ) -> Result<Proposal> {
-        let row = match source {
-            Source::Row(row) => row,
+        let (row, done) = match source {
+            Source::Row(row) => edited(row, steps, context, &mut self.edits, &mut self.copy)?,
+            Source::Top(top) if top.is_for_a_row => {
+                let row = self.copy.room(top.vocab_size);
+                top.write(row);
+                (&*row, top.done)
+            }
             Source::Top(top) => {
                 top.load(&mut self.candidates);
-                plain::run(&mut steps[top.done..], &mut self.candidates, None, context, &mut self.edits)?;
+                plain::run(&mut steps[top.done..], &mut self.candidates, top.whole, context, &mut self.edits)?;
                 return Ok(Proposal::None);
             }
         };
-        let (row, done) = edited(row, steps, context, &mut self.edits, &mut self.copy)?;
         let steps = &mut steps[done..];
         if rng.is_some() && matches!(steps, [Kind::Temp { t: ..=0.0 }]) {
             return argmax(row).map(Proposal::Kept).ok_or(Error::NothingToPick);

@@ -26,10 +26,20 @@ fn sampling(first: impl IntoIterator<Item = Stage>, top_k: usize) -> Chain {
     Chain::new(first.into_iter().chain(cuts)).unwrap().seed(7)
 }
 
-/// The last two need more of each row than a decoder fetches unasked.
-fn chains_that_start_with_a_cut() -> [Chain; 4] {
+/// All but the first two need more of each row than a decoder fetches unasked. The last two have the device draw, with
+/// the random numbers and the penalties that follow each path of a tree.
+fn usual_chains() -> [Chain; 7] {
     let penalties = Stage::penalties(Penalties::new().last_n(64).repeat(1.1));
-    [Chain::greedy([]).unwrap(), sampling([], 40), sampling([], 150), sampling([penalties], 60)]
+    let seeded = |stages: &[Stage]| Chain::new(stages.to_vec()).unwrap().seed(7);
+    [
+        Chain::greedy([]).unwrap(),
+        sampling([], 40),
+        sampling([], 150),
+        sampling([penalties.clone()], 60),
+        seeded(&[Stage::top_p(0.9), Stage::min_p(0.1), Stage::temp(0.8)]),
+        seeded(&[penalties, Stage::temp(0.6), Stage::top_p(0.8)]),
+        seeded(&[Stage::temp(0.6)]),
+    ]
 }
 
 fn plain(chain: &Chain) -> Plain {
@@ -69,7 +79,7 @@ fn saved(cache: &DraftCache) -> Vec<u8> {
 
 #[test]
 fn a_step_verifies_and_learns_from_one_small_transfer() {
-    for chain in chains_that_start_with_a_cut() {
+    for chain in usual_chains() {
         let (host_cache, device_cache) = (DraftCache::default(), DraftCache::default());
         let expected = on_host(recycling(&chain, &host_cache));
         let (output, transfers) = on_device(recycling(&chain, &device_cache));
@@ -85,7 +95,7 @@ fn a_step_verifies_and_learns_from_one_small_transfer() {
 
 #[test]
 fn a_batch_shares_its_one_transfer() {
-    let (chains, cache) = (chains_that_start_with_a_cut(), DraftCache::default());
+    let (chains, cache) = (usual_chains(), DraftCache::default());
     let model = OnDevice::new(model());
     let transfers = model.transfers();
     let (mut batch, mut ended) = (Scheduler::new(Decoder::new(model)), Vec::new());
@@ -130,7 +140,8 @@ fn a_draft_model_on_a_device_drafts_the_same_from_lists() {
 
 #[test]
 fn rejection_sampling_needs_no_whole_row_of_either_model() {
-    for chain in chains_that_start_with_a_cut() {
+    // It needs the distribution, which for the last chain is the whole row.
+    for chain in usual_chains().into_iter().rev().skip(1) {
         let device = OnDevice::new(model());
         let draft_transfers = device.transfers();
         let (output, transfers) =

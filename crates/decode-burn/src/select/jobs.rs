@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use decode_core::row::LogSoftmax;
 use decode_core::{BestLogits, RowQuery, TokenId, TokenMask};
 
-/// The table has these words for each job, and then the masks.
+use super::weigh::Weighings;
+
+/// The table has these words for each job, then those of the weighings, and then the masks.
 pub(super) const JOB_WORDS: usize = 4;
 pub(super) const ROW: usize = 0;
 pub(super) const COUNT: usize = 1;
@@ -38,6 +40,7 @@ pub(super) struct Jobs<'a> {
     jobs: Vec<Job<'a>>,
     /// For each query, the jobs that have its softmax and its list.
     sources: Vec<(usize, usize)>,
+    weighings: Weighings<'a>,
     vocab_size: usize,
     total_words: usize,
 }
@@ -60,7 +63,14 @@ impl<'a> Jobs<'a> {
             job.answer = total_words;
             total_words += answer_words(job.count);
         }
-        Self { jobs, sources, vocab_size, total_words }
+        let asked = queries.iter().zip(&sources).map(|(query, &(_, list))| (query.weighing(), list));
+        let weighings = Weighings::new(asked, jobs.len() * JOB_WORDS, total_words);
+        total_words += weighings.answer_words();
+        Self { jobs, sources, weighings, vocab_size, total_words }
+    }
+
+    pub(super) fn weighings(&self) -> &Weighings<'a> {
+        &self.weighings
     }
 
     pub(super) fn len(&self) -> usize {
@@ -74,6 +84,7 @@ impl<'a> Jobs<'a> {
 
     pub(super) fn table(&self) -> Vec<u32> {
         let mut table = vec![0; self.jobs.len() * JOB_WORDS];
+        self.weighings.append_to(&mut table, self.vocab_size);
         let mut uploaded: HashMap<*const TokenMask, usize> = HashMap::new();
         for (index, job) in self.jobs.iter().enumerate() {
             let mask = job.mask.map_or(NO_MASK as usize, |mask| {
@@ -102,5 +113,6 @@ impl<'a> Jobs<'a> {
             .map(|&[token, bits]| (token as TokenId, f32::from_bits(bits)))
             .take_while(|&(_, logit)| logit > f32::NEG_INFINITY);
         BestLogits::new(tokens.collect(), self.vocab_size, LogSoftmax::from_parts(max, sum.ln()))
+            .with_weighed(self.weighings.answer(index, answers))
     }
 }

@@ -93,7 +93,7 @@ fn open_groups(list: &mut Shortlist, logits: &Logits, start: usize, table: &[u32
 
 /// Whether the mask that begins at `mask` in the table allows `token`. Past the end of the row it does not matter.
 #[cube]
-fn allows(table: &[u32], mask: u32, token: usize, vocab_size: usize) -> bool {
+pub(super) fn allows(table: &[u32], mask: u32, token: usize, vocab_size: usize) -> bool {
     let mut allowed = true;
     if mask != NO_MASK && token < vocab_size {
         allowed = (table[mask as usize + token / 32] >> (token % 32) as u32) & 1 == 1;

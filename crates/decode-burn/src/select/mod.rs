@@ -1,10 +1,11 @@
-//! Each row's best tokens and softmax, found on a CubeCL device.
+//! Each row's best tokens, its softmax and a draw from it, found on a CubeCL device.
 
 mod jobs;
 #[allow(unreachable_pub, reason = "`#[cube]` generates public items")]
 mod kernels;
 #[allow(unreachable_pub, reason = "`#[cube]` generates public items")]
 mod shortlist;
+mod weigh;
 
 use burn::tensor::{Tensor, TensorData};
 use burn_cubecl::CubeDevice;
@@ -64,7 +65,7 @@ impl Selection {
     /// Answers queries that are not too long, about rows that exist. Returns the bytes read too.
     pub(crate) fn best(&self, queries: &[&RowQuery<'_>], last: &mut LastTable) -> Result<(Vec<BestLogits>, usize)> {
         let (mut best, mut bytes_read) = (Vec::with_capacity(queries.len()), 0);
-        for queries in queries.chunks(self.queries_per_launch()) {
+        for queries in queries.chunks(self.queries_per_launch(queries)) {
             let jobs = Jobs::new(queries, self.vocab_size());
             let answers = self.launch(&jobs, &last.upload(jobs.table(), &self.logits));
             let bytes = self.logits.client.read_one(answers).map_err(Error::device)?;
@@ -75,11 +76,14 @@ impl Selection {
         Ok((best, bytes_read))
     }
 
-    /// As many as keep each buffer within the adapter's limit. With 128 MB, that is 1,100 rows of 151,936.
-    fn queries_per_launch(&self) -> usize {
+    /// As many as keep each buffer within the adapter's limit. With 128 MB, that is 1,100 rows of 151,936, or 220 if some
+    /// are weighed.
+    fn queries_per_launch(&self, queries: &[&RowQuery<'_>]) -> usize {
         // A query makes at most two jobs, and a job's peaks take more than its mask.
         let job_bytes = group_count(self.vocab_size()) * Peak::BYTES + jobs::answer_words(shortlist::MAX_COUNT) * WORD;
-        (largest_buffer(&self.logits.client) / (2 * job_bytes)).max(1)
+        let weighings = queries.iter().filter_map(|query| query.weighing());
+        let weighed_bytes = weighings.map(|weighing| weigh::most_words(weighing, self.vocab_size()) * WORD).max();
+        (largest_buffer(&self.logits.client) / (2 * job_bytes).max(weighed_bytes.unwrap_or(0))).max(1)
     }
 
     /// Copies a row to the host with no kernel, unless its logits lie apart.
@@ -102,7 +106,7 @@ impl Selection {
     }
 
     #[allow(unsafe_code, reason = "a kernel's launch")]
-    fn launch(&self, jobs: &Jobs<'_>, table: &Handle) -> Handle {
+    fn launch(&self, jobs: &Jobs<'_>, table_buffer: &Handle) -> Handle {
         let (client, groups) = (&self.logits.client, jobs.len() * group_count(self.vocab_size()));
         let (peaks, answers) = (client.empty(groups * Peak::BYTES), client.empty(jobs.total_words() * WORD));
         let logits = || Logits::argument(&self.logits, self.format, f32::INFINITY);
@@ -115,13 +119,13 @@ impl Selection {
                 count,
                 dim,
                 logits(),
-                words(table),
+                words(table_buffer),
                 words(&peaks),
                 jobs.len(),
             );
         }
         let (count, dim) = cube_count(client, jobs.len() * COLUMNS);
-        let (table, peaks) = (words(table), words(&peaks));
+        let (table, peaks) = (words(table_buffer), words(&peaks));
         // SAFETY: As above. No job's count is above the shortlist's limit, and `answers` has room for each.
         unsafe {
             kernels::list_best::launch_unchecked(
@@ -135,6 +139,7 @@ impl Selection {
                 jobs.len(),
             );
         }
+        jobs.weighings().launch(self, table_buffer, &answers);
         answers
     }
 }

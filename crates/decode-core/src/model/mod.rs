@@ -10,6 +10,7 @@ mod resume_points;
 mod rows;
 mod share;
 mod table;
+mod weighing;
 
 pub use closure::FnModel;
 pub(crate) use id_map::{IdMap, IdSet};
@@ -23,6 +24,7 @@ pub use resume_points::ResumePoints;
 pub use rows::{FlatRows, RowBuffer, Rows};
 pub(crate) use share::Share;
 pub use table::{HeldPrefix, NodeTable};
+pub use weighing::{Draw, LogitChange, Weighed, Weighing};
 
 use crate::{Result, TokenId};
 

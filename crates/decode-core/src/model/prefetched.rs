@@ -1,7 +1,8 @@
 use std::fmt;
+use std::sync::Arc;
 
 use super::rows::missing;
-use crate::{BestLogits, Error, Result, RowQuery, Rows, TokenMask};
+use crate::{BestLogits, Error, Result, RowQuery, Rows, TokenId, TokenMask, Weighed, Weighing};
 
 /// Rows on a device, with the best logits of them all fetched in one transfer.
 ///
@@ -25,6 +26,7 @@ struct Fetched {
 struct List {
     count: usize,
     mask: Option<TokenMask>,
+    weighing: Option<Arc<Weighing>>,
     best: BestLogits,
 }
 
@@ -38,9 +40,11 @@ impl<'a> Prefetched<'a> {
             let mut wanted: Vec<_> = (0..count).map(|row| RowQuery::new(row, RowQuery::USUAL_COUNT)).collect();
             for query in queries {
                 let usual = wanted[..count].get_mut(query.row).ok_or_else(|| missing(query.row, count))?;
-                match query.mask() {
-                    None => usual.count = usual.count.max(query.count),
-                    Some(_) => wanted.push(query.clone()),
+                if query.mask().is_some() || (query.weighing.is_some() && usual.weighing.is_some()) {
+                    wanted.push(query.clone());
+                } else {
+                    usual.count = usual.count.max(query.count);
+                    usual.weighing = usual.weighing.take().or_else(|| query.weighing.clone());
                 }
             }
             prefetched.fetch(&wanted)?;
@@ -57,8 +61,8 @@ impl<'a> Prefetched<'a> {
             return Err(Error::RowCount { expected: queries.len(), actual: answers.len() });
         }
         for (query, best) in queries.iter().zip(&answers) {
-            let list = List { count: query.count, mask: query.mask().cloned(), best: best.clone() };
-            self.fetched[query.row].lists.push(list);
+            let (mask, weighing) = (query.mask().cloned(), query.weighing.clone());
+            self.fetched[query.row].lists.push(List { count: query.count, mask, weighing, best: best.clone() });
         }
         Ok(answers)
     }
@@ -75,6 +79,15 @@ impl<'a> Prefetched<'a> {
 impl List {
     /// The answer to another query about the same row, if this list holds all of it.
     fn answer(&self, query: &RowQuery<'_>) -> Option<BestLogits> {
+        let tokens = self.tokens_for(query).or_else(|| self.drawn_for(query))?;
+        let best = BestLogits::new(tokens, self.best.vocab_size(), self.best.softmax());
+        let Some(wanted) = query.weighing() else { return Some(best) };
+        let is_weighed = self.mask.as_ref() == query.mask() && self.weighing.as_ref()?.covers(wanted);
+        let weighed = self.best.weighed().map(|weighed| Weighed { drawn: wanted.draw.and(weighed.drawn), ..weighed });
+        is_weighed.then(|| best.with_weighed(weighed))
+    }
+
+    fn tokens_for(&self, query: &RowQuery<'_>) -> Option<Vec<(TokenId, f32)>> {
         let listed = self.best.tokens();
         let allowed = listed.iter().filter(|&&(token, _)| query.mask().is_none_or(|mask| mask.allows(token)));
         let tokens: Vec<_> = allowed.copied().take(query.count).collect();
@@ -84,7 +97,13 @@ impl List {
             (Some(own), Some(wanted)) => own.includes(wanted),
             (Some(_), None) => false,
         };
-        (is_long_enough && hides_nothing).then(|| BestLogits::new(tokens, self.best.vocab_size(), self.best.softmax()))
+        (is_long_enough && hides_nothing).then_some(tokens)
+    }
+
+    /// A drawn token's log-probability is asked for next, and the token may lie far below the listed ones.
+    fn drawn_for(&self, query: &RowQuery<'_>) -> Option<Vec<(TokenId, f32)>> {
+        let drawn = self.best.weighed()?.drawn?;
+        (query.count > 0 && query.mask()?.iter().eq([drawn.0])).then(|| vec![drawn])
     }
 }
 

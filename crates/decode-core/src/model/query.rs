@@ -1,9 +1,10 @@
 //! A question about a row that a device can answer in a few bytes, and its answer.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::row::{self, LogSoftmax, Peaks};
-use crate::{Error, Result, Rows, TokenId, TokenMask};
+use crate::{Error, Result, Rows, TokenId, TokenMask, Weighed, Weighing};
 
 /// Asks for the best logits of one row, and for the row's log-softmax. See [`Rows::best`].
 ///
@@ -21,6 +22,7 @@ pub struct RowQuery<'a> {
     /// How many tokens to list.
     pub count: usize,
     mask: Option<Cow<'a, TokenMask>>,
+    pub(super) weighing: Option<Arc<Weighing>>,
 }
 
 impl<'a> RowQuery<'a> {
@@ -33,7 +35,7 @@ impl<'a> RowQuery<'a> {
 
     /// Asks for the `count` best tokens of `row`.
     pub fn new(row: usize, count: usize) -> Self {
-        Self { row, count, mask: None }
+        Self { row, count, mask: None, weighing: None }
     }
 
     /// Asks for the logits of `tokens`, by a mask that allows only them.
@@ -42,7 +44,7 @@ impl<'a> RowQuery<'a> {
         for &token in tokens {
             mask.set(token, true);
         }
-        Self { row, count: tokens.len(), mask: Some(Cow::Owned(mask)) }
+        Self { mask: Some(Cow::Owned(mask)), ..Self::new(row, tokens.len()) }
     }
 
     /// Lists only tokens that `mask` allows. The log-softmax remains that of the whole row.
@@ -54,6 +56,22 @@ impl<'a> RowQuery<'a> {
     /// The tokens that may be listed, unless all may.
     pub fn mask(&self) -> Option<&TokenMask> {
         self.mask.as_deref()
+    }
+
+    /// Also asks for a sum over the tokens that the mask allows, and perhaps a draw. It does not change the list.
+    #[must_use]
+    pub fn weighed(self, weighing: impl Into<Option<Weighing>>) -> Self {
+        Self { weighing: weighing.into().map(Arc::new), ..self }
+    }
+
+    /// The sum and the draw that it asks for, if any. A device may leave that unanswered, and the row is then read.
+    pub fn weighing(&self) -> Option<&Weighing> {
+        self.weighing.as_deref()
+    }
+
+    /// The same question about another row, with no copy of the mask.
+    pub(super) fn for_row(&self, row: usize) -> RowQuery<'_> {
+        RowQuery { weighing: self.weighing.clone(), ..RowQuery::new(row, self.count).masked(self.mask()) }
     }
 
     /// Puts this one query to `rows`.
@@ -78,7 +96,8 @@ impl<'a> RowQuery<'a> {
                 LogSoftmax::new(logits)
             }
         };
-        BestLogits::new(tokens, logits.len(), softmax)
+        let weighed = self.weighing().and_then(|weighing| weighing.answer(logits, self.mask()));
+        BestLogits::new(tokens, logits.len(), softmax).with_weighed(weighed)
     }
 }
 
@@ -88,12 +107,24 @@ pub struct BestLogits {
     tokens: Vec<(TokenId, f32)>,
     vocab_size: usize,
     softmax: LogSoftmax,
+    weighed: Option<Weighed>,
 }
 
 impl BestLogits {
     /// The answer for a row of `vocab_size` logits. The `tokens` must be as [`tokens`](Self::tokens) describes them.
     pub fn new(tokens: Vec<(TokenId, f32)>, vocab_size: usize, softmax: LogSoftmax) -> Self {
-        Self { tokens, vocab_size, softmax }
+        Self { tokens, vocab_size, softmax, weighed: None }
+    }
+
+    /// Adds the answer to the query's [weighing](RowQuery::weighing).
+    #[must_use]
+    pub fn with_weighed(self, weighed: Option<Weighed>) -> Self {
+        Self { weighed, ..self }
+    }
+
+    /// The answer to the query's [weighing](RowQuery::weighing), if there is one.
+    pub fn weighed(&self) -> Option<Weighed> {
+        self.weighed
     }
 
     /// The best tokens with their logits, best first, and by rising id where they tie. NaN and minus infinity are never

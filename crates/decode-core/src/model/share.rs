@@ -32,7 +32,7 @@ impl Rows for Share<'_> {
     fn best(&mut self, queries: &[RowQuery<'_>]) -> Result<Vec<BestLogits>> {
         let mut placed = Vec::with_capacity(queries.len());
         for query in queries {
-            placed.push(RowQuery::new(self.place(query.row)?, query.count).masked(query.mask()));
+            placed.push(query.for_row(self.place(query.row)?));
         }
         self.rows.best(&placed)
     }

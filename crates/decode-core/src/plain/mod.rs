@@ -127,12 +127,19 @@ impl Plain {
         self.commit_from(token, &mut Source::new(rows, index)?)
     }
 
-    /// Appends what it may ask of a device about the `rows` rows of a tree of guesses, whose root is row 0.
-    pub fn tree_queries<'a>(&'a self, rows: usize, out: &mut Vec<RowQuery<'a>>) {
-        for row in 0..rows {
-            // Only the root's mask is known before a token has been picked.
-            let mask = (row == 0 && self.constraint.is_some()).then_some(&self.mask);
-            self.sampler.queries(row, mask, out);
+    /// Appends what it may ask of a device about the rows of a tree of guesses. The first of `nodes` is the root, and
+    /// each other one comes after its parent.
+    pub fn tree_queries<'a>(&'a self, nodes: &[Node], out: &mut Vec<RowQuery<'a>>) {
+        let mut paths: Vec<Vec<TokenId>> = Vec::with_capacity(nodes.len());
+        for (row, node) in nodes.iter().enumerate() {
+            let parent = nodes[..row].iter().rposition(|earlier| Some(earlier.id()) == node.parent());
+            paths.push(parent.map_or_else(Vec::new, |parent| [&paths[parent][..], &[node.token()]].concat()));
+            if row == 0 {
+                // Only the root's mask is known before a token has been picked.
+                self.sampler.queries(row, self.constraint.is_some().then_some(&self.mask), out);
+            } else {
+                self.sampler.queries_after(&paths[row], row, out);
+            }
             if !self.logprobs.processed {
                 out.push(RowQuery::new(row, self.logprobs.top));
             }
@@ -302,7 +309,7 @@ impl Strategy for Plain {
     }
 
     fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
-        self.tree_queries(self.nodes().len(), out);
+        self.tree_queries(self.nodes(), out);
     }
 
     fn advance(&mut self, step: Step<'_>) -> Result<()> {

@@ -35,6 +35,32 @@ impl Scanned<'_> {
     }
 }
 
+/// How a [draw](Scanned::draw) measures its groups, for a device that is to draw the same tokens.
+///
+/// A group is the tokens of one block of 256 whose ids are equal modulo 16, and that remainder is its lane. Groups lie end
+/// to end, lane by lane. With each operation rounded to `f32`, a group's power is `(peak / 2 - max / 2) * slope + top`, and
+/// at least 126. That times 2^23, read as the bits of an `f32`, rounded down, plus 1, is its height.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Heights {
+    /// What a power gains for each unit of half a logit.
+    pub slope: f32,
+    /// The power of the best token.
+    pub top: f32,
+    /// The weight of a height of 1, which is a power of two.
+    pub unit: f32,
+}
+
+impl Heights {
+    /// For a row of `vocab_size` logits.
+    pub fn new(vocab_size: usize, temperature: f32) -> Self {
+        // The best token weighs 2^`bits` units, which leaves room for a lane full of them.
+        let bits = 29 - vocab_size.div_ceil(BLOCK).max(1).ilog2();
+        // Read as a float's bits, a power of two in fixed point gives 1 + f for 2^f: never less, and at most 6% more.
+        // The hundredth covers rounding. Logits are halved, so that their difference cannot overflow.
+        Self { slope: 2.0 * LOG2_E / temperature, top: (127 + bits) as f32 + 0.01, unit: ((1 << bits) as f32).recip() }
+    }
+}
+
 /// For each group, a height that none of its tokens' weights passes. Heights are whole numbers of a small unit, so
 /// that they add up without rounding.
 #[derive(Clone, Debug, Default)]
@@ -50,11 +76,7 @@ impl Envelope {
     #[inline(always)]
     fn cover<S: Simd>(&mut self, simd: S, groups: &[Line<f32>], max: f32, temperature: f32, floor: f32) {
         const MANTISSA: f32 = (1 << 23) as f32;
-        // The best token weighs 2^`bits` units, which leaves room for a lane full of them.
-        let bits = 29 - groups.len().ilog2();
-        // Read as a float's bits, a power of two in fixed point gives 1 + f for 2^f: never less, and at most 6% more.
-        // The hundredth covers rounding. Logits are halved, so that their difference cannot overflow.
-        let (slope, top) = (2.0 * LOG2_E / temperature, (127 + bits) as f32 + 0.01);
+        let Heights { slope, top, unit } = Heights::new(groups.len() * BLOCK, temperature);
         let mut sum = i32x16::splat(simd, 0);
         self.sums.resize(groups.len(), Line([0; 16]));
         for (maxima, sums) in groups.iter().zip(&mut self.sums) {
@@ -69,7 +91,7 @@ impl Envelope {
             end += lane as u64;
             end
         });
-        self.unit = f64::from(1 << bits).recip();
+        self.unit = unit.into();
     }
 
     /// The first token and the height of the group that the upper of these random `bits` fall on.

@@ -11,6 +11,7 @@ mod select;
 mod softmax;
 mod weights;
 
+pub use envelope::Heights;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 pub use half::{widen_bf16, widen_f16};

@@ -4,6 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{BestLogits, Limits, Model, Node, NodeId, Result, RowBuffer, RowQuery, Rows, TokenId};
 
+/// A maximum, a sum, a token and its logit.
+const WEIGHED_BYTES: usize = 16;
+
 /// Wraps a model so that its rows claim to be [on a device](Rows::is_on_device), and notes each transfer.
 #[derive(Debug)]
 pub struct OnDevice<M> {
@@ -103,7 +106,8 @@ impl<M> Rows for OnDevice<M> {
             queries.iter().zip(&answers).map(|(query, best)| query.count.min(best.vocab_size())).max()
         {
             // The log-softmax takes as much room as one more token.
-            let bytes = queries.len() * (longest + 1) * size_of::<(TokenId, f32)>();
+            let lists = queries.len() * (longest + 1) * size_of::<(TokenId, f32)>();
+            let bytes = lists + queries.iter().filter_map(RowQuery::weighing).count() * WEIGHED_BYTES;
             self.transfers.lock().push(Transfer { bytes, rows: self.count(), is_whole_row: false });
         }
         Ok(answers)

@@ -29,9 +29,10 @@ fn listed_requests() -> Vec<Value> {
     let llama_cpp =
         json!({"sampler_order": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8, "seed": 1});
     let mut requests = Vec::new();
-    for method in
-        [json!({}), llama_cpp.clone(), with(&llama_cpp, json!({"repetition_penalty": 1.2, "logit_bias": {"9": 5}}))]
-    {
+    let edits = json!({"repetition_penalty": 1.2, "logit_bias": {"9": 5}});
+    let uncut = json!({"temperature": 0.9, "top_k": 0, "seed": 1});
+    let top_p = with(&uncut, json!({"top_p": 0.9, "presence_penalty": 0.5}));
+    for method in [json!({}), llama_cpp.clone(), with(&llama_cpp, edits), uncut.clone(), top_p] {
         for draft in [json!({"draft": "none"}), json!({"draft": "ngram", "draft_size": 4}), json!({"draft_size": 7})] {
             requests.push(with(&method, draft));
         }
@@ -40,6 +41,7 @@ fn listed_requests() -> Vec<Value> {
         with(&llama_cpp, json!({"num_return_sequences": 3, "logprobs_mode": "processed"})),
         with(&llama_cpp, json!({"regex": "[a-z ]{30}", "draft": "none"})),
         json!({"generation_config": {"do_sample": true, "suppress_tokens": [5, 6]}, "seed": 2, "prompt_logprobs": true}),
+        with(&uncut, json!({"regex": "[a-z ]{30}", "draft": "none"})),
         json!({"token_healing": true}),
         json!({"num_beams": 4}),
         json!({"num_beams": 4, "no_repeat_ngram_size": 2, "min_new_tokens": 9, "repetition_penalty": 1.3}),

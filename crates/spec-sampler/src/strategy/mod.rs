@@ -54,7 +54,7 @@ impl Run {
 
     /// Any node may be reached, so the sampler's needs are announced for the row of each.
     fn queries<'a>(&'a self, out: &mut Vec<RowQuery<'a>>) {
-        self.plain.tree_queries(self.nodes.len(), out);
+        self.plain.tree_queries(&self.nodes, out);
     }
 
     /// Takes the verdict on `tree`. There are no nodes to evaluate until the next `propose`.

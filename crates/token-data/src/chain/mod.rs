@@ -13,7 +13,7 @@ use std::fmt;
 use decode_core::Rng;
 use decode_core::row::keep_best;
 
-use crate::best::Opening;
+use crate::device::Opening;
 use crate::plain::{self, Context};
 use crate::scratch::{Scratch, Source};
 use crate::stage::Kind;
@@ -38,7 +38,7 @@ pub struct Chain {
     stages: Vec<Stage>,
     /// The stages that do something.
     steps: Vec<Kind>,
-    /// How they begin, if a row's best logits can stand for the row.
+    /// How they begin, if a device can spare them the row.
     opening: Option<Opening>,
     seed: Option<u64>,
     rng: Rng,

@@ -3,18 +3,28 @@
 use decode_core::{Logits, Result, RowQuery, Rows, Sampler};
 
 use super::Chain;
-use crate::best::Top;
+use crate::device::{Fetched, Opening, Place};
 use crate::scratch::Source;
 use crate::{Row, TokenId, TokenMask};
 
 impl Chain {
-    /// The top of row `index`, if the row is on a device and that is all the chain needs of it.
-    fn fetch_top(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<Option<Top>> {
+    /// Row `index`, for the token after those that have been committed.
+    fn place<'a>(&self, index: usize, mask: Option<&'a TokenMask>) -> Place<'a, '_> {
+        Place { index, mask, history: self.recent.history(), seed: Some(self.rng.clone().next_u64()) }
+    }
+
+    fn fetch(&self, rows: &mut dyn Rows, place: Place<'_, '_>) -> Result<Fetched> {
         match &self.opening {
-            Some(opening) if rows.is_on_device() => self.scratch.lend(|scratch| {
-                opening.fetch(&self.steps, self.recent.history(), &mut scratch.edits, (rows, index), mask)
-            }),
-            _ => Ok(None),
+            Some(opening) if rows.is_on_device() => {
+                self.scratch.lend(|scratch| opening.fetch(rows, place, &mut scratch.edits))
+            }
+            _ => Ok(Fetched::Nothing),
+        }
+    }
+
+    fn announce<'a>(&self, place: Place<'a, '_>, out: &mut Vec<RowQuery<'a>>) {
+        if let Some(opening) = &self.opening {
+            self.scratch.lend(|scratch| opening.queries(place, &mut scratch.edits, out));
         }
     }
 }
@@ -37,9 +47,13 @@ impl Sampler for Chain {
     }
 
     fn sample_at(&mut self, rows: &mut dyn Rows, index: usize, mask: Option<&TokenMask>) -> Result<TokenId> {
-        match self.fetch_top(rows, index, mask)? {
-            Some(top) => Ok(self.sample_from(Source::Top(&top))?),
-            None => Ok(self.sample(Row::f32(rows.row(index)?).masked(mask))?),
+        match self.fetch(rows, self.place(index, mask))? {
+            Fetched::Token(token) => {
+                self.toss();
+                Ok(token)
+            }
+            Fetched::Top(top) => Ok(self.sample_from(Source::Top(&top))?),
+            Fetched::Nothing => Ok(self.sample(Row::f32(rows.row(index)?).masked(mask))?),
         }
     }
 
@@ -50,15 +64,25 @@ impl Sampler for Chain {
         mask: Option<&TokenMask>,
         out: &mut Vec<(TokenId, f32)>,
     ) -> Result<()> {
-        match self.fetch_top(rows, index, mask)? {
-            Some(top) => Ok(self.distribution_from(Source::Top(&top), out)?),
-            None => Ok(self.distribution(Row::f32(rows.row(index)?).masked(mask), out)?),
+        match self.fetch(rows, Place { seed: None, ..self.place(index, mask) })? {
+            Fetched::Top(top) => Ok(self.distribution_from(Source::Top(&top), out)?),
+            _ => Ok(self.distribution(Row::f32(rows.row(index)?).masked(mask), out)?),
         }
     }
 
     fn queries<'a>(&self, index: usize, mask: Option<&'a TokenMask>, out: &mut Vec<RowQuery<'a>>) {
-        if let Some(opening) = &self.opening {
-            opening.queries(index, mask, out);
+        self.announce(self.place(index, mask), out);
+    }
+
+    fn queries_after(&self, guesses: &[TokenId], index: usize, out: &mut Vec<RowQuery<'_>>) {
+        if !self.opening.as_ref().is_some_and(Opening::weighs) {
+            return self.queries(index, None, out);
         }
+        let (mut recent, mut rng) = (self.recent.clone(), self.rng.clone());
+        for &guess in guesses {
+            recent.push(guess);
+            rng.next_u64();
+        }
+        self.announce(Place { index, mask: None, history: recent.history(), seed: Some(rng.next_u64()) }, out);
     }
 }

@@ -69,7 +69,7 @@ impl Dry {
         let max_exponent = if self.base > NEARLY_ONE { (f32::MAX.ln() / self.base.ln()).floor() } else { f32::MAX };
         for (_, change) in changes.iter_mut().filter(|(token, _)| !self.breakers.iter().any(|b| b == &[*token])) {
             let exponent = ((change.tally - self.allowed_length) as f32).min(max_exponent);
-            change.loss = (self.multiplier * self.base.powf(exponent)).clamp(f32::MIN, f32::MAX);
+            change.of_logit.loss = (self.multiplier * self.base.powf(exponent)).clamp(f32::MIN, f32::MAX);
         }
     }
 

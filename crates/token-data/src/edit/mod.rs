@@ -4,6 +4,7 @@ mod dry;
 mod penalties;
 mod table;
 
+use decode_core::LogitChange;
 pub use dry::Dry;
 pub use penalties::Penalties;
 use table::Table;
@@ -39,13 +40,13 @@ impl Edits {
             _ if rule.is_neutral() => {}
             Rule::LogitBias { bias } => {
                 for &(token, value) in bias.iter() {
-                    changes.entry(token).loss -= value;
+                    changes.entry(token).of_logit.loss -= value;
                 }
             }
             Rule::SequenceBias { bias } => {
                 for (sequence, value) in bias.iter() {
                     if let Some((&last, _)) = sequence.split_last().filter(|(_, lead)| tokens.ends_with(lead)) {
-                        changes.entry(last).loss -= value;
+                        changes.entry(last).of_logit.loss -= value;
                     }
                 }
             }
@@ -85,10 +86,14 @@ impl Edits {
         self.changes.is_empty()
     }
 
+    pub(crate) fn changes(&self) -> impl Iterator<Item = (TokenId, LogitChange)> {
+        self.changes.iter().map(|(token, change)| (token, change.of_logit))
+    }
+
     pub(crate) fn apply_to_row(&self, row: &mut [f32]) {
         for (token, change) in self.changes.iter() {
             if let Some(logit) = row.get_mut(token as usize) {
-                *logit = change.apply(*logit);
+                *logit = change.of_logit.apply(*logit);
             }
         }
     }
@@ -96,7 +101,7 @@ impl Edits {
     pub(crate) fn apply_to_list(&self, tokens: &mut [(TokenId, f32)]) {
         for (token, logit) in tokens {
             if let Some(change) = self.changes.get(*token) {
-                *logit = change.apply(*logit);
+                *logit = change.of_logit.apply(*logit);
             }
         }
     }
@@ -104,7 +109,7 @@ impl Edits {
     /// The most that the logit of a token that `is_unlisted` can become, if it is at most `ceiling` now.
     pub(crate) fn ceiling_after(&self, ceiling: f32, is_unlisted: impl Fn(TokenId) -> bool) -> f32 {
         // A change keeps the order of logits, so the highest that a token may have gives the highest outcome.
-        let outcomes = self.changes.iter().map(|(token, change)| (token, change.apply(ceiling)));
+        let outcomes = self.changes.iter().map(|(token, change)| (token, change.of_logit.apply(ceiling)));
         let raised = outcomes.filter(|&(token, outcome)| outcome > ceiling && is_unlisted(token));
         raised.map(|(_, outcome)| outcome).fold(ceiling, f32::max)
     }
@@ -112,7 +117,7 @@ impl Edits {
     pub(crate) fn apply_to_candidates(&self, candidates: &mut TokenDataArray) {
         for candidate in candidates.as_mut_slice() {
             candidate.logit =
-                self.changes.get(candidate.id).map_or(candidate.logit, |change| change.apply(candidate.logit));
+                self.changes.get(candidate.id).map_or(candidate.logit, |change| change.of_logit.apply(candidate.logit));
         }
     }
 }

@@ -59,8 +59,8 @@ impl Penalties {
             changes.entry(token).tally += 1;
         }
         for (_, change) in changes.iter_mut() {
-            change.repeat = self.repeat;
-            change.loss = (change.tally as f32 * self.frequency + self.presence).clamp(f32::MIN, f32::MAX);
+            change.of_logit.repeat = self.repeat;
+            change.of_logit.loss = (change.tally as f32 * self.frequency + self.presence).clamp(f32::MIN, f32::MAX);
         }
     }
 }

@@ -1,29 +1,16 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use decode_core::LogitChange;
+
 use crate::TokenId;
 
 /// What happens to one logit.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Change {
-    /// Divides a positive logit and multiplies any other.
-    pub(super) repeat: f32,
-    /// Is then subtracted.
-    pub(super) loss: f32,
+    pub(super) of_logit: LogitChange,
     /// A rule's own tally for the token, from which it works out the loss.
     pub(super) tally: usize,
-}
-
-impl Change {
-    /// Only an infinite loss can make a finite logit infinite, and nothing lifts a ban.
-    pub(super) fn apply(&self, logit: f32) -> f32 {
-        let changed = if logit > 0.0 { logit / self.repeat } else { logit * self.repeat } - self.loss;
-        match changed {
-            _ if changed.is_nan() => f32::NEG_INFINITY,
-            _ if logit.is_finite() && self.loss.is_finite() => changed.clamp(f32::MIN, f32::MAX),
-            _ => changed,
-        }
-    }
 }
 
 /// One change per token.
@@ -45,11 +32,11 @@ impl Table {
 
     #[inline]
     pub(super) fn entry(&mut self, token: TokenId) -> &mut Change {
-        self.0.entry(token).or_insert(Change { repeat: 1.0, loss: 0.0, tally: 0 })
+        self.0.entry(token).or_insert(Change { of_logit: LogitChange { repeat: 1.0, loss: 0.0 }, tally: 0 })
     }
 
     pub(super) fn ban(&mut self, token: TokenId) {
-        self.entry(token).loss = f32::INFINITY;
+        self.entry(token).of_logit.loss = f32::INFINITY;
     }
 
     pub(super) fn ban_all(&mut self, tokens: &[TokenId]) {

@@ -4,7 +4,8 @@ mod rejection;
 mod shortlist;
 
 use decode_core::row::Scanned;
-pub(crate) use rejection::Proposal;
+pub(crate) use rejection::{Proposal, can_draw};
+pub(crate) use shortlist::underflow_depth;
 
 use crate::plain::temperature;
 use crate::stage::Kind;
@@ -33,13 +34,27 @@ impl<'a> Dense<'a> {
 
     /// The raw logit that lies `depth` below the maximum once the temperature is applied.
     fn at_depth(&self, depth: f64) -> f32 {
-        (f64::from(self.scanned.max()) - f64::from(self.t) * depth) as f32
+        at_depth(self.scanned.max(), self.t, depth)
     }
 
     /// More than rounding can move a raw logit near `logit` by, on its way through the plain stages.
     fn slack(&self, logit: f32) -> f32 {
-        (logit.abs() + self.scanned.max().abs()) * LOGIT_ROUNDING + self.t * DEPTH_ROUNDING
+        slack(logit, self.scanned.max(), self.t)
     }
+}
+
+fn at_depth(max: f32, t: f32, depth: f64) -> f32 {
+    (f64::from(max) - f64::from(t) * depth) as f32
+}
+
+fn slack(logit: f32, max: f32, t: f32) -> f32 {
+    (logit.abs() + max.abs()) * LOGIT_ROUNDING + t * DEPTH_ROUNDING
+}
+
+/// Whether a cut at `depth` passes over `logit` and all below it, in a row whose largest is `max`.
+pub(crate) fn is_surely_below(logit: f32, max: f32, t: f32, depth: f64) -> bool {
+    let floor = at_depth(max, t, depth);
+    logit == f32::NEG_INFINITY || logit < floor - slack(floor, max, t)
 }
 
 /// Eight times the precision of an `f32`, for the few divisions and subtractions that a logit goes through.

@@ -1,17 +1,19 @@
 //! Draws from the whole row, then asks whether the chain would have kept the token. Nothing is listed or sorted.
 
-use decode_core::Rng;
 use decode_core::row::Spread;
+use decode_core::{Draw, Rng};
 
 use super::{Dense, MARGIN, only_temperature};
 use crate::TokenId;
 use crate::stage::Kind;
 
-/// Rejected draws after which listing the survivors is the better bet. Stopping at any point keeps the draw exact.
-const TRIES: usize = 8;
-
 /// Past this, logits over the temperature are so coarse that dividing once and dividing twice differ.
 const LARGEST_TEMPERED: f32 = 1024.0;
+
+/// Whether a row whose largest logit is `max` is drawn from by rejection, when all its temperatures multiply to `t`.
+pub(crate) fn can_draw(max: f32, t: f32) -> bool {
+    t.is_normal() && (max / t).abs() < LARGEST_TEMPERED
+}
 
 /// What came of drawing by rejection.
 pub(crate) enum Proposal {
@@ -34,8 +36,9 @@ impl Dense<'_> {
             _ => (None, steps),
         };
         let max = self.scanned.max();
-        let fine = |t: &f32| t.is_normal() && (max / t).abs() < LARGEST_TEMPERED;
-        let Some(t) = only_temperature(later).map(|t| t * self.t).filter(fine) else { return Proposal::None };
+        let Some(t) = only_temperature(later).map(|t| t * self.t).filter(|&t| can_draw(max, t)) else {
+            return Proposal::None;
+        };
 
         let mut floor = match cut {
             Some(&Kind::MinP { p, .. }) => self.at_depth(-f64::from(p).ln()),
@@ -43,7 +46,8 @@ impl Dense<'_> {
         };
         floor -= self.slack(floor);
         let mut whole = None;
-        for _ in 0..TRIES {
+        // Stopping at any point keeps the draw exact.
+        for _ in 0..Draw::TRIES {
             let Some(token) = self.scanned.draw(t, floor, rng) else { break };
             let logit = self.row[token as usize];
             let kept = match cut {

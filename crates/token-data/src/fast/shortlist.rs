@@ -16,6 +16,11 @@ const COARSE_WEIGHTS: f64 = 80.0;
 /// The distances that are tried in turn for holding a share of the mass. A token beyond the last weighs under 1e-13.
 const RADII: [f64; 6] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0];
 
+/// If `steps` are only temperatures, the depth below which they leave every weight at zero.
+pub(crate) fn underflow_depth(steps: &[Kind]) -> Option<f64> {
+    only_temperature(steps).map(|t| UNDERFLOW * f64::from(t.max(1.0)))
+}
+
 /// The top of a row, ready for the plain stages.
 pub(crate) struct Shortlist {
     /// How many of the steps have been done in making it.
@@ -73,7 +78,7 @@ impl Dense<'_> {
                 shortlist.done = 1;
                 ((f64::from(self.scanned.max()) - f64::from(n) * self.scanned.deviation()?) as f32, 1)
             }
-            _ => (self.at_depth(UNDERFLOW * f64::from(only_temperature(steps)?.max(1.0))), 0),
+            _ => (self.at_depth(underflow_depth(steps)?), 0),
         };
         match steps.first() {
             Some(Kind::TopK { .. } | Kind::TopH { .. } | Kind::Mirostat { .. } | Kind::Temp { t: ..=0.0 }) => {

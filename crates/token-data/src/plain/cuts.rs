@@ -36,7 +36,7 @@ pub(super) fn top_k_ties(candidates: &mut TokenDataArray, k: usize) {
     candidates.sort();
 }
 
-pub(super) fn top_p(candidates: &mut TokenDataArray, whole: Option<Spread>, p: f32, min_keep: usize) {
+pub(crate) fn top_p(candidates: &mut TokenDataArray, whole: Option<Spread>, p: f32, min_keep: usize) {
     let own_mass = candidates.weigh();
     let mass = whole.map_or(own_mass, |whole| whole.mass());
     let mut enough = until(mass, min_keep, |share| share >= p);
@@ -57,7 +57,7 @@ pub(super) fn typical(candidates: &mut TokenDataArray, whole: Option<Spread>, p:
     candidates.truncate(count);
 }
 
-pub(super) fn min_p(candidates: &mut TokenDataArray, p: f32, min_keep: usize) {
+pub(crate) fn min_p(candidates: &mut TokenDataArray, p: f32, min_keep: usize) {
     let bound = candidates.max_logit() + p.ln();
     if min_keep > 1 && candidates.iter().filter(|candidate| candidate.logit >= bound).count() < min_keep {
         top_k(candidates, min_keep);

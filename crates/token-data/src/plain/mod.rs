@@ -1,7 +1,7 @@
 //! Each stage as its rule reads, on an array of candidates.
 
 mod adaptive_p;
-mod cuts;
+pub(crate) mod cuts;
 pub(crate) mod mirostat;
 pub(crate) mod temperature;
 

@@ -1,7 +1,7 @@
 //! Rows that stay on a device, against the same rows read whole.
 
 use decode_core::testing::{OnDevice, Transfer, scripted_model};
-use decode_core::{Model, Node, Prefetched, Sampler};
+use decode_core::{Decoder, Model, Node, Plain, Prefetched, Sampler, Stopper};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -47,17 +47,17 @@ fn edit(index: u8, share: f32, scale: f32, count: TokenId) -> Stage {
     }
 }
 
-/// Chains that begin with edits, perhaps a temperature, and a cut to a number of tokens.
+/// Chains that begin with edits, perhaps a temperature, and a cut or another temperature.
 fn chains(scale: impl Strategy<Value = f32> + Clone) -> impl Strategy<Value = Chain> {
     let edits = vec((0u8..6, 0f32..1.0, scale.clone(), 0u32..60), 0..3);
-    let cut = (select(&[0u8, 1, 15, 16][..]), 0f32..1.0, 1usize..60);
-    let later = vec((0u8..22, 0f32..1.0, scale.clone(), 0usize..60), 0..3);
+    let cut = (select(&[0u8, 1, 2, 3, 4, 15, 16, 18][..]), 0f32..1.0, 1usize..60);
+    let later = vec((prop_oneof![0u8..22, Just(4), Just(18)], 0f32..1.0, scale.clone(), 0usize..60), 0..3);
     let parts = (edits, proptest::option::of(scale), cut, later, 0u8..6, vec(0u32..700, 0..300));
     parts.prop_map(|(edits, temperature, (cut, share, count), later, last, prompt)| {
         let mut stages: Vec<_> =
             edits.into_iter().map(|(index, share, scale, count)| edit(index, share, scale, count)).collect();
         stages.extend(temperature.map(Stage::temp));
-        stages.push(stage(cut, share, 0.0, count));
+        stages.push(stage(cut, share, if cut == 18 { 0.001 + share * share } else { 0.0 }, count));
         stages.extend(later.into_iter().map(|(index, share, scale, count)| stage(index, share, scale, count)));
         stages.extend(
             [Stage::xtc(0.5, 0.1), Stage::mirostat(3.0, 0.1, 20), Stage::adaptive_p(0.3, 0.9)]
@@ -80,7 +80,7 @@ fn mask_of(vocab_size: usize, stride: usize) -> TokenMask {
 }
 
 proptest! {
-    #![proptest_config(proptest_config(1000))]
+    #![proptest_config(proptest_config(1500))]
 
     #[test]
     fn lists_give_the_tokens_that_whole_rows_give(
@@ -121,8 +121,58 @@ fn a_mask_is_applied_on_the_device() {
     assert!(matches!(transfers[..], [Transfer { is_whole_row: false, .. }]));
 }
 
+/// Chains with no cut to a number of tokens, in the orders of both libraries.
+fn open_chains() -> [Vec<Stage>; 8] {
+    [
+        vec![],
+        vec![Stage::temp(0.7)],
+        vec![Stage::temp(0.005)],
+        vec![Stage::top_p(0.9), Stage::temp(0.7)],
+        vec![Stage::temp(1.2), Stage::top_p(0.6)],
+        vec![Stage::min_p(0.05), Stage::temp(1.5)],
+        vec![Stage::top_p(0.95), Stage::min_p(0.1), Stage::temp(0.8)],
+        vec![Stage::temp(0.7), Stage::top_p(0.9), Stage::min_p(0.05)],
+    ]
+}
+
+/// Like [`compare`], but it only samples, and reads each token's log-probability as a strategy does.
+fn compare_draws(chain: Chain, rows: &[&[f32]]) -> Vec<Transfer> {
+    let run = |model: &mut dyn Model| {
+        let plain = Plain::new(chain.clone(), Stopper::new(rows.len()));
+        Decoder::new(model).generate(&[0], plain).unwrap().sequences
+    };
+    let model = || scripted_model(rows[0].len(), |tokens| rows[tokens.len() - 1].to_vec());
+    let mut device = OnDevice::new(model());
+    assert_eq!(run(&mut device), run(&mut model()));
+    device.transfers().take()
+}
+
 #[test]
-fn a_chain_with_no_cut_to_a_count_reads_the_row() {
-    let transfers = compare(chain([Stage::top_p(0.9)]), &[real_row(1)], None);
-    assert!(transfers.iter().any(|transfer| transfer.is_whole_row));
+fn a_temperature_top_p_and_min_p_need_one_small_transfer_for_a_real_row() {
+    let rows: Vec<_> = (0..24).map(real_row).collect();
+    let penalties = Stage::penalties(Penalties::new().repeat(1.3).frequency(0.5));
+    for stages in open_chains() {
+        for edit in [None, Some(penalties.clone())] {
+            let transfers = compare_draws(chain(edit.into_iter().chain(stages.clone())), &rows);
+            assert_eq!(transfers.len(), rows.len(), "{stages:?}");
+            assert!(transfers.iter().all(|transfer| !transfer.is_whole_row && transfer.bytes <= 2048));
+        }
+    }
+}
+
+#[test]
+fn a_token_at_the_edge_of_top_p_is_settled_from_the_row() {
+    // The tokens above the sixth hold exactly half.
+    let row = [1.0; 10];
+    let transfers = compare_draws(chain([Stage::top_p(0.5)]), &[&row[..]; 60]);
+    let whole_rows = transfers.iter().filter(|transfer| transfer.is_whole_row).count();
+    assert!((1..30).contains(&whole_rows), "{whole_rows}");
+}
+
+#[test]
+fn a_cut_that_no_list_settles_reads_the_row() {
+    for cut in [Stage::typical(0.9), Stage::min_p(1e-9)] {
+        let transfers = compare(chain([cut]), &[real_row(2)], None);
+        assert!(transfers.iter().any(|transfer| transfer.is_whole_row));
+    }
 }

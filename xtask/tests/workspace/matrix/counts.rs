@@ -29,6 +29,7 @@ pub(crate) fn prompt(length: usize) -> Vec<TokenId> {
 fn strategies(tokens: usize) -> Vec<(&'static str, Box<dyn Strategy>)> {
     let stopper = || Stopper::new(tokens);
     let default_chain = || Plain::new(Chain::new(Preset::LlamaCpp.defaults()).unwrap().seed(1), stopper());
+    let seeded = |stages: &[Stage]| Plain::new(Chain::new(stages.to_vec()).unwrap().seed(1), stopper());
     let speculative = |plain| {
         let drafter = DraftCache::new(CacheOptions::default()).unwrap().recycler();
         Box::new(Speculative::new(plain, drafter).sizer(DraftSizer::fixed(7).unwrap()))
@@ -37,6 +38,8 @@ fn strategies(tokens: usize) -> Vec<(&'static str, Box<dyn Strategy>)> {
         ("greedy", Box::new(Plain::new(Greedy, stopper()))),
         ("top log-probabilities", Box::new(Plain::new(Greedy, stopper()).logprobs(Logprobs::default().top(5)))),
         ("llama.cpp's default chain", Box::new(default_chain())),
+        ("a temperature", Box::new(seeded(&[Stage::temp(0.7)]))),
+        ("speculation with top-p", speculative(seeded(&[Stage::temp(0.7), Stage::top_p(0.9)]))),
         ("greedy speculation", speculative(Plain::new(Greedy, stopper()))),
         ("sampled speculation", speculative(default_chain())),
         ("4 beams", Box::new(BeamSearch::new(BeamOptions::new(4), stopper()).unwrap())),
@@ -88,8 +91,8 @@ pub(crate) fn a_step_has_one_small_readback(device: &Device) {
         }
     }
 
-    // A chain with no cut needs every logit, which shows that the log would tell of such a read.
-    let uncut = Plain::new(Chain::new([Stage::temp(5.0)]).unwrap().seed(1), Stopper::new(2));
+    // Typical sampling needs every logit, which shows that the log would tell of such a read.
+    let uncut = Plain::new(Chain::new([Stage::typical(0.9)]).unwrap().seed(1), Stopper::new(2));
     assert!(steps(device, uncut).iter().all(|(_, traffic)| traffic.bytes >= row_bytes));
 }
 
@@ -139,7 +142,7 @@ pub(crate) fn later_requests_need_no_new_kernel(device: &Device) {
     let later = LaunchedKernels::new();
     let (_, greedy) = strategies(150).remove(0);
     decoder.generate(&prompt(1), greedy).unwrap();
-    for ((_, strategy), length) in strategies(10).into_iter().zip([2, 17, 61, 125, 250, 490]) {
+    for ((_, strategy), length) in strategies(10).into_iter().zip([2, 17, 30, 40, 61, 125, 250, 490]) {
         decoder.generate(&prompt(length), strategy).unwrap();
     }
     let later = later.finish();

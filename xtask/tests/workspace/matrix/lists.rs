@@ -5,7 +5,7 @@ use decode_burn::TensorRows;
 use decode_core::{BestLogits, Error, Rng, RowQuery, Rows, TokenId, TokenMask};
 use half::{bf16, f16};
 
-const KINDS: usize = 12;
+pub(super) const KINDS: usize = 12;
 
 /// A row of one of the kinds that are hard to rank or to sum.
 fn row(kind: usize, vocab_size: usize, rng: &mut Rng) -> Vec<f32> {
@@ -34,7 +34,7 @@ fn row(kind: usize, vocab_size: usize, rng: &mut Rng) -> Vec<f32> {
     (0..vocab_size).map(logit).collect()
 }
 
-fn random_mask(vocab_size: usize, one_in: u64, rng: &mut Rng) -> TokenMask {
+pub(super) fn random_mask(vocab_size: usize, one_in: u64, rng: &mut Rng) -> TokenMask {
     let mut mask = TokenMask::new(vocab_size);
     for token in 0..vocab_size as TokenId {
         mask.set(token, rng.next_u64().is_multiple_of(one_in));
@@ -108,11 +108,11 @@ fn check(logits: Tensor<2>, values: &[Vec<f32>], counts: &[usize], context: &str
     }
 }
 
-fn upload(values: &[Vec<f32>], device: &Device, dtype: DType) -> Tensor<2> {
+pub(super) fn upload(values: &[Vec<f32>], device: &Device, dtype: DType) -> Tensor<2> {
     Tensor::from_data(TensorData::new(values.concat(), [values.len(), values[0].len()]), (device, dtype))
 }
 
-fn rows_of(kinds: impl IntoIterator<Item = usize>, vocab_size: usize) -> Vec<Vec<f32>> {
+pub(super) fn rows_of(kinds: impl IntoIterator<Item = usize>, vocab_size: usize) -> Vec<Vec<f32>> {
     let mut rng = Rng::new(vocab_size as u64);
     kinds.into_iter().map(|kind| row(kind, vocab_size, &mut rng)).collect()
 }

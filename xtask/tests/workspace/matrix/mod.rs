@@ -3,6 +3,7 @@
 //! A test of wgpu that finds no adapter says that it was skipped, and the command decides whether that is a failure.
 
 mod counts;
+mod draws;
 mod family_counts;
 mod fused_wgpu;
 mod lists;
@@ -97,6 +98,7 @@ backend_tests!(ndarray: NdArray);
 backend_tests!(flex: Flex);
 backend_tests!(wgpu: Wgpu,
     tests!(Wgpu, lists: lists_agree_with_a_sort, lists_of_the_widest_rows_agree_with_a_sort);
+    tests!(Wgpu, draws: draws_agree_with_the_host, real_rows_give_the_tokens_of_the_host_from_one_readback);
     tests!(Wgpu, counts: a_step_has_one_small_readback, a_layer_and_a_step_have_at_most_eight_launches,
         later_requests_need_no_new_kernel, a_selection_is_the_same_two_kernels_for_any_shape,
         a_step_of_several_heads_is_the_same_three_kernels_for_any_shape);
