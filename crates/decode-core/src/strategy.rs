@@ -139,7 +139,8 @@ pub struct Step<'a> {
     pub model_nodes: usize,
     /// The requests that share the model, this one included.
     pub requests: usize,
-    /// How many more nodes the model's cache has room for, once the ended sequences in it have given way.
+    /// How many more nodes the model's cache has room for, once the ended sequences in it have given way. Beside a long
+    /// prompt it is no more than the next step has time for.
     pub free_nodes: usize,
     /// How many of the `model_nodes` belong to prompts, which cost less than nodes that ask for a row.
     pub prompt_nodes: usize,

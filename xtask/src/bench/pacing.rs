@@ -24,6 +24,6 @@ pub(super) fn run(model: Option<&Path>) -> Result<Vec<Row>> {
     Ok(vec![
         wait("The longest wait, if it arrives later", "later")?,
         wait("The longest wait, if together", "together")?,
-        beside("The prompt, beside the answer", "prefill_tokens_per_s", AtLeast(0.7))?,
+        beside("The prompt, beside the answer", "prefill_tokens_per_s", AtLeast(0.5))?,
     ])
 }

@@ -1,3 +1,4 @@
+mod budget;
 mod calls;
 mod pace;
 mod plan;

@@ -1,13 +1,11 @@
 //! The requests on a decoder: which of them run, and what one step does with them.
 
-use super::pace::Pace;
+use super::budget::{Budget, depth, room_beside_prompts};
+use super::pace::{Pace, Work};
 use super::plan::Plan;
 use super::request::Request;
 use super::{Decoder, Prompt, Update, run};
 use crate::{Error, FinishReason, Model, Node, NodeId, Result, Stopwatch, Strategy};
-
-/// A prompt that is this many times shorter than an older one does not wait for all of that.
-const MUCH_SHORTER: usize = 4;
 
 /// Names a request within its [`Scheduler`](super::Scheduler). Later requests have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,8 +81,8 @@ impl<S: Strategy> Queue<S> {
     pub(super) fn step(&mut self, decoder: &mut Decoder<impl Model>) -> Vec<Update> {
         let clock = Stopwatch::start();
         self.admit(decoder);
-        match self.plan(decoder).and_then(|chunk| self.run(decoder).map(|()| chunk)) {
-            Ok(chunk) => self.pace.observe(clock.elapsed(), self.plan.nodes().len(), chunk),
+        match self.plan(decoder).and_then(|work| self.run(decoder).map(|()| work)) {
+            Ok(work) => self.pace.observe(work, clock.elapsed()),
             Err(error) if error.is_out_of_room() => self.make_room(decoder, error),
             Err(error) => {
                 decoder.reset();
@@ -143,14 +141,14 @@ impl<S: Strategy> Queue<S> {
         }
     }
 
-    /// Plans a step that fits the model, and returns its number of prompt tokens.
-    fn plan(&mut self, decoder: &mut Decoder<impl Model>) -> Result<usize> {
+    /// Plans a step that fits the model.
+    fn plan(&mut self, decoder: &mut Decoder<impl Model>) -> Result<Work> {
         decoder.remembered.make_way(self.admitted());
         loop {
             self.gather_tips(decoder);
             decoder.drop_unused(&self.tips)?;
             let (index, error) = match self.try_plan(decoder) {
-                Ok(chunk) => return Ok(chunk),
+                Ok(work) => return Ok(work),
                 Err(failure) => failure,
             };
             decoder.held.undo(self.plan.nodes());
@@ -163,30 +161,20 @@ impl<S: Strategy> Queue<S> {
     }
 
     /// Plans every running request's turn, or returns the first request whose nodes the model could not take.
-    fn try_plan(&mut self, decoder: &mut Decoder<impl Model>) -> Result<usize, (usize, Error)> {
+    fn try_plan(&mut self, decoder: &mut Decoder<impl Model>) -> Result<Work, (usize, Error)> {
         self.plan.clear();
-        let answers = self.running().filter(|request| request.backlog == 0).count();
-        let budget = self.pace.chunk(answers).min(decoder.limits.nodes_per_call).max(1);
-        let mut chunk = 0;
+        let mut budget = Budget::new(&self.requests, &self.pace, decoder.limits.nodes_per_call);
+        let mut work = Work::default();
         for index in 0..self.requests.len() {
             if self.requests[index].is_running() {
-                let allowance = self.allowance(index, budget - chunk);
-                chunk +=
-                    self.requests[index].plan(decoder, &mut self.plan, allowance).map_err(|error| (index, error))?;
+                let allowance = budget.allowance(&self.requests[index], &self.requests[index + 1..]);
+                let request = &mut self.requests[index];
+                let used = request.plan(decoder, &mut self.plan, allowance).map_err(|error| (index, error))?;
+                budget.spend(request, used);
+                work = work.and(request.turn.nodes.len(), depth(request));
             }
         }
-        Ok(chunk)
-    }
-
-    /// How much of the `budget` for prompts a request may take. A long one leaves up to half to later short ones.
-    fn allowance(&self, index: usize, budget: usize) -> usize {
-        let backlog = self.requests[index].backlog;
-        if budget == 0 || backlog <= budget {
-            return budget;
-        }
-        let later = self.requests[index + 1..].iter().filter(|request| request.is_running());
-        let short: usize = later.map(|request| request.backlog).filter(|&other| other <= backlog / MUCH_SHORTER).sum();
-        budget - short.min(budget / 2)
+        Ok(work)
     }
 
     /// Remembered sequences give way first, and then the newest request.
@@ -210,6 +198,7 @@ impl<S: Strategy> Queue<S> {
     fn run(&mut self, decoder: &mut Decoder<impl Model>) -> Result<()> {
         let nodes = self.plan.nodes();
         let free_nodes = decoder.free_nodes(self.tips.iter().copied().chain(nodes.iter().map(Node::id)));
+        let free_nodes = free_nodes.min(room_beside_prompts(&self.requests, &self.pace));
         let mut running: Vec<_> = self.requests.iter_mut().filter(|request| request.is_running()).collect();
         run::take_turns(decoder, nodes, &mut running, free_nodes)
     }

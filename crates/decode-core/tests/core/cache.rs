@@ -86,6 +86,20 @@ fn ended_chats_take_no_room_from_drafts() {
     }
 }
 
+#[test]
+fn a_draft_has_less_room_while_a_prompt_is_under_way() {
+    for (length, room) in [(2, 900..1000), (600, 1..5)] {
+        let mut strategies = [AsksForRoom(None, 0), AsksForRoom(None, 0)];
+        let mut scheduler = Scheduler::new(Decoder::new(model(Limits::new(VOCAB).capacity(1000))));
+        for (strategy, prompt) in strategies.iter_mut().zip([vec![1], vec![2; length]]) {
+            scheduler.submit(Prompt::new(prompt), strategy).unwrap();
+        }
+        scheduler.step();
+        drop(scheduler);
+        assert!(room.contains(&strategies[0].1), "{}", strategies[0].1);
+    }
+}
+
 /// States a large capacity, and finds out during a call that its memory ends sooner.
 struct ShortOfMemory(Hashed);
 

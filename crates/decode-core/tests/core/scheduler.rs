@@ -152,6 +152,28 @@ fn a_short_prompt_does_not_wait_for_all_of_a_long_one() {
 }
 
 #[test]
+fn the_first_token_of_a_short_prompt_does_not_wait_for_a_whole_chunk_of_a_long_one() {
+    for prompts in [[vec![1; 1000], vec![2; 10]], [vec![2; 10], vec![1; 1000]]] {
+        let mut scheduler = Scheduler::new(Decoder::new(Recorder::new(model(Limits::new(VOCAB)))));
+        for prompt in prompts {
+            scheduler.submit(Prompt::new(prompt), plain(1)).unwrap();
+        }
+        finish_all(&mut scheduler);
+        assert_eq!(scheduler.model().calls(), [10 + 4, 512, 484]);
+    }
+}
+
+#[test]
+fn a_chunk_leaves_room_for_the_running_answers_in_its_call() {
+    let mut scheduler = Scheduler::new(Decoder::new(Recorder::new(model(Limits::new(VOCAB).nodes_per_call(5)))));
+    scheduler.submit(Prompt::new([2]), plain(3)).unwrap();
+    scheduler.step();
+    scheduler.submit(Prompt::new([1; 8]), plain(1)).unwrap();
+    finish_all(&mut scheduler);
+    assert_eq!(scheduler.model().calls(), [1, 1 + 4, 1 + 4]);
+}
+
+#[test]
 fn chunks_shrink_beside_a_running_answer_when_steps_are_slow() {
     // Any row takes this model most of the longest wait, so no timing can make a larger chunk fit.
     let slow = scripted_model(1, |_| {

@@ -24,7 +24,7 @@ pub(in crate::decoder) struct Turn {
     /// How many tokens of the prompt were held before the turn.
     held_prompt: usize,
     /// How many tokens the turn leaves to later ones.
-    left: usize,
+    pub(in crate::decoder) left: usize,
     /// Whether the turn is over, and the strategy has had rows in it.
     has_advanced: bool,
 }
