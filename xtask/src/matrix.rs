@@ -9,6 +9,12 @@ use crate::shell::{self, cargo};
 const BACKENDS: [&str; 3] = ["ndarray", "flex", "wgpu"];
 /// What decode-burn adds to the name of an adapter that runs on the CPU.
 const SOFTWARE: &str = "a software driver";
+/// Between them these have every kind of norm, bias, gate and block.
+const IN_GPU_FORM: [&str; 3] = [
+    "matrix::fused_wgpu::the_tiny_checkpoints_run_fused_and_give_the_oracles_logits",
+    "matrix::fused_wgpu::families::every_family_gives_the_answers_of_transformers",
+    "matrix::fused_wgpu::quantised::experts_in_mixed_blocks_stay_small_and_give_the_oracles_logits",
+];
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
@@ -85,9 +91,11 @@ fn run_backend(suite: &str, backend: &'static str) -> anyhow::Result<Row> {
 /// A software driver gets kernels in a form of its own, so this runs the tiny models again in that of a GPU.
 fn run_gpu_form(suite: &str) -> anyhow::Result<Row> {
     eprintln!("testing wgpu in a GPU's form");
-    let mut models = tests(suite, "fused_wgpu:: matrix::wgpu::logits --skip smollm2 --test-threads=1");
+    let mut models = tests(suite, &format!("{} --exact --test-threads=1", IN_GPU_FORM.join(" ")));
     let report = report_of(models.env("DECODE_GPU_FORM", "1"))?.unwrap_or_default();
-    Ok(Row { backend: "wgpu", adapter: "the same, with a GPU's kernels".into(), outcome: outcome(&report) })
+    let all = Outcome::Passed { tests: IN_GPU_FORM.len() };
+    let outcome = if outcome(&report) == all { all } else { Outcome::Failed };
+    Ok(Row { backend: "wgpu", adapter: "the same, with a GPU's kernels".into(), outcome })
 }
 
 /// The rest of the first line that starts with `prefix`.

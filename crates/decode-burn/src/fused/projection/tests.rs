@@ -7,6 +7,8 @@ use decode_core::{Limits, Node, NodeTable, Rng};
 use super::*;
 use crate::fused::call::Call;
 use crate::fused::kernels::UNITS;
+use crate::fused::kernels::call::DeviceCall;
+use crate::fused::kernels::experts::{Route, Routes};
 use crate::fused::kernels::look_up::Key;
 use crate::fused::kernels::product::Merge;
 
@@ -26,6 +28,12 @@ fn up_matrix(model: &str) -> checkpoint::Matrix {
     let checkpoint = Checkpoint::open(format!("../../xtask/tests/data/tiny/{model}")).unwrap();
     let Block::Mlp(mlp) = &checkpoint.architecture().blocks[1].block else { panic!("not an MLP") };
     mlp.up.weight.clone()
+}
+
+fn chain(gpu: &Gpu, tokens: &[u32]) -> DeviceCall {
+    let mut table = NodeTable::new(Limits::new(1000));
+    let slots = table.extend(&Node::chain(tokens, None)).unwrap().to_vec();
+    Call::new(&table, &slots).upload(gpu, &gpu.client().empty(1024), tokens.len())
 }
 
 fn normalised(norm: Option<&Norm>, row: &[f32]) -> Vec<f32> {
@@ -133,11 +141,43 @@ fn rows_are_looked_up_in_any_piece() {
     let boundary = matrix.pieces()[1].runs[0].first_output as u32;
 
     let tokens = [source.rows() as u32 - 1, 0, boundary - 1, boundary, 6];
-    let mut table = NodeTable::new(Limits::new(source.rows()));
-    let slots = table.extend(&Node::chain(&tokens, None)).unwrap().to_vec();
-    let call = Call::new(&table, &slots).upload(&gpu, &gpu.client().empty(1024), tokens.len());
+    let call = chain(&gpu, &tokens);
     let states = gpu.client().empty(4 * tokens.len() * inputs);
     matrix.look_up(gpu.client(), Key::Token, 3.0, &call, &states);
     let rows = tokens.iter().flat_map(|&token| &whole[token as usize * inputs..][..inputs]);
     assert_eq!(read(&gpu, states, tokens.len() * inputs), rows.map(|weight| 3.0 * weight).collect::<Vec<_>>());
+}
+
+#[test]
+fn experts_are_found_in_any_piece() {
+    let Some(gpu) = Gpu::for_tests() else { return };
+    let (source, mut rng) = (up_matrix("llama"), Rng::new(3));
+    let (count, outputs, inputs) = (4, 13, source.cols());
+    let experts: Vec<_> = (0..count)
+        .map(|index| source.some_rows(index * outputs..(index + 1) * outputs))
+        .map(|weight| checkpoint::Projection { weight, bias: Some(random(outputs, &mut rng)) })
+        .collect();
+    let matrices: Vec<_> = experts.iter().map(|expert| &expert.weight).collect();
+    let matrix = Matrix::join(&gpu, &matrices, Joining { is_gated: false, are_experts: true }, PIECE_BYTES).unwrap();
+    assert!(matrix.pieces()[1].runs[0].first_output > 0, "no expert is cut in two");
+    let bias: Vec<_> = experts.iter().flat_map(|expert| expert.bias.clone().unwrap()).collect();
+    let projections = ExpertProjections(Projection::new(&gpu, None, matrix, &bias, After::default()).unwrap());
+
+    // Each node takes one expert, and the last node has only NaN to choose from.
+    let picked = [3, 1, 2, 1, 0];
+    let mut logits: Vec<_> = picked.iter().flat_map(|&one| (0..count).map(move |it| f32::from(it == one))).collect();
+    logits[(picked.len() - 1) * count..].fill(f32::NAN);
+    let routes = Routes { experts: count, active: 1, has_shared: false };
+    let route = Route { routes, is_sigmoid: false, is_normalised: true, has_gate: false };
+    let (client, nodes, rows) = (gpu.client(), picked.len(), random(picked.len() * inputs, &mut rng));
+    let [logits, scales, states] = [&logits, &vec![1.0; count], &rows].map(|numbers| gpu.upload(numbers).unwrap());
+    let words = [routes.pick_words(nodes), routes.job_words(nodes), nodes * outputs];
+    let [picks, jobs, target] = words.map(|words| client.empty(4 * words));
+    let jobs = route.launch(client, &chain(&gpu, &vec![0; nodes]), [&logits, &scales], [&picks, &jobs]);
+    projections.apply(client, jobs, 1, &states, &target);
+
+    let expected = picked.iter().zip(rows.chunks(inputs)).flat_map(|(&expert, row)| projected(&experts[expert], row));
+    for (actual, expected) in read(&gpu, target, nodes * outputs).into_iter().zip(expected) {
+        assert!((actual - expected).abs() < 1e-4, "{actual}, not {expected}");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod attention;
 mod exact;
+mod experts;
 mod families;
 mod head;
 mod quantised;

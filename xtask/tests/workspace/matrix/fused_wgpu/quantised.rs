@@ -105,3 +105,8 @@ fn check_mixed_file(has_experts: bool) {
 fn mixed_blocks_stay_small_and_give_the_oracles_logits() {
     check_mixed_file(false);
 }
+
+#[test]
+fn experts_in_mixed_blocks_stay_small_and_give_the_oracles_logits() {
+    check_mixed_file(true);
+}
