@@ -9,7 +9,7 @@ DEPTH = 3
 Chain = list[tuple[int, float]]
 
 
-class Head(nn.Module):
+class Head(nn.Module):  # type: ignore[misc]
     """Takes the model's normalised last state at position i with token i + 1, and predicts token i + 2."""
 
     def __init__(self, model: Any) -> None:

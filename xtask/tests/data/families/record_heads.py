@@ -6,6 +6,7 @@ usage: record_heads.py LLAMA_CPP_SOURCE    Rewrites ../heads. Run it after recor
 import json
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -37,7 +38,7 @@ def dflash(**own: Any) -> Any:
 
 
 # Each head's target, and how it is made.
-MAKERS = {
+MAKERS: dict[str, tuple[str, Callable[[], Any]]] = {
     "assistant": ("gemma4", lambda: assistant("gemma4")),
     "assistant_clusters": (
         "gemma4_moe",
