@@ -1,17 +1,16 @@
 use decode_checkpoint as source;
-use rayon::prelude::*;
 
 use super::{Pass, Scratch};
 use crate::Error;
 use crate::activations::Activations;
-use crate::kernels::{self, Nonlinearity};
+use crate::kernels::Nonlinearity;
 use crate::layout::Layout;
 use crate::packed::{Input, Packed, Panels};
 
 #[derive(Debug)]
 pub(super) struct Mlp {
-    pub(super) gate: Option<Packed>,
     pub(super) up: Packed,
+    pub(super) gate: Option<Packed>,
     pub(super) down: Packed,
     function: Nonlinearity,
 }
@@ -20,8 +19,8 @@ impl Mlp {
     pub(super) fn load(source: &source::Mlp, layout: &mut Layout) -> Result<Self, Error> {
         let source::Mlp { gate, up, down, activation } = source;
         Ok(Self {
-            gate: layout.optional(gate)?,
             up: layout.projection(up)?,
+            gate: layout.optional(gate)?,
             down: layout.projection(down)?,
             function: Nonlinearity::Activation(*activation),
         })
@@ -36,13 +35,8 @@ impl Mlp {
     /// Writes the input of `down` to `inner`.
     pub(super) fn first_half(&self, panels: &Panels, input: &Input, spare: &mut Activations, inner: &mut Input) {
         let Some(gate) = &self.gate else { return panels.gate((&self.up, self.function), input, None, inner) };
-        let parts = inner.parts(input.rows(), self.up.outputs()).zip(self.up.parts(input.rows(), spare));
-        parts.for_each(|(inner, (index, up))| {
-            inner.write(|gated| {
-                panels.multiply_part(gate, index, input, gated);
-                panels.multiply_part(&self.up, index, input, up);
-                kernels::activate(panels.level(), self.function, gated, Some(up));
-            });
-        });
+        // One matrix after the other. If their panels took turns, a call with few rows would read them a quarter slower.
+        panels.multiply(&self.up, input, spare);
+        panels.gate((gate, self.function), input, Some(spare), inner);
     }
 }
