@@ -19,6 +19,8 @@ pub(crate) struct Layout {
     pub(crate) views: Vec<View>,
     /// The first position that the attention blocks which are loaded next can see.
     pub(crate) first_position: usize,
+    /// Whether a matrix that is quantised already is taken as it is. A head's file need not match the model's.
+    pub(crate) keeps_blocks: bool,
     /// The bytes of each stripe that are taken.
     end: usize,
     placed: Vec<(Packed, Matrix)>,
@@ -32,6 +34,7 @@ impl Layout {
             needs: Needs::default(),
             views: Vec::new(),
             first_position: 0,
+            keeps_blocks: false,
             end: 0,
             placed: Vec::new(),
         }
@@ -60,8 +63,13 @@ impl Layout {
         self.matrix(matrix, None, self.output_quantization())
     }
 
+    /// Rows of an output matrix, from byte `start` of each stripe of a memory of the caller's.
+    pub(crate) fn output_apart(&self, rows: &Matrix, start: usize) -> Result<Packed, Error> {
+        self.place(rows, None, self.output_quantization(), start)
+    }
+
     /// The output matrix keeps 8 bits, as its errors go straight into the logits.
-    pub(crate) fn output_quantization(&self) -> Option<Quantization> {
+    fn output_quantization(&self) -> Option<Quantization> {
         self.quantization.map(|_| Quantization::Q8_0)
     }
 
@@ -81,10 +89,21 @@ impl Layout {
         bias: Option<&[f32]>,
         quantization: Option<Quantization>,
     ) -> Result<Packed, Error> {
-        let packed = Packed::place(matrix, bias, quantization, self.instructions, self.end)?;
+        let packed = self.place(matrix, bias, quantization, self.end)?;
         self.end = packed.end();
         self.placed.push((packed.clone(), matrix.clone()));
         Ok(packed)
+    }
+
+    fn place(
+        &self,
+        matrix: &Matrix,
+        bias: Option<&[f32]>,
+        to: Option<Quantization>,
+        start: usize,
+    ) -> Result<Packed, Error> {
+        let is_kept = self.keeps_blocks && matrix.block_type().is_some();
+        Packed::place(matrix, bias, to.filter(|_| !is_kept), self.instructions, start)
     }
 
     /// The index of `view` among the model's.

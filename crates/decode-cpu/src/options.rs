@@ -55,7 +55,7 @@ impl CpuOptions {
     /// scope has seen lately. `usize::MAX` gives it the whole vocabulary. An assistant that has clusters of
     /// tokens guesses from the best of those instead.
     ///
-    /// The default is 16 times the model's width, and at least 8,192. Those take about as long as the head itself.
+    /// The default is 12 times the model's width, and at least 8,192. Those take about as long as the head itself.
     #[must_use]
     pub fn head_vocabulary(self, tokens: usize) -> Self {
         Self { head_vocabulary: Some(tokens), ..self }

@@ -57,6 +57,7 @@ impl Head {
         layout: &mut Layout,
         options: &CpuOptions,
     ) -> Result<Self, Error> {
+        layout.keeps_blocks = true;
         let model_views = std::mem::take(&mut layout.views);
         let kind = match source {
             source::Head::Mtp(head) => Kind::Mtp(Mtp::load(head, model, layout)?),

@@ -35,8 +35,8 @@ impl Output {
             },
         };
         let output = match own {
-            Some(matrix) => (matrix, layout.output(matrix)?),
-            None => (model.head.as_ref().unwrap_or(&model.embedding), shared.clone()),
+            Some(matrix) => (matrix, None),
+            None => (model.head.as_ref().unwrap_or(&model.embedding), Some(shared)),
         };
         Ok(Self::Slice(Slice::new(output, scale_and_cap, model.hidden, layout, options.head_vocabulary)?))
     }

@@ -27,7 +27,7 @@ impl Pages {
         let (shape, mut pages) = (source.chosen_rows([0; PART]), Vec::<Packed>::new());
         for _ in 0..CAPACITY / PART {
             let start = pages.last().map_or(0, Packed::end);
-            pages.push(Packed::place(&shape, None, layout.output_quantization(), layout.instructions, start)?);
+            pages.push(layout.output_apart(&shape, start)?);
         }
         Ok(Self { source: source.clone(), pages })
     }

@@ -18,7 +18,7 @@ use crate::packed::{PART, Packed};
 use crate::{Error, kernels};
 
 /// This many tokens for each number of the model's width take about as long to read as one of its layers.
-const TOKENS_PER_WIDTH: usize = 16;
+const TOKENS_PER_WIDTH: usize = 12;
 /// In a vocabulary this small, the first tokens are not much more frequent than the last.
 const FEWEST_TOKENS: usize = 8192;
 /// The best tokens of each of the model's rows that join the slice.
@@ -43,17 +43,21 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    /// `output` is `matrix` as it is packed. It is narrower than the model if it is a small head's own.
+    /// `packed` is `matrix`, if that is the model's. A head's own can be narrower, and only its first rows are packed.
     pub(super) fn new(
-        (matrix, output): (&Matrix, Packed),
+        (matrix, packed): (&Matrix, Option<&Packed>),
         scale_and_cap: (f32, Option<f32>),
         model_width: usize,
-        layout: &Layout,
+        layout: &mut Layout,
         frequent: Option<usize>,
     ) -> Result<Self, Error> {
         let width = matrix.cols();
         let frequent = frequent.unwrap_or(FEWEST_TOKENS.max(TOKENS_PER_WIDTH * model_width * model_width / width));
         let frequent = frequent.min(matrix.rows()).next_multiple_of(PART).min(matrix.rows());
+        let output = match packed {
+            Some(packed) => packed.clone(),
+            None => layout.output(&matrix.some_rows(0..frequent))?,
+        };
         let pages = (frequent < matrix.rows()).then(|| Pages::new(matrix, layout)).transpose()?;
         Ok(Self {
             output,

@@ -1,12 +1,14 @@
 //! Qwen3.5's head, against the chains that its reference gives.
 
+use std::collections::BTreeMap;
+
 use decode_checkpoint::{Checkpoint, Loader};
 use decode_core::{Error, Guesses, Model, Node, NodeId, Scope, TokenId};
 use decode_cpu::{CpuModel, CpuOptions, Quantization};
 use serde_json::{Value, from_value};
 
 use crate::families::open;
-use crate::{chain, random_tokens, rows};
+use crate::{DATA, chain, random_tokens, rows};
 
 const VOCAB_SIZE: usize = 384;
 
@@ -134,5 +136,21 @@ fn a_slice_holds_the_first_tokens_and_those_that_its_own_scope_has_seen() {
             let shift = |token| logprob(sliced, token).unwrap() - logprob(whole, token).unwrap();
             assert!(sliced.iter().all(|&(token, _)| (shift(token) - shift(0)).abs() < 1e-4));
         }
+    }
+}
+
+#[test]
+fn a_quantised_head_runs_as_it_is_and_leaves_the_model_alone() {
+    let (own, nodes) = (open("qwen3_5"), chain(&random_tokens(6, 30), None));
+    let attached = own.clone().with_head(format!("{DATA}/heads/mtp_q8_0.gguf")).unwrap();
+    for options in [CpuOptions::new(), CpuOptions::new().quantize(Quantization::Q8_0)] {
+        let [own, attached] = [&own, &attached].map(|checkpoint| {
+            let mut model = load(checkpoint, options.clone().head_vocabulary(64));
+            let logits = rows(&mut model, &nodes);
+            (logits, model.guess(&[Node::new(3, Some(nodes[29].id()))], VOCAB_SIZE).unwrap().remove(0))
+        });
+        assert!(own.0 == attached.0 && own.1.len() > 64);
+        let [own, attached] = [own.1, attached.1].map(BTreeMap::from_iter);
+        assert!(own.iter().all(|(token, logprob)| (attached[token] - logprob).abs() < 0.3));
     }
 }

@@ -141,6 +141,7 @@ def main(source: str, *names: str) -> None:
         if name == HEAD_APART:
             convert(folder, HERE / f"{name}.gguf", "--no-mtp")
             convert(folder, HERE / f"mtp-{name}.gguf", "--mtp")
+            convert(folder, HERE.parent / "heads" / "mtp_q8_0.gguf", "--mtp", "--outtype", "q8_0")
         else:
             convert(folder, HERE / f"{name}.gguf")
 
