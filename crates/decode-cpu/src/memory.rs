@@ -1,6 +1,7 @@
 //! Large allocations, which may fail, and how much room there is for them.
 
 use memmap2::MmapMut;
+use rayon::prelude::*;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::Error;
@@ -10,6 +11,18 @@ pub(crate) fn allocate(bytes: usize) -> Result<MmapMut, Error> {
     let memory = MmapMut::map_anon(bytes).map_err(|cause| Error::Memory { bytes, cause })?;
     #[cfg(target_os = "linux")]
     let _ = memory.advise(memmap2::Advice::HugePage);
+    Ok(memory)
+}
+
+/// The same, which all the threads of a running pass have touched. The system can take milliseconds to supply each
+/// megabyte, above all in a virtual machine, and one thread would otherwise wait for all of that while the rest stand idle.
+pub(crate) fn allocate_resident(bytes: usize) -> Result<MmapMut, Error> {
+    const PAGE: usize = 4 << 10;
+    const HUGE_PAGE: usize = 2 << 20;
+    let mut memory = allocate(bytes)?;
+    if rayon::current_thread_index().is_some() {
+        memory.par_chunks_mut(HUGE_PAGE).for_each(|part| part.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0));
+    }
     Ok(memory)
 }
 

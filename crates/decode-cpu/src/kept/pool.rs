@@ -72,7 +72,7 @@ impl Places for Pool {
         let page = &mut self.pages[place / self.page_places];
         page.used += 1;
         if page.memory.is_none() {
-            page.memory = Some(memory::allocate(self.page_bytes)?);
+            page.memory = Some(memory::allocate_resident(self.page_bytes)?);
         }
         Ok(place)
     }
