@@ -7,7 +7,7 @@ use decode_checkpoint::{Matrix, Projection};
 use crate::blocks::View;
 use crate::kept::Needs;
 use crate::packed::{Packed, Panels};
-use crate::stripes::STRIPES;
+use crate::stripes::memory_bytes;
 use crate::{Error, InstructionSet, Quantization, memory};
 
 /// Places matrices one after another, so blocks ask for them in the order in which a pass reads them.
@@ -116,7 +116,7 @@ impl Layout {
 
     /// Reads every matrix into its place.
     pub(crate) fn pack(&self) -> Result<Panels, Error> {
-        let mut memory = memory::allocate(STRIPES * self.end)?;
+        let mut memory = memory::allocate(memory_bytes(self.end))?;
         self.placed.iter().try_for_each(|(packed, matrix)| packed.pack(matrix, &mut memory))?;
         Ok(Panels { memory, instructions: self.instructions, quantised: self.has_blocks() })
     }

@@ -11,6 +11,17 @@ use std::ops::Range;
 /// Eight stripes gain little more.
 pub(crate) const STRIPES: usize = 4;
 
+/// The size of a memory whose stripes each hold `stripe_bytes`. What lies past those is never touched.
+///
+/// The distance between stripes matters to a Zen 5. Where it is 2 to 8 MiB past a multiple of 16, products of floats take
+/// half as long again as they do at 10 to 16. A memory that fits the caches needs no such care.
+pub(crate) fn memory_bytes(stripe_bytes: usize) -> usize {
+    const PERIOD: usize = 16 << 20;
+    const SHORT_BY: usize = 4 << 20;
+    let is_small = stripe_bytes < SHORT_BY / 2;
+    STRIPES * if is_small { stripe_bytes } else { (stripe_bytes + SHORT_BY).next_multiple_of(PERIOD) - SHORT_BY }
+}
+
 /// Where a matrix lies. It has the same range of bytes in every stripe.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
@@ -116,6 +127,12 @@ impl<'a> Panel<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn large_stripes_lie_a_good_distance_apart() {
+        let distances = [1, 2, 12, 13, 66].map(|mebibytes| (memory_bytes(mebibytes << 20) / STRIPES) >> 20);
+        assert_eq!(distances, [1, 12, 12, 28, 76]);
+    }
 
     #[test]
     fn steps_come_back_in_order_and_matrices_do_not_overlap() {

@@ -9,7 +9,7 @@ use memmap2::MmapMut;
 use crate::activations::Line;
 use crate::layout::Layout;
 use crate::packed::{Input, PART, Packed};
-use crate::stripes::STRIPES;
+use crate::stripes::memory_bytes;
 use crate::{Error, memory};
 
 /// The most tokens. It is enough for the common words of a language whose tokens all have high numbers.
@@ -33,7 +33,7 @@ impl Pages {
     }
 
     fn bytes(&self) -> usize {
-        STRIPES * self.pages.last().map_or(0, Packed::end)
+        memory_bytes(self.pages.last().map_or(0, Packed::end))
     }
 }
 
