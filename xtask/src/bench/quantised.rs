@@ -1,6 +1,6 @@
 //! Quantised GGUF files on our own runner, and on native llama.cpp.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -76,8 +76,12 @@ struct Contests {
 }
 
 impl Case {
+    pub(super) fn file(&self) -> Result<PathBuf> {
+        converted(self.model, self.kind)
+    }
+
     pub(super) fn speed(&self) -> Result<Outcome> {
-        self.speed_of(&converted(self.model, self.kind)?)
+        self.speed_of(&self.file()?)
     }
 
     /// The rows that depend on the kernels, with both sides limited to AVX2.
@@ -85,7 +89,7 @@ impl Case {
         if !has_flag("avx2") {
             return Ok(Err("this processor has no AVX2".into()));
         }
-        let rows = with_avx2(|| self.contests(&converted(self.model, self.kind)?))?.rows;
+        let rows = with_avx2(|| self.contests(&self.file()?))?.rows;
         let labelled =
             |row: Row| Row { headline: row.headline.map(|label| label.replacen(',', " with AVX2,", 1)), ..row };
         Ok(Ok(rows.into_iter().map(labelled).collect()))
@@ -151,7 +155,7 @@ impl Case {
         let file = shell::target().join("divergence-prompts.jsonl");
         std::fs::write(&file, [self.requests("grounded")?, self.requests("open")?].concat().join("\n"))?;
         let mut run = command(binary("divergence"), self.model);
-        let lines = shell::read_json(run.args([converted(self.model, self.kind)?, file, peer("engine/logits")]))?;
+        let lines = shell::read_json(run.args([self.file()?, file, peer("engine/logits")]))?;
         let mean = |key| anyhow::Ok(1e3 * figure(&lines, &json!({}), key)?);
         let name = format!("{} as {}", self.size, self.kind);
         Ok(Row::new(name, "millinats", mean("ours")?, ("llama.cpp", mean("peer")?), AtMost(1.1)))

@@ -1,9 +1,9 @@
 //! Measures what bounds the quantised kernels of `decode-cpu` on this machine, and the kernels beside it.
 //!
-//! usage: limits
+//! usage: limits [MODEL.gguf]
 //! Prints one JSON line for each instruction set, type of block and count of rows. It has the kernel's products and
 //! bytes a second, and the most of each that the machine manages. Every core works, and each figure
-//! is the best of some rounds in which all take turns.
+//! is the best of some rounds in which all take turns. A model with dense blocks and a tied embedding adds lines for its plain steps.
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod peaks;
@@ -17,8 +17,10 @@ mod peaks {
 use std::hint::black_box;
 use std::time::Instant;
 
-use decode_checkpoint::BlockType;
-use decode_cpu::{InstructionSet, timing};
+use decode_benches::median;
+use decode_checkpoint::{BlockType, Checkpoint};
+use decode_core::{Model, Node};
+use decode_cpu::{CpuModel, CpuOptions, InstructionSet, timing};
 use serde_json::json;
 
 const KINDS: [BlockType; 3] = [BlockType::Q4K, BlockType::Q6K, BlockType::Q8_0];
@@ -28,6 +30,8 @@ const ROUNDS: usize = 5;
 /// Far more than any cache holds.
 const BYTES: usize = 1_000_000_000;
 const LINE: usize = 64;
+const READS: [fn(&[u8]) -> usize; 4] = [read::<1>, read::<2>, read::<4>, read::<8>];
+const STEPS: u32 = 31;
 
 fn main() -> anyhow::Result<()> {
     let weights = timing::weights(BYTES)?;
@@ -36,7 +40,7 @@ fn main() -> anyhow::Result<()> {
     let mut kernels: Vec<_> = (0..sets.len()).flat_map(cases).collect();
     let (mut bandwidth, mut peaks) = (0.0_f64, vec![0.0_f64; sets.len()]);
     for _ in 0..ROUNDS {
-        for read in [read::<1>, read::<2>, read::<4>, read::<8>] {
+        for read in READS {
             bandwidth = bandwidth.max(rate(&weights, read));
         }
         for (&set, peak) in sets.iter().zip(&mut peaks) {
@@ -61,7 +65,30 @@ fn main() -> anyhow::Result<()> {
         });
         println!("{line}");
     }
+    let Some(gguf) = std::env::args().nth(1) else { return Ok(()) };
+    for set in sets {
+        let (bytes, peak) = plain_steps(&gguf, set, &weights)?;
+        println!("{}", json!({"set": set.name(), "rows": 1, "bytes_per_s": bytes, "peak_bytes_per_s": peak}));
+    }
     Ok(())
+}
+
+/// The bytes a second at which plain steps read a model's file, and at which `memory` is read between them. These are
+/// medians, as a shared machine's bandwidth changes from one second to the next.
+fn plain_steps(gguf: &str, set: InstructionSet, memory: &[u8]) -> anyhow::Result<(f64, f64)> {
+    let mut model = CpuModel::load_with(&Checkpoint::open(gguf)?, &CpuOptions::new().instruction_set(set))?;
+    let bytes = std::fs::metadata(gguf)?.len() as f64;
+    let (mut tip, mut steps, mut reads) = (None, Vec::new(), READS.map(|_| Vec::new()));
+    for token in 0..STEPS {
+        let (node, began) = (Node::new(token, tip), Instant::now());
+        model.extend(&[node])?;
+        steps.push(bytes / began.elapsed().as_secs_f64());
+        tip = Some(node.id());
+        for (read, rates) in READS.into_iter().zip(&mut reads) {
+            rates.push(rate(memory, read));
+        }
+    }
+    Ok((median(steps), reads.map(median).into_iter().fold(0.0, f64::max)))
 }
 
 /// Gives each core a share of `memory`, and adds up what they count in a second.
