@@ -29,8 +29,6 @@ pub(crate) struct HeadGrower {
     head: DraftHead,
     tree: JoinedTree,
     limits: DraftLimits,
-    /// The model's node above the root, while a draft is being grown.
-    tip: Option<NodeId>,
     /// The nodes of the tree that the head is being asked about, and the same as it sees them.
     frontier: Vec<usize>,
     questions: Vec<Node>,
@@ -45,7 +43,6 @@ impl HeadGrower {
             head,
             tree: JoinedTree::default(),
             limits: DraftLimits::new(0),
-            tip: None,
             frontier: Vec::new(),
             questions: Vec::new(),
             gain: 0.0,
@@ -61,13 +58,13 @@ impl HeadGrower {
     /// Starts on the other drafter's `offer`, whose root follows `tip`, and whose first `trunk` guesses are forced.
     pub(crate) fn begin(&mut self, offer: &Draft, trunk: usize, tip: NodeId, limits: DraftLimits) {
         self.tree.reset(offer, trunk);
-        (self.limits, self.tip, self.gain) = (limits, Some(tip), 0.0);
+        (self.limits, self.gain) = (limits, 0.0);
         let head = self.head.clone();
         let worth = &mut lock(&head.experience).worth;
         if let Some(prices) = self.prices() {
             worth.save_up(prices);
         }
-        self.choose_level(worth);
+        self.choose_level(worth, Some(tip));
     }
 
     /// Takes the answers to the questions, has `other` go on from the best of them, and chooses the next level.
@@ -99,7 +96,7 @@ impl HeadGrower {
             }
         }
         self.graft_below_frontier(other, setting)?;
-        self.choose_level(worth);
+        self.choose_level(worth, None);
         if self.questions.is_empty() && prices.is_some() && !self.tree.is_above_trunk_end(0) {
             worth.of_drafts.observe(self.tree.sureness(0), self.gain);
         }
@@ -158,9 +155,9 @@ impl HeadGrower {
         Ok(())
     }
 
-    fn choose_level(&mut self, worth: &mut Worth) {
+    /// Only the first level is the root, and so needs the model's `tip` above it.
+    fn choose_level(&mut self, worth: &mut Worth, tip: Option<NodeId>) {
         self.stop();
-        let Some(tip) = self.tip else { return };
         // The likeliest nodes that each of the next levels could take.
         let mut levels: Vec<Vec<(usize, f32)>> = Vec::new();
         let width = WIDTH * self.limits.nodes.div_ceil(NODES_PER_WIDTH);

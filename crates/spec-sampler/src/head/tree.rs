@@ -64,8 +64,8 @@ impl JoinedTree {
     }
 
     /// `node` as a question for the head. The root follows the model's node `tip`.
-    pub(super) fn ask_about(&mut self, node: usize, tip: NodeId) -> Node {
-        let parent = self.tree().parent(node).map_or(Some(tip), |parent| self.notes[parent].in_head);
+    pub(super) fn ask_about(&mut self, node: usize, tip: Option<NodeId>) -> Node {
+        let parent = self.tree().parent(node).map_or(tip, |parent| self.notes[parent].in_head);
         let question = Node::new(self.tree().tokens()[node], parent);
         self.notes[node].in_head = Some(question.id());
         question
